@@ -1,0 +1,22 @@
+use std::io::ErrorKind;
+
+use crate::failure::{Failure, tell};
+use crate::{cache, environment};
+
+pub fn clean() -> Result<(), Failure> {
+    let folder =
+        environment::cache_folder().ok_or_else(|| Failure::new("there is no home folder").hint("set STOKER_HOME"))?;
+    let mut freed = 0;
+    for path in cache::contents(&folder) {
+        freed += cache::disk_usage(&path);
+        // A running job may add an entry meanwhile. It stops adding once the folder has gone.
+        let mut attempts = (0..10).map(|_| std::fs::remove_dir_all(&path));
+        let settled =
+            attempts.find(|result| !matches!(result, Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty));
+        settled
+            .unwrap_or(Err(ErrorKind::DirectoryNotEmpty.into()))
+            .map_err(|error| Failure::new(format!("could not delete {}: {error}", path.display())))?;
+    }
+    tell(&format!("freed {} in {}", cache::format_size(freed), folder.display()));
+    Ok(())
+}

@@ -1,0 +1,5 @@
+//! One module for each subcommand.
+
+pub mod clean;
+pub mod doctor;
+pub mod run;

@@ -1,0 +1,122 @@
+use std::convert::Infallible;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{SystemTime, UNIX_EPOCH};
+use std::{fs, io};
+
+use stoker_task::agent::{Attachment, Settings};
+use stoker_task::channel::Message;
+use stoker_task::process::{self, Running};
+
+use crate::failure::{Failure, explain, tell};
+use crate::report::Report;
+use crate::{cache, environment};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Also write the report to this file, as JSON
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    /// The most decoded pixels to keep on disk, such as 20G; 0 turns the cache off [default: a quarter of the
+    /// available memory or a tenth of the free disk, whichever is less]
+    #[arg(long, value_name = "SIZE", value_parser = cache::parse_size, allow_negative_numbers = true)]
+    cache: Option<u64>,
+    /// Also compute each loader's first N images the stock way, and compare
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    verify: Option<u64>,
+    /// The command and its arguments, such as `python train.py`
+    #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+pub fn run(arguments: Arguments) -> Result<Infallible, Failure> {
+    let program = &arguments.command[0];
+    let mut command = Command::new(program);
+    command.args(&arguments.command[1..]);
+    if environment::disabled() {
+        return Err(not_started(program, &process::exec(command)));
+    }
+    if let Some(path) = &arguments.report {
+        check_writable(path).map_err(|error| report_failure(path, &error).code(2))?;
+    }
+
+    let mut report = Report::default();
+    let (settings, note) = settings(arguments.cache, arguments.verify.unwrap_or(0));
+    let attached = Attachment::new(&settings)
+        .inspect(|(attachment, _)| attachment.apply(&mut command))
+        .inspect_err(|error| tell(&format!("stoker: running the command as it is: {}", explain(error))))
+        .ok();
+    let running = Running::start(command).map_err(|error| not_started(program, &error))?;
+    if !arguments.report.as_ref().is_some_and(|path| path.starts_with("/dev") || path.starts_with("/proc")) {
+        running.release_streams();
+    }
+    note.into_iter().for_each(|text| report.add(Message::Note { text }));
+    let status = std::thread::scope(|scope| {
+        let Some((_, channel)) = &attached else { return running.wait() };
+        let listen = || channel.messages().for_each(|message| report.add(message));
+        if std::thread::Builder::new().spawn_scoped(scope, listen).is_err() {
+            channel.close();
+        }
+        let status = running.wait();
+        channel.close();
+        status
+    });
+
+    if attached.is_some() {
+        tell(&report.text());
+    }
+    drop(attached);
+    if let Some(path) = &arguments.report
+        && let Err(error) = fs::write(path, report.json())
+    {
+        // The exit code stays the command's: its work is done, and must not be run again for this.
+        report_failure(path, &error).print();
+    }
+    process::exit_like(status)
+}
+
+/// The agent's settings, and a note if the cache is off without being asked to be.
+pub fn settings(cache: Option<u64>, verify: u64) -> (Settings, Option<String>) {
+    // The settings are JSON, which can only hold Unicode.
+    let cache_folder = environment::cache_folder().filter(|folder| folder.to_str().is_some());
+    let limit = match (cache, &cache_folder) {
+        (Some(0), _) => Ok(0),
+        (_, None) => Err("it has no folder; set STOKER_HOME".to_owned()),
+        (Some(limit), _) => Ok(limit),
+        (None, Some(folder)) => cache::default_limit(folder),
+    };
+    let note = limit.as_ref().err().map(|reason| format!("the cache is off: {reason}"));
+    let started = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
+    let portable = environment::portable();
+    (Settings { cache_folder, cache_limit: limit.unwrap_or(0), verify, portable, started }, note)
+}
+
+/// Finds a mistyped path now, and not after hours of training.
+fn check_writable(path: &Path) -> io::Result<()> {
+    if path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+        return Err(io::ErrorKind::IsADirectory.into());
+    }
+    let target = match path.parent() {
+        Some(folder) if !path.exists() => Path::new(".").join(folder).join("."),
+        _ => path.to_owned(),
+    };
+    Ok(rustix::fs::access(target, rustix::fs::Access::WRITE_OK)?)
+}
+
+fn report_failure(path: &Path, error: &io::Error) -> Failure {
+    Failure::new(format!("--report: could not write {}: {error}", path.display()))
+}
+
+/// With a shell's exit codes.
+fn not_started(program: &OsStr, error: &io::Error) -> Failure {
+    let name = program.display();
+    let failure = match error.kind() {
+        io::ErrorKind::NotFound => Failure::new(format!("{name}: command not found")).code(127),
+        _ => Failure::new(format!("{name}: {error}")).code(126),
+    };
+    if Path::new(program).extension().is_some_and(|extension| extension == "py") {
+        return failure.hint("name the interpreter too, as in `stoker run python train.py`");
+    }
+    failure
+}

@@ -1,0 +1,41 @@
+//! Errors, as a person sees them.
+
+use std::error::Error;
+use std::io::Write;
+
+pub struct Failure {
+    message: String,
+    hint: Option<&'static str>,
+    code: i32,
+}
+
+/// Writes to stderr, and carries on if that is closed.
+pub fn tell(text: &str) {
+    let _ = std::io::stderr().write_all(format!("{text}\n").as_bytes());
+}
+
+/// An error followed by its causes.
+pub fn explain(error: &dyn Error) -> String {
+    std::iter::successors(Some(error), |&error| error.source()).map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+impl Failure {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), hint: None, code: 1 }
+    }
+
+    pub fn hint(self, hint: &'static str) -> Self {
+        Self { hint: Some(hint), ..self }
+    }
+
+    pub fn code(self, code: i32) -> Self {
+        Self { code, ..self }
+    }
+
+    /// Prints it, and gives the exit code.
+    pub fn print(self) -> i32 {
+        tell(&format!("error: {}", self.message));
+        self.hint.inspect(|hint| tell(&format!("hint: {hint}")));
+        self.code
+    }
+}

@@ -1,0 +1,166 @@
+//! Adds up the messages of every process in a run, as text and as JSON.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde_json::{Value, json};
+use stoker_task::channel::{Counts, Message, Place, Remark};
+
+/// Of the JSON. Fields may be added within a version.
+const VERSION: u32 = 1;
+/// The text is a few lines; the JSON has the rest.
+const LOADERS_SHOWN: usize = 8;
+const REMARKS_SHOWN: usize = 3;
+
+struct Loader {
+    id: String,
+    dataset: String,
+    place: Place,
+    ranks: BTreeSet<u32>,
+    totals: Counts,
+}
+
+#[derive(Default)]
+pub struct Report {
+    loaders: Vec<Loader>,
+    notes: Vec<String>,
+}
+
+fn merge(totals: &mut Vec<Remark>, more: Vec<Remark>) {
+    for remark in more {
+        match totals.iter_mut().find(|known| known.reason == remark.reason && known.place == remark.place) {
+            Some(known) => known.count += remark.count,
+            None => totals.push(remark),
+        }
+    }
+    totals.sort_by_key(|remark| Reverse(remark.count));
+}
+
+fn share(part: f64, whole: f64) -> f64 {
+    if whole > 0.0 { (part / whole).clamp(0.0, 1.0) } else { 0.0 }
+}
+
+/// Never rounds to "0%" or "100%".
+fn percent(share: f64) -> String {
+    let rounded = (share * 100.0).round();
+    format!("{}%", if share > 1e-9 && share < 1.0 - 1e-9 { rounded.clamp(1.0, 99.0) } else { rounded })
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn short(place: &Place) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    let file = Path::new(&place.file);
+    format!("{}:{}", file.strip_prefix(here).unwrap_or(file).display(), place.line)
+}
+
+impl Loader {
+    fn add(&mut self, more: Counts) {
+        let totals = &mut self.totals;
+        totals.samples += more.samples;
+        totals.native += more.native;
+        totals.partly_native += more.partly_native;
+        totals.images += more.images;
+        totals.cache_hits += more.cache_hits;
+        totals.waited += more.waited;
+        totals.elapsed += more.elapsed;
+        totals.verified += more.verified;
+        merge(&mut totals.left, more.left);
+        merge(&mut totals.mismatches, more.mismatches);
+    }
+
+    fn share_of_samples(&self, part: f64) -> f64 {
+        share(part, self.totals.samples as f64)
+    }
+
+    fn json(&self) -> Value {
+        let totals = &self.totals;
+        json!({
+            "dataset": self.dataset,
+            "file": self.place.file,
+            "line": self.place.line,
+            "ranks": self.ranks.len(),
+            "samples": totals.samples,
+            "native_share": self.share_of_samples(totals.native),
+            "partly_native_share": self.share_of_samples(totals.partly_native),
+            "images": totals.images,
+            "cache_hits": totals.cache_hits,
+            "wait_share": share(totals.waited, totals.elapsed),
+            "left_to_python": totals.left,
+            "verified": totals.verified,
+            "mismatches": totals.mismatches,
+        })
+    }
+
+    fn text(&self, lines: &mut Vec<String>) {
+        let totals = &self.totals;
+        let mut line = format!("{} at {}: {}", self.dataset, short(&self.place), counted(totals.samples, "sample"));
+        if self.ranks.len() > 1 {
+            line += &format!(" over {} ranks", self.ranks.len());
+        }
+        line += &format!(", {} native", percent(self.share_of_samples(totals.native)));
+        if totals.partly_native > 0.0 {
+            line += &format!(" ({} partly)", percent(self.share_of_samples(totals.partly_native)));
+        }
+        let waited = percent(share(totals.waited, totals.elapsed));
+        lines.push(format!(
+            "{line}, {}; waited for input {waited} of the time",
+            counted(totals.cache_hits, "cache hit")
+        ));
+        let describe = |remark: &Remark| {
+            format!("{} ({}, {})", remark.reason, short(&remark.place), counted(remark.count, "time"))
+        };
+        lines.extend(totals.left.iter().take(REMARKS_SHOWN).map(|it| format!("  left to Python: {}", describe(it))));
+        if totals.left.len() > REMARKS_SHOWN {
+            lines.push(format!("  and {} more, which --report lists", totals.left.len() - REMARKS_SHOWN));
+        }
+        if totals.verified > 0 && totals.mismatches.is_empty() {
+            lines.push(format!("  verified {}: the same bits as stock", counted(totals.verified, "image")));
+        }
+        lines.extend(totals.mismatches.iter().map(|it| format!("  verify FAILED: {}", describe(it))));
+    }
+}
+
+impl Report {
+    pub fn add(&mut self, message: Message) {
+        match message {
+            Message::Note { text } if !self.notes.contains(&text) => self.notes.push(text),
+            Message::Note { .. } => {}
+            Message::Loader { id, dataset, place, rank, counts } => {
+                let index = self.loaders.iter().position(|loader| loader.id == id).unwrap_or_else(|| {
+                    self.loaders.push(Loader { id, dataset, place, ranks: BTreeSet::new(), totals: Counts::default() });
+                    self.loaders.len() - 1
+                });
+                self.loaders[index].ranks.insert(rank);
+                self.loaders[index].add(counts);
+            }
+        }
+    }
+
+    pub fn json(&self) -> String {
+        let loaders: Vec<_> = self.loaders.iter().map(Loader::json).collect();
+        format!("{:#}\n", json!({"version": VERSION, "loaders": loaders, "notes": self.notes}))
+    }
+
+    pub fn text(&self) -> String {
+        let mut lines = Vec::new();
+        let shown = |(index, loader): &(usize, &Loader)| *index < LOADERS_SHOWN || !loader.totals.mismatches.is_empty();
+        let loaders: Vec<_> = self.loaders.iter().enumerate().filter(shown).collect();
+        loaders.iter().for_each(|(_, loader)| loader.text(&mut lines));
+        match self.loaders.len() - loaders.len() {
+            0 if loaders.is_empty() => lines.push("saw no PyTorch DataLoader, so nothing was sped up".into()),
+            0 => {}
+            more => lines.push(format!("and {more} more loaders, which --report lists")),
+        }
+        lines.extend(self.notes.iter().cloned());
+        // File names come from the script, and must not drive the terminal.
+        lines
+            .iter()
+            .map(|line| format!("stoker: {}", line.replace(char::is_control, "?")))
+            .collect::<Vec<_>>()
+            .join("\n")
+    }
+}

@@ -1,0 +1,119 @@
+//! Decoded pixels in files, shared by every process of a user. The kernel keeps them in memory while it can.
+//!
+//! An entry is named by a hash of the file that it came from, so a changed file is a different entry. Everything is
+//! read and written with system calls, since a mapping would turn a full disk or a truncated file into a signal.
+//! Every failure is a miss.
+
+mod entry;
+mod ledger;
+mod seen;
+
+use std::fs::{self, DirBuilder, File};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, SystemTime};
+
+use stoker_kernels::image::{Image, Rect};
+use twox_hash::{XxHash3_64, XxHash3_128};
+
+use crate::op::Shape;
+use ledger::Ledger;
+use seen::Seen;
+
+/// The folder for this version of the format.
+const FOLDER: &str = "pixels-1";
+/// Smaller images decode faster than a file opens.
+const MIN_PIXELS: usize = 64 * 64;
+/// An entry in use has its modification time renewed this often, and is evicted only after twice as long.
+const RENEW_AFTER: Duration = Duration::from_secs(300);
+
+/// Names an entry.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Key {
+    hash: u128,
+    shape: Shape,
+}
+
+/// A process's handle on the cache.
+pub struct Cache {
+    entries: PathBuf,
+    salt: u64,
+    ledger: Ledger,
+    seen: Seen,
+    /// A write failed, so this process makes no more.
+    stopped: AtomicBool,
+}
+
+/// Room for one entry.
+pub struct Slot<'a> {
+    cache: &'a Cache,
+    key: Key,
+}
+
+impl Cache {
+    /// Opens the cache under `root`, to hold at most `limit` bytes. `decoder` names whatever else decides a file's
+    /// pixels. Only entries that fell out of use before the run `started` are evicted to make room.
+    pub fn open(root: &Path, limit: u64, decoder: &str, started: SystemTime) -> std::io::Result<Self> {
+        let folder = root.join(FOLDER);
+        let entries = folder.join("entries");
+        DirBuilder::new().recursive(true).mode(0o700).create(&entries)?;
+        let seen = Seen::open(&folder.join("seen"), limit)?;
+        let ledger = Ledger::new(folder.join("ledger"), entries.clone(), limit.saturating_sub(seen.bytes()), started);
+        let salt = XxHash3_64::oneshot(decoder.as_bytes());
+        Ok(Self { entries, salt, ledger, seen, stopped: AtomicBool::new(false) })
+    }
+
+    /// The key for a file's contents, unless it is too small to be worth an entry.
+    pub fn key(&self, file: &[u8], shape: Shape) -> Option<Key> {
+        let seed = self.salt ^ ((shape.width << 32 | shape.height << 8 | shape.channels) as u64);
+        (shape.bounds().area() >= MIN_PIXELS).then(|| Key { hash: XxHash3_128::oneshot_with_seed(seed, file), shape })
+    }
+
+    fn path(&self, key: Key) -> PathBuf {
+        self.entries.join(format!("{:032x}", key.hash))
+    }
+
+    /// Whether there is an entry, which may yet prove damaged.
+    pub fn contains(&self, key: Key) -> bool {
+        self.path(key).exists()
+    }
+
+    /// Reads a region. A damaged entry is removed.
+    pub fn read(&self, key: Key, region: Rect) -> Option<Image> {
+        let path = self.path(key);
+        let file = File::open(&path).ok()?;
+        let Ok(image) = entry::read(&file, key, region) else {
+            if fs::remove_file(path).is_ok() {
+                self.ledger.release(entry::length(key.shape));
+            }
+            return None;
+        };
+        let age = file.metadata().and_then(|metadata| metadata.modified()).map(|time| time.elapsed());
+        if matches!(age, Ok(Ok(age)) if age > RENEW_AFTER) {
+            let _ = file.set_modified(SystemTime::now());
+        }
+        Some(image)
+    }
+
+    /// Notes a use of a file that has no entry, and makes room if it was used before or is wanted `at_once`.
+    pub fn admit(&self, key: Key, at_once: bool) -> Option<Slot<'_>> {
+        let wanted = !self.stopped.load(Relaxed) && (self.seen.note(key.hash) || at_once);
+        (wanted && self.ledger.reserve(entry::length(key.shape))).then_some(Slot { cache: self, key })
+    }
+}
+
+impl Slot<'_> {
+    /// Writes the entry under a temporary name, so that no reader meets half of it.
+    pub fn fill(&self, image: &Image) {
+        let Self { cache, key } = *self;
+        let written = tempfile::NamedTempFile::new_in(&cache.entries).and_then(|mut file| {
+            entry::write(file.as_file_mut(), key, image)?;
+            Ok(file.persist_noclobber(cache.path(key))?)
+        });
+        if let Err(error) = written {
+            cache.ledger.release(entry::length(key.shape));
+            cache.stopped.fetch_or(error.kind() != std::io::ErrorKind::AlreadyExists, Relaxed);
+        }
+    }
+}

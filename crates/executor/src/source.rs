@@ -1,0 +1,129 @@
+//! Where a recipe's pixels come from: a snapshot of a file, or pixels given outright.
+
+use stoker_kernels::codec::{Unusual, jpeg, png, webp};
+use stoker_kernels::image::geometry::crop;
+use stoker_kernels::image::{Image, Rect};
+
+use crate::cache::{Cache, Key};
+use crate::op::Shape;
+
+const DISPUTED: Unusual = Unusual("file whose header can be read two ways");
+
+/// A file's bytes. They belong to the caller, which is often Python.
+pub type Bytes = Box<dyn AsRef<[u8]> + Send + Sync>;
+
+/// A file format.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Format {
+    Jpeg,
+    Png,
+    Webp,
+}
+
+enum Decoder {
+    /// Only a JPEG can be checked without decoding it.
+    Jpeg(jpeg::Header),
+    Whole(fn(&[u8]) -> Result<Image, Unusual>),
+    /// Only the caller can decode it.
+    None(Unusual),
+}
+
+/// An image that is known to decode.
+pub struct Source {
+    shape: Shape,
+    bytes: Bytes,
+    decoder: Decoder,
+    key: Option<Key>,
+    pixels: Option<Image>,
+}
+
+/// A region of a source.
+pub struct Read {
+    /// Its pixels.
+    pub image: Image,
+    /// Whether the cache had them.
+    pub cached: bool,
+}
+
+impl Source {
+    /// Pixels that are already decoded.
+    pub fn from_pixels(image: Image) -> Self {
+        let decoder = Decoder::None(DISPUTED);
+        Self { shape: Shape::of(&image), bytes: Box::new([]), decoder, key: None, pixels: Some(image) }
+    }
+
+    /// A file that the caller expects to have this `shape`. Whatever can't be shown sound without decoding it is
+    /// decoded now, unless the cache has it, so that a bad file fails here and not in a later batch.
+    pub fn from_file(format: Format, bytes: Bytes, shape: Shape, cache: Option<&Cache>) -> Result<Self, Unusual> {
+        if !shape.is_valid() {
+            return Err(Unusual("image that is too large"));
+        }
+        let data = (*bytes).as_ref();
+        let decoder = match format {
+            Format::Jpeg => jpeg::Header::parse(data).map_or_else(Decoder::None, Decoder::Jpeg),
+            Format::Png => Decoder::Whole(png::decode),
+            Format::Webp => Decoder::Whole(webp::decode),
+        };
+        let key = cache.and_then(|cache| cache.key(data, shape));
+        let mut source = Self { shape, bytes, decoder, key, pixels: None };
+        if let Decoder::Jpeg(header) = &source.decoder {
+            let declared = Shape { width: header.width, height: header.height, channels: header.channels() };
+            return if declared == shape { Ok(source) } else { Err(DISPUTED) };
+        }
+        let entry = cache.zip(key);
+        if !entry.is_some_and(|(cache, key)| cache.contains(key)) {
+            let image = source.decode(shape.bounds())?;
+            entry.and_then(|(cache, key)| cache.admit(key, true)).inspect(|slot| slot.fill(&image));
+            source.pixels = Some(image);
+        }
+        Ok(source)
+    }
+
+    /// Its dimensions.
+    pub fn shape(&self) -> Shape {
+        self.shape
+    }
+
+    fn bytes(&self) -> &[u8] {
+        (*self.bytes).as_ref()
+    }
+
+    /// The memory that it holds.
+    pub fn held_bytes(&self) -> usize {
+        self.bytes().len() + self.pixels.as_ref().map_or(0, |_| self.shape.bytes())
+    }
+
+    /// Filling the cache takes a whole decode, so it waits for a file's second use unless there is time to `spare`.
+    pub fn read(&self, region: Rect, cache: Option<&Cache>, spare: bool) -> Result<Read, Unusual> {
+        if let Some(pixels) = &self.pixels {
+            return Ok(Read { image: crop(pixels, region), cached: false });
+        }
+        if let Some((cache, key)) = cache.zip(self.key) {
+            if let Some(image) = cache.read(key, region) {
+                return Ok(Read { image, cached: true });
+            }
+            if let Some(slot) = cache.admit(key, spare) {
+                let whole = self.decode(self.shape.bounds())?;
+                slot.fill(&whole);
+                return Ok(Read { image: cropped(whole, region), cached: false });
+            }
+        }
+        Ok(Read { image: self.decode(region)?, cached: false })
+    }
+
+    fn decode(&self, region: Rect) -> Result<Image, Unusual> {
+        match &self.decoder {
+            Decoder::Jpeg(header) => jpeg::decode(self.bytes(), header, region),
+            Decoder::Whole(decode) => {
+                let whole = decode(self.bytes())?;
+                if Shape::of(&whole) == self.shape { Ok(cropped(whole, region)) } else { Err(DISPUTED) }
+            }
+            Decoder::None(reason) => Err(*reason),
+        }
+    }
+}
+
+fn cropped(image: Image, region: Rect) -> Image {
+    if region == image.bounds() { image } else { crop(&image, region) }
+}

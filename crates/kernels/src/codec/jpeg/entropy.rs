@@ -1,0 +1,254 @@
+//! Reads a scan's coefficients, or steps over them.
+
+use super::DAMAGED;
+use super::header::ZIGZAG;
+use super::huffman::{Symbol, Table, WINDOW};
+use super::idct::{BlockRow, PLACES};
+use crate::codec::{Unusual, require};
+use crate::cpu::multiversion;
+
+/// More than the longest block (64 symbols of 27 bits) and the reader's look-ahead.
+const PADDING: usize = 256;
+
+/// Where a coefficient goes, by the position just after it. Past the block's end is a spare place, which takes the
+/// zero that an end-of-block symbol stores.
+const PLACE: [u8; 256] = {
+    let mut place = [(PLACES - 1) as u8; 256];
+    let mut k = 0;
+    while k < 64 {
+        place[k + 1] = ZIGZAG[k];
+        k += 1;
+    }
+    place
+};
+
+/// How one block of each MCU is coded, and where it goes.
+pub(super) struct BlockCoder<'a> {
+    pub dc: &'a Table,
+    pub ac: &'a Table,
+    pub component: usize,
+    /// Which [`BlockRow`] takes it.
+    pub row: usize,
+    /// That row's blocks in each MCU, and which of them this is.
+    pub across: usize,
+    pub offset: usize,
+}
+
+/// The next bits of the stream, highest first.
+#[derive(Clone, Copy, Default)]
+struct Bits {
+    buffer: u64,
+    /// Only the low 6 bits count: they say how many of the buffer's bits are accounted for.
+    count: u32,
+    next_byte: usize,
+}
+
+impl Bits {
+    /// Leaves at least 56 bits in the buffer.
+    ///
+    /// # Safety
+    /// `data` has 8 bytes from `next_byte`.
+    #[inline(always)]
+    unsafe fn refill(&mut self, data: &[u8]) {
+        debug_assert!(self.next_byte + 8 <= data.len());
+        // SAFETY: the caller's promise.
+        let word = unsafe { data.as_ptr().add(self.next_byte).cast::<u64>().read_unaligned() };
+        self.buffer |= u64::from_be(word).wrapping_shr(self.count);
+        self.next_byte += (!self.count as usize >> 3) & 7;
+        self.count |= 56;
+    }
+
+    #[inline(always)]
+    fn window(&self) -> usize {
+        (self.buffer >> (64 - WINDOW)) as usize
+    }
+
+    #[inline(always)]
+    fn consume(&mut self, length: u8) {
+        self.buffer = self.buffer.wrapping_shl(length.into());
+        self.count = self.count.wrapping_sub(length.into());
+    }
+
+    /// Takes a symbol, and gives it with its value.
+    #[inline(always)]
+    fn take(&mut self, table: &Table) -> Option<(Symbol, i16)> {
+        let mut symbol = table.symbols[self.window()];
+        if symbol.length == 0 {
+            symbol = table.long_symbol(self.buffer);
+            if symbol.length == 0 {
+                return None;
+            }
+        }
+        // A value whose first bit is 0 is negative, and stored as its ones' complement.
+        let bits = self.buffer.wrapping_shl(symbol.code_length.into());
+        let negative = (!bits as i64 >> 63) as u64;
+        let magnitude = ((bits ^ negative) >> 1).wrapping_shr(63 ^ u32::from(symbol.size));
+        self.consume(symbol.length);
+        Some((symbol, (magnitude ^ negative).wrapping_sub(negative) as i16))
+    }
+
+    fn position(&self) -> usize {
+        self.next_byte * 8 - (self.count & 63) as usize
+    }
+}
+
+/// A position in a scan.
+pub(super) struct Scan {
+    /// The scan without its stuffed bytes and markers, then [`PADDING`].
+    data: Vec<u8>,
+    /// Where each restart interval ends in `data`. A scan without restarts is one interval.
+    ends: Vec<usize>,
+    interval: usize,
+    interval_mcus: usize,
+    mcus_left: usize,
+    bits: Bits,
+    predictions: [i16; 4],
+}
+
+impl Scan {
+    /// `stuffed` has passed the header's check.
+    pub fn new(stuffed: &[u8], restart_interval: usize) -> Self {
+        let mut data = Vec::with_capacity(stuffed.len() + PADDING);
+        let mut ends = Vec::new();
+        let mut start = 0;
+        for at in memchr::memchr_iter(0xFF, stuffed) {
+            let restart = stuffed[at + 1] != 0;
+            data.extend_from_slice(&stuffed[start..at + usize::from(!restart)]);
+            if restart {
+                ends.push(data.len());
+            }
+            start = at + 2;
+        }
+        data.extend_from_slice(&stuffed[start..]);
+        ends.push(data.len());
+        data.resize(data.len() + PADDING, 0);
+        let interval_mcus = if restart_interval == 0 { usize::MAX } else { restart_interval };
+        let bits = Bits::default();
+        Self { data, ends, interval: 0, interval_mcus, mcus_left: interval_mcus, bits, predictions: [0; 4] }
+    }
+
+    /// Steps over `mcus`, keeping only their effect on the DC predictions.
+    pub fn skip(&mut self, coders: &[BlockCoder], mut mcus: usize) -> Result<(), Unusual> {
+        while mcus >= self.mcus_left {
+            mcus -= self.mcus_left;
+            self.restart();
+        }
+        let complete = skip_mcus(self, coders, mcus);
+        self.finish_run(complete, mcus)
+    }
+
+    /// Reads `mcus` into the start of `rows`, which hold zeros.
+    pub fn read(&mut self, coders: &[BlockCoder], mcus: usize, rows: &mut [BlockRow]) -> Result<(), Unusual> {
+        let mut done = 0;
+        while done < mcus {
+            if self.mcus_left == 0 {
+                self.restart();
+            }
+            let run = self.mcus_left.min(mcus - done);
+            let complete = read_mcus(self, coders, done..done + run, rows);
+            self.finish_run(complete, run)?;
+            done += run;
+        }
+        Ok(())
+    }
+
+    fn restart(&mut self) {
+        self.bits = Bits { next_byte: self.ends[self.interval], ..Bits::default() };
+        self.interval += 1;
+        self.mcus_left = self.interval_mcus;
+        self.predictions = [0; 4];
+    }
+
+    fn finish_run(&mut self, complete: Option<()>, mcus: usize) -> Result<(), Unusual> {
+        self.mcus_left -= mcus;
+        require(complete.is_some() && self.bits.position() <= self.ends[self.interval] * 8, DAMAGED)
+    }
+
+    /// Takes a block's DC coefficient, once sure that the data holds the longest possible block.
+    #[inline(always)]
+    fn start_block(&mut self, bits: &mut Bits, coder: &BlockCoder) -> Option<i16> {
+        if bits.next_byte + PADDING - 16 > self.data.len() {
+            return None;
+        }
+        // SAFETY: just checked.
+        unsafe { bits.refill(&self.data) };
+        let prediction = &mut self.predictions[coder.component & 3];
+        *prediction = prediction.wrapping_add(bits.take(coder.dc)?.1);
+        Some(*prediction)
+    }
+}
+
+multiversion! {
+    fn skip_mcus(scan: &mut Scan, coders: &[BlockCoder], mcus: usize) -> Option<()> {
+        #[inline(always)]
+        fn step(bits: &mut Bits, table: &Table, position: usize) -> Option<usize> {
+            let stride = table.strides[bits.window()];
+            if position < stride.limit.into() {
+                bits.consume(stride.length);
+                Some(position + usize::from(stride.advance))
+            } else {
+                Some(position + usize::from(bits.take(table)?.0.advance))
+            }
+        }
+        let mut bits = scan.bits;
+        for _ in 0..mcus {
+            for coder in coders {
+                scan.start_block(&mut bits, coder)?;
+                let mut position = 1;
+                loop {
+                    position = step(&mut bits, coder.ac, position)?;
+                    if position >= 64 {
+                        break;
+                    }
+                    // SAFETY: `start_block` checked for a whole block, and each step takes at least one coefficient.
+                    unsafe { bits.refill(&scan.data) };
+                    position = step(&mut bits, coder.ac, position)?;
+                    if position >= 64 {
+                        break;
+                    }
+                }
+            }
+        }
+        scan.bits = bits;
+        Some(())
+    }
+}
+
+multiversion! {
+    fn read_mcus(scan: &mut Scan, coders: &[BlockCoder], mcus: std::ops::Range<usize>, rows: &mut [BlockRow]) -> Option<()> {
+        #[inline(always)]
+        fn step(bits: &mut Bits, table: &Table, position: usize, block: &mut [i16; PLACES]) -> Option<usize> {
+            let (symbol, value) = bits.take(table)?;
+            let position = position + usize::from(symbol.advance);
+            // SAFETY: every entry of `PLACE` is below `PLACES`.
+            unsafe { *block.get_unchecked_mut(usize::from(PLACE[position & 255])) = value };
+            Some(position)
+        }
+        let mut bits = scan.bits;
+        for mcu in mcus {
+            for coder in coders {
+                let block = rows[coder.row].block(mcu * coder.across + coder.offset);
+                block[0] = scan.start_block(&mut bits, coder)?;
+                let mut position = 1;
+                loop {
+                    position = step(&mut bits, coder.ac, position, block)?;
+                    if position >= 64 {
+                        break;
+                    }
+                    // SAFETY: `start_block` checked for a whole block, and each step takes at least one coefficient.
+                    unsafe { bits.refill(&scan.data) };
+                    position = step(&mut bits, coder.ac, position, block)?;
+                    if position >= 64 {
+                        break;
+                    }
+                }
+                // A value past the block's end: libjpeg-turbo would keep it as the last coefficient.
+                if block[PLACES - 1] != 0 {
+                    return None;
+                }
+            }
+        }
+        scan.bits = bits;
+        Some(())
+    }
+}

@@ -1,0 +1,101 @@
+//! Baseline JPEG, decoding only the blocks that a region needs, with the bits of libjpeg-turbo's default settings.
+//!
+//! Written here because no crate both decodes a region and steps quickly over the blocks outside it, which is most
+//! of the cost; `docs/architecture.md` has the comparison.
+
+mod color;
+mod entropy;
+mod header;
+mod huffman;
+mod idct;
+
+use std::ops::Range;
+
+use super::{Unusual, require};
+use crate::image::{Image, Rect};
+use entropy::{BlockCoder, Scan};
+pub use header::Header;
+use huffman::Tables;
+use idct::BlockRow;
+
+const DAMAGED: Unusual = Unusual("damaged JPEG");
+
+/// One component's samples for the two latest rows of MCUs (the groups of blocks that a scan interleaves).
+struct Strip {
+    samples: Vec<u8>,
+    stride: usize,
+    rows: usize,
+}
+
+impl Strip {
+    fn row(&self, y: usize) -> &[u8] {
+        &self.samples[(y & (self.rows - 1)) * self.stride..][..self.stride]
+    }
+
+    fn rows_from(&mut self, y: usize) -> &mut [u8] {
+        &mut self.samples[(y & (self.rows - 1)) * self.stride..]
+    }
+}
+
+/// The MCUs that cover `pixels` along one axis. Subsampled chroma is interpolated, so it needs a neighbour each side.
+fn covering(pixels: Range<usize>, sampling: usize, length: usize) -> Range<usize> {
+    let margin = sampling - 1;
+    let mcu = 8 * sampling;
+    pixels.start.saturating_sub(margin) / mcu..(pixels.end + margin).min(length).div_ceil(mcu)
+}
+
+/// Decodes `region` of the file that `header` was parsed from.
+///
+/// Fails if the data up to the region's end is such that libjpeg-turbo would have to guess or would overflow.
+///
+/// # Panics
+/// If `region` is empty or reaches outside the image.
+pub fn decode(bytes: &[u8], header: &Header, region: Rect) -> Result<Image, Unusual> {
+    assert!(region.area() > 0 && Rect::of_size(header.width, header.height).contains(region));
+    let (across, down) = header.sampling;
+    let columns = covering(region.x..region.right(), across, header.width);
+    let rows = covering(region.y..region.bottom(), down, header.height);
+    let mcus_across = header.width.div_ceil(8 * across);
+
+    let tables = Tables::shared(bytes, header);
+    let mut block_rows = Vec::new();
+    let mut coders = Vec::new();
+    let mut strips = Vec::new();
+    for component in 0..header.channels() {
+        let (across, down) = if component == 0 { header.sampling } else { (1, 1) };
+        let (dc, ac) = tables.of(component);
+        for _ in 0..down {
+            let row = block_rows.len();
+            coders.extend((0..across).map(|offset| BlockCoder { dc, ac, component, row, across, offset }));
+            block_rows.push(BlockRow::new(columns.len() * across));
+        }
+        let stride = (columns.len() * across).next_multiple_of(2) * 8;
+        strips.push(Strip { samples: vec![0; stride * 16 * down], stride, rows: 16 * down });
+    }
+
+    let mut scan = Scan::new(&bytes[header.scan.clone()], header.restart_interval);
+    let mut image = Image::new(region.width, region.height, header.channels());
+    let mut painter = color::Painter::new(header, region, columns.start * 8 * across);
+    let mut next_y = region.y;
+    scan.skip(&coders, rows.start * mcus_across + columns.start)?;
+    for mcu_y in rows.clone() {
+        if mcu_y > rows.start {
+            scan.skip(&coders, mcus_across - columns.len())?;
+        }
+        scan.read(&coders, columns.len(), &mut block_rows)?;
+        for (index, blocks) in block_rows.iter_mut().enumerate() {
+            let (component, y) = if index < down { (0, mcu_y * down + index) } else { (index + 1 - down, mcu_y) };
+            let strip = &mut strips[component];
+            let stride = strip.stride;
+            let in_range = blocks.inverse(&header.components[component].quantizer, strip.rows_from(y * 8), stride);
+            require(in_range, DAMAGED)?;
+        }
+        // The last line of a subsampled row blends with the next row's chroma, so it waits for that row.
+        let ready = if mcu_y + 1 == rows.end { usize::MAX } else { (mcu_y + 1) * 8 * down - (down - 1) };
+        while next_y < ready.min(region.bottom()) {
+            painter.paint(&strips, next_y, &mut image);
+            next_y += 1;
+        }
+    }
+    Ok(image)
+}

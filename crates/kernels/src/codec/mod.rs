@@ -1,0 +1,22 @@
+//! Decoders for ordinary files. They refuse whatever is unusual or damaged, so that the caller can give it to Pillow.
+
+pub mod jpeg;
+pub mod png;
+pub mod webp;
+
+/// The most pixels that a decoder accepts.
+pub const MAX_PIXELS: usize = 1 << 28;
+
+/// Why a decoder refused a file. The text is a noun phrase, such as "progressive JPEG".
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Unusual(pub &'static str);
+
+fn require(condition: bool, otherwise: Unusual) -> Result<(), Unusual> {
+    if condition { Ok(()) } else { Err(otherwise) }
+}
+
+fn check_size(width: usize, height: usize) -> Result<(), Unusual> {
+    require(width > 0 && height > 0, Unusual("image with no pixels"))?;
+    require(width.saturating_mul(height) <= MAX_PIXELS, Unusual("image of over 268 megapixels"))
+}

@@ -1,0 +1,43 @@
+//! Still WebP files, through libwebp, which is also Pillow's decoder.
+
+use std::mem::MaybeUninit;
+
+use libwebp_sys::{VP8StatusCode, WebPDecodeRGBAInto, WebPGetFeatures};
+
+use super::{Unusual, check_size, require};
+use crate::image::Image;
+
+const DAMAGED: Unusual = Unusual("damaged WebP");
+
+/// Decodes a whole file. Alpha becomes a fourth plane.
+pub fn decode(bytes: &[u8]) -> Result<Image, Unusual> {
+    check_chunks(bytes)?;
+    let mut features = MaybeUninit::zeroed();
+    // SAFETY: libwebp reads only `bytes`, and zero is valid for every field of `features`.
+    let (status, features) =
+        unsafe { (WebPGetFeatures(bytes.as_ptr(), bytes.len(), features.as_mut_ptr()), features.assume_init()) };
+    require(status == VP8StatusCode::VP8_STATUS_OK, DAMAGED)?;
+    require(features.has_animation == 0, Unusual("animated WebP"))?;
+    let (width, height) = (features.width as usize, features.height as usize);
+    check_size(width, height)?;
+    let mut pixels = vec![0; width * height * 4];
+    // SAFETY: libwebp is told the true length of both buffers.
+    let written = unsafe {
+        WebPDecodeRGBAInto(bytes.as_ptr(), bytes.len(), pixels.as_mut_ptr(), pixels.len(), features.width * 4)
+    };
+    require(!written.is_null(), DAMAGED)?;
+    Ok(Image::from_interleaved(&pixels, width, height, 3 + usize::from(features.has_alpha != 0), 4))
+}
+
+/// Pillow hands libwebp the pixel chunks alone, while this call would let it read on into the next ones.
+fn check_chunks(bytes: &[u8]) -> Result<(), Unusual> {
+    let mut rest = bytes.get(12..).ok_or(DAMAGED)?;
+    while let Some(([name @ .., a, b, c, d], tail)) = rest.split_first_chunk::<8>() {
+        let length = u32::from_le_bytes([*a, *b, *c, *d]) as usize;
+        rest = tail.get(length.next_multiple_of(2)..).ok_or(DAMAGED)?;
+        if matches!(name, b"VP8 " | b"VP8L") {
+            return require(rest.is_empty(), Unusual("WebP with metadata after its pixels"));
+        }
+    }
+    Err(Unusual("animated WebP"))
+}

@@ -1,0 +1,236 @@
+//! Pixels, kept as one plane for each channel: gray and colour then share their loops, and the loops vectorize.
+
+use crate::cpu::multiversion;
+
+/// Bytes after the last plane, so that a vector load or store may start at any pixel.
+pub(crate) const SLACK: usize = 64;
+
+/// A rectangle of pixels.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Rect {
+    pub x: usize,
+    pub y: usize,
+    pub width: usize,
+    pub height: usize,
+}
+
+impl Rect {
+    /// All of an image of this size.
+    pub fn of_size(width: usize, height: usize) -> Self {
+        Self { x: 0, y: 0, width, height }
+    }
+
+    /// The first column beyond it.
+    pub fn right(self) -> usize {
+        self.x + self.width
+    }
+
+    /// The first row beyond it.
+    pub fn bottom(self) -> usize {
+        self.y + self.height
+    }
+
+    /// In pixels.
+    pub fn area(self) -> usize {
+        self.width * self.height
+    }
+
+    /// Whether all of `other` lies within it.
+    pub fn contains(self, other: Self) -> bool {
+        self.union(other) == self
+    }
+
+    /// The smallest rectangle that holds both.
+    pub fn union(self, other: Self) -> Self {
+        let (x, y) = (self.x.min(other.x), self.y.min(other.y));
+        Self { x, y, width: self.right().max(other.right()) - x, height: self.bottom().max(other.bottom()) - y }
+    }
+
+    /// Takes `inner` from this rectangle's coordinates to its parent's.
+    pub fn place(self, inner: Self) -> Self {
+        Self { x: self.x + inner.x, y: self.y + inner.y, ..inner }
+    }
+
+    /// The reverse of [`place`](Self::place).
+    pub fn locate(self, inner: Self) -> Self {
+        Self { x: inner.x - self.x, y: inner.y - self.y, ..inner }
+    }
+}
+
+/// An image with 1 (gray), 3 (RGB) or 4 (RGBA) planes. Only decoders and copies handle alpha.
+#[derive(Clone)]
+pub struct Image {
+    width: usize,
+    height: usize,
+    channels: usize,
+    data: Vec<u8>,
+}
+
+impl Image {
+    /// A black image.
+    pub fn new(width: usize, height: usize, channels: usize) -> Self {
+        assert!(width > 0 && height > 0 && matches!(channels, 1 | 3 | 4));
+        Self { width, height, channels, data: vec![0; width * height * channels + SLACK] }
+    }
+
+    /// Takes the first `channels` bytes of every `step`.
+    pub fn from_interleaved(pixels: &[u8], width: usize, height: usize, channels: usize, step: usize) -> Self {
+        assert!(pixels.len() == width * height * step && channels <= step);
+        let mut image = Self::new(width, height, channels);
+        for (channel, plane) in image.planes_mut().enumerate() {
+            extract(pixels, step, channel, plane);
+        }
+        image
+    }
+
+    /// Writes the channels side by side, a pixel to every `step` bytes, and 255 in the bytes left over.
+    pub fn write_interleaved(&self, step: usize, out: &mut [u8]) {
+        assert!(out.len() == self.area() * step && self.channels <= step);
+        interleave(self, step, out);
+    }
+
+    /// In pixels.
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// In pixels.
+    pub fn height(&self) -> usize {
+        self.height
+    }
+
+    /// How many planes it has.
+    pub fn channels(&self) -> usize {
+        self.channels
+    }
+
+    /// All of the image.
+    pub fn bounds(&self) -> Rect {
+        Rect::of_size(self.width, self.height)
+    }
+
+    /// The pixels in a plane.
+    pub fn area(&self) -> usize {
+        self.width * self.height
+    }
+
+    /// Every plane, one after another.
+    pub fn samples(&self) -> &[u8] {
+        &self.data[..self.area() * self.channels]
+    }
+
+    /// Every plane, one after another.
+    pub fn samples_mut(&mut self) -> &mut [u8] {
+        let length = self.area() * self.channels;
+        &mut self.data[..length]
+    }
+
+    /// One channel's rows.
+    pub fn plane(&self, channel: usize) -> &[u8] {
+        &self.samples()[channel * self.area()..][..self.area()]
+    }
+
+    /// One channel's rows.
+    pub fn plane_mut(&mut self, channel: usize) -> &mut [u8] {
+        let area = self.area();
+        &mut self.samples_mut()[channel * area..][..area]
+    }
+
+    /// One row of one channel.
+    pub fn row(&self, channel: usize, y: usize) -> &[u8] {
+        &self.plane(channel)[y * self.width..][..self.width]
+    }
+
+    /// One row of one channel.
+    pub fn row_mut(&mut self, channel: usize, y: usize) -> &mut [u8] {
+        let width = self.width;
+        &mut self.plane_mut(channel)[y * width..][..width]
+    }
+
+    pub(crate) fn planes(&self) -> impl Iterator<Item = &[u8]> {
+        self.samples().chunks_exact(self.area())
+    }
+
+    pub(crate) fn planes_mut(&mut self) -> impl Iterator<Item = &mut [u8]> {
+        let area = self.area();
+        self.samples_mut().chunks_exact_mut(area)
+    }
+
+    pub(crate) fn rgb_mut(&mut self) -> [&mut [u8]; 3] {
+        let mut planes = self.planes_mut();
+        [(); 3].map(|()| planes.next().expect("a colour image"))
+    }
+
+    /// Everything from the start of a row, with at least [`SLACK`] bytes after the row's end.
+    pub(crate) fn tail(&self, channel: usize, y: usize) -> &[u8] {
+        assert!(channel < self.channels && y < self.height);
+        &self.data[(channel * self.height + y) * self.width..]
+    }
+
+    /// See [`tail`](Self::tail). A store that runs past the row lands on later rows, so write them in order.
+    pub(crate) fn tail_mut(&mut self, channel: usize, y: usize) -> &mut [u8] {
+        assert!(channel < self.channels && y < self.height);
+        &mut self.data[(channel * self.height + y) * self.width..]
+    }
+
+    /// Forgets the alpha plane, if there is one.
+    pub fn drop_alpha(&mut self) {
+        self.channels = self.channels.min(3);
+    }
+}
+
+impl PartialEq for Image {
+    fn eq(&self, other: &Self) -> bool {
+        self.bounds() == other.bounds() && self.samples() == other.samples()
+    }
+}
+
+impl std::fmt::Debug for Image {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let start = &self.samples()[..self.samples().len().min(16)];
+        write!(formatter, "Image {}x{}x{} starting {start:?}", self.width, self.height, self.channels)
+    }
+}
+
+multiversion! {
+    fn extract(pixels: &[u8], step: usize, channel: usize, plane: &mut [u8]) {
+        match step {
+            1 => plane.copy_from_slice(pixels),
+            4 => {
+                for (out, &pixel) in plane.iter_mut().zip(pixels.as_chunks().0) {
+                    *out = (u32::from_le_bytes(pixel) >> (8 * channel)) as u8;
+                }
+            }
+            _ => {
+                for (out, pixel) in plane.iter_mut().zip(pixels.chunks_exact(step)) {
+                    *out = pixel[channel];
+                }
+            }
+        }
+    }
+}
+
+multiversion! {
+    fn interleave(image: &Image, step: usize, out: &mut [u8]) {
+        if step == 1 {
+            return out.copy_from_slice(image.samples());
+        }
+        let rgb = image.plane(0).iter().zip(image.plane(1)).zip(image.plane(2));
+        if step == 3 {
+            for (pixel, ((&red, &green), &blue)) in out.as_chunks_mut().0.iter_mut().zip(rgb) {
+                *pixel = [red, green, blue];
+            }
+            return;
+        }
+        let pixels = out.as_chunks_mut().0;
+        for (pixel, ((&red, &green), &blue)) in pixels.iter_mut().zip(rgb) {
+            *pixel = (u32::from(red) | u32::from(green) << 8 | u32::from(blue) << 16 | 255 << 24).to_le_bytes();
+        }
+        if image.channels == 4 {
+            for (pixel, &alpha) in pixels.iter_mut().zip(image.plane(3)) {
+                pixel[3] = alpha;
+            }
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! torchvision's Gaussian blur of an 8-bit image: a float convolution over reflected edges, rounded to even.
+//!
+//! torch sums each pixel with one chain of fused multiply-adds, row by row. That takes `width × height` steps. Two
+//! one-dimensional passes come within a known distance of it, so only the pixels that land that close to a rounding
+//! boundary need the chain.
+
+use super::Image;
+use super::geometry::{Border, pad};
+use crate::cpu::{multiversion, truncate};
+
+/// The most that one float operation rounds a result below 256.
+const ROUNDING: f64 = 1.0 / (1 << 17) as f64;
+
+/// Weights of odd width and height, none negative, that sum to 1.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Kernel {
+    width: usize,
+    weights: Vec<f32>,
+}
+
+/// A kernel as the product of a column and a row, each without its negligible ends.
+struct Separated {
+    across: (usize, Vec<f32>),
+    down: (usize, Vec<f32>),
+    /// How far the two passes can be from the chain.
+    error: f32,
+}
+
+impl Kernel {
+    /// `None` unless the row-major `weights` are as [`Kernel`] requires.
+    pub fn new(width: usize, weights: Vec<f32>) -> Option<Self> {
+        let sum: f64 = weights.iter().map(|&weight| f64::from(weight)).sum();
+        let odd = weights.len() % 2 == 1 && weights.len().is_multiple_of(width);
+        (odd && weights.iter().all(|&weight| weight >= 0.0) && (sum - 1.0).abs() < 1e-4)
+            .then_some(Self { width, weights })
+    }
+
+    /// How far it reaches across and down from its centre.
+    pub fn reach(&self) -> (usize, usize) {
+        (self.width / 2, self.weights.len() / self.width / 2)
+    }
+
+    fn surround(&self, image: &Image) -> Image {
+        let (across, down) = self.reach();
+        pad(image, [across, down, across, down], Border::Reflect)
+    }
+
+    fn separate(&self) -> Separated {
+        let rows = || self.weights.chunks(self.width);
+        let significant = |weight: f32| if weight > 1e-7 { weight } else { 0.0 };
+        let down: Vec<f32> = rows().map(|row| significant(row.iter().sum())).collect();
+        let across: Vec<f32> = (0..self.width).map(|x| significant(rows().map(|row| row[x]).sum())).collect();
+        let mut error = 0.0;
+        for (row, &down) in rows().zip(&down) {
+            for (&weight, &across) in row.iter().zip(&across) {
+                let weight = f64::from(weight);
+                // A step of the chain also can't round by more than it adds.
+                error += 255.0 * (weight - f64::from(down) * f64::from(across)).abs() + ROUNDING.min(255.0 * weight);
+            }
+        }
+        let trim = |weights: Vec<f32>| {
+            let first = weights.iter().position(|&weight| weight > 0.0).unwrap_or(0);
+            let last = weights.iter().rposition(|&weight| weight > 0.0).unwrap_or(0);
+            (first, weights[first..=last].to_vec())
+        };
+        let (across, down) = (trim(across), trim(down));
+        error += ROUNDING * 2.0 * (across.1.len() + down.1.len() + 2) as f64;
+        Separated { across, down, error: error as f32 }
+    }
+}
+
+/// Blurs an image that is larger than the kernel's reach.
+pub fn gaussian_blur(image: &Image, kernel: &Kernel) -> Image {
+    let (padded, separated) = (kernel.surround(image), kernel.separate());
+    let mut out = Image::new(image.width(), image.height(), image.channels());
+    for (channel, plane) in out.planes_mut().enumerate() {
+        let doubtful = estimate(&padded, channel, &separated, image.width(), plane);
+        for (index, sum) in doubtful.iter().zip(chains(&padded, channel, kernel, &doubtful)) {
+            plane[*index] = truncate(sum.round_ties_even());
+        }
+    }
+    out
+}
+
+/// The unrounded sums at some `pixels` of a channel, for checking that torch sums in this order.
+pub fn unrounded(image: &Image, channel: usize, kernel: &Kernel, pixels: &[usize]) -> Vec<f32> {
+    chains(&kernel.surround(image), channel, kernel, pixels)
+}
+
+/// Sums taps that lie `step` apart, for every place in `out`, whose length is a multiple of 32.
+#[inline(always)]
+fn weigh(source: &[f32], step: usize, weights: &[f32], out: &mut [f32]) {
+    for (index, out) in out.as_chunks_mut::<32>().0.iter_mut().enumerate() {
+        let mut sums = [0.0; 32];
+        for (tap, weight) in weights.iter().enumerate() {
+            for (sum, value) in sums.iter_mut().zip(&source[index * 32 + tap * step..][..32]) {
+                *sum += value * weight;
+            }
+        }
+        *out = sums;
+    }
+}
+
+multiversion! {
+    /// Writes every pixel's estimate, and lists those that the chain might round the other way.
+    fn estimate(padded: &Image, channel: usize, kernel: &Separated, width: usize, out: &mut [u8]) -> Vec<usize> {
+        let ((left, across), (top, down)) = (&kernel.across, &kernel.down);
+        let stride = width.next_multiple_of(32);
+        let mut line = vec![0.0; stride + padded.width()];
+        // The latest rows, blurred across. Each is kept twice, so that any run of them is contiguous.
+        let mut ring = vec![0.0; 2 * down.len() * stride];
+        let mut sums = vec![0.0; stride];
+        let mut doubtful = Vec::new();
+        for row in 0..out.len() / width + down.len() - 1 {
+            for (float, &value) in line.iter_mut().zip(padded.row(channel, top + row)) {
+                *float = value.into();
+            }
+            let slot = row % down.len() * stride;
+            weigh(&line[*left..], 1, across, &mut ring[slot..][..stride]);
+            ring.copy_within(slot..slot + stride, slot + down.len() * stride);
+            let Some(y) = (row + 1).checked_sub(down.len()) else { continue };
+            weigh(&ring[slot + stride..], stride, down, &mut sums);
+            let close = |sum: f32| (sum - f32::from(truncate(sum)) - 0.5).abs() <= kernel.error;
+            for (out, &sum) in out[y * width..][..width].iter_mut().zip(&sums) {
+                *out = truncate(sum + 0.5);
+            }
+            for (index, sums) in sums.as_chunks::<32>().0.iter().enumerate() {
+                if sums.iter().fold(false, |any, &sum| any | close(sum)) {
+                    let columns = (index * 32..width).zip(sums);
+                    doubtful.extend(columns.filter(|(_, sum)| close(**sum)).map(|(x, _)| y * width + x));
+                }
+            }
+        }
+        doubtful
+    }
+}
+
+multiversion! {
+    fn chains(padded: &Image, channel: usize, kernel: &Kernel, pixels: &[usize]) -> Vec<f32> {
+        // Each step waits for the one before, so several pixels go side by side.
+        const LANES: usize = 4;
+        let (plane, stride) = (padded.plane(channel), padded.width());
+        let width = stride + 1 - kernel.width;
+        let mut out = Vec::with_capacity(pixels.len());
+        for group in pixels.chunks(LANES) {
+            let corners: [usize; LANES] = std::array::from_fn(|lane| {
+                let pixel = group[lane.min(group.len() - 1)];
+                pixel / width * stride + pixel % width
+            });
+            let mut sums = [0.0f32; LANES];
+            for (y, weights) in kernel.weights.chunks(kernel.width).enumerate() {
+                let rows = corners.map(|corner| &plane[corner + y * stride..][..weights.len()]);
+                for (x, &weight) in weights.iter().enumerate() {
+                    for (sum, row) in sums.iter_mut().zip(rows) {
+                        *sum = f32::from(row[x]).mul_add(weight, *sum);
+                    }
+                }
+            }
+            out.extend_from_slice(&sums[..group.len()]);
+        }
+        out
+    }
+}

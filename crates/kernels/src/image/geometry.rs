@@ -1,0 +1,112 @@
+//! Operators that only move pixels: crop, pad, flips and transposition.
+
+use super::{Color, Image, Rect};
+use crate::cpu::multiversion;
+
+/// Copies a rectangle that lies within the image.
+pub fn crop(image: &Image, rect: Rect) -> Image {
+    let mut out = Image::new(rect.width, rect.height, image.channels());
+    for channel in 0..image.channels() {
+        for y in 0..rect.height {
+            out.row_mut(channel, y).copy_from_slice(&image.row(channel, rect.y + y)[rect.x..rect.right()]);
+        }
+    }
+    out
+}
+
+multiversion! {
+    /// Swaps left and right.
+    pub fn mirror(image: &mut Image) {
+        let width = image.width();
+        let mut before = vec![0; width];
+        for row in image.samples_mut().chunks_exact_mut(width) {
+            before.copy_from_slice(row);
+            for (out, &value) in row.iter_mut().zip(before.iter().rev()) {
+                *out = value;
+            }
+        }
+    }
+}
+
+/// Swaps top and bottom.
+pub fn flip(image: &mut Image) {
+    let width = image.width();
+    for plane in image.planes_mut() {
+        let mut rows = plane.chunks_exact_mut(width);
+        while let (Some(upper), Some(lower)) = (rows.next(), rows.next_back()) {
+            upper.swap_with_slice(lower);
+        }
+    }
+}
+
+/// Swaps rows and columns.
+pub fn transpose(image: &Image) -> Image {
+    const TILE: usize = 32;
+    let (width, height) = (image.width(), image.height());
+    let mut out = Image::new(height, width, image.channels());
+    for (from, to) in image.planes().zip(out.planes_mut()) {
+        for (tile, rows) in from.chunks(TILE * width).enumerate() {
+            for (x, column) in to.chunks_exact_mut(height).enumerate() {
+                for (out, row) in column[tile * TILE..].iter_mut().zip(rows.chunks_exact(width)) {
+                    *out = row[x];
+                }
+            }
+        }
+    }
+    out
+}
+
+/// What padding holds. The last three are NumPy's modes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Border {
+    /// One colour.
+    Constant(Color),
+    /// The nearest pixel.
+    Edge,
+    /// The image, mirrored about its edge pixel.
+    Reflect,
+    /// The image, mirrored so that the edge pixel repeats.
+    Symmetric,
+}
+
+impl Border {
+    /// Which of `length` pixels shows at `index`, which may lie outside them.
+    fn source(self, index: isize, length: usize) -> Option<usize> {
+        let last = length as isize - 1;
+        let fold = |period: isize, far: isize| {
+            let index = index.rem_euclid(period.max(1));
+            index.min(far - index)
+        };
+        let index = match self {
+            Self::Constant(_) => index,
+            Self::Edge => index.clamp(0, last),
+            Self::Reflect => fold(2 * last, 2 * last),
+            Self::Symmetric => fold(2 * last + 2, 2 * last + 1),
+        };
+        (0..=last).contains(&index).then_some(index as usize)
+    }
+}
+
+/// Adds `[left, top, right, bottom]` pixels.
+pub fn pad(image: &Image, [left, top, right, bottom]: [usize; 4], border: Border) -> Image {
+    let (width, height) = (image.width(), image.height());
+    let mut out = Image::new(left + width + right, top + height + bottom, image.channels());
+    let margins: Vec<_> = (0..left)
+        .chain(left + width..out.width())
+        .filter_map(|x| Some((x, border.source(x as isize - left as isize, width)?)))
+        .collect();
+    for channel in 0..image.channels() {
+        if let Border::Constant(color) = border {
+            out.plane_mut(channel).fill(color[channel]);
+        }
+        for y in 0..out.height() {
+            let Some(source_y) = border.source(y as isize - top as isize, height) else { continue };
+            let (from, to) = (image.row(channel, source_y), out.row_mut(channel, y));
+            to[left..][..width].copy_from_slice(from);
+            for &(x, source_x) in &margins {
+                to[x] = from[source_x];
+            }
+        }
+    }
+    out
+}

@@ -1,0 +1,108 @@
+//! Writes an image as a tensor. All the arithmetic of to-tensor and normalize is in a table of finished elements.
+
+use super::{Image, Rect};
+
+/// The element that each value of each channel becomes, as raw bytes.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Elements {
+    size: usize,
+    bytes: Vec<u8>,
+}
+
+impl Elements {
+    /// `None` unless `bytes` has 256 elements of `size` 1, 2, 4 or 8 for each of 1 or 3 channels.
+    pub fn new(size: usize, bytes: Vec<u8>) -> Option<Self> {
+        (matches!(size, 1 | 2 | 4 | 8) && (bytes.len() == 256 * size || bytes.len() == 768 * size))
+            .then_some(Self { size, bytes })
+    }
+
+    /// The bytes in an element.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// How many channels it has tables for.
+    pub fn channels(&self) -> usize {
+        self.bytes.len() / self.size / 256
+    }
+
+    /// The elements that `table` and then `self` give.
+    pub fn after(&self, table: &super::color::Table) -> Self {
+        let mut bytes = Vec::with_capacity(self.bytes.len());
+        for (elements, table) in self.bytes.chunks(256 * self.size).zip(table) {
+            for &value in table {
+                bytes.extend_from_slice(&elements[usize::from(value) * self.size..][..self.size]);
+            }
+        }
+        Self { size: self.size, bytes }
+    }
+}
+
+/// The order of a tensor's elements in memory.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Layout {
+    /// Channel, row, column.
+    Planar,
+    /// Row, column, channel.
+    Interleaved,
+}
+
+/// Fills `out` exactly. A gray image fills every channel of `elements`.
+pub fn write(image: &Image, elements: &Elements, layout: Layout, out: &mut [u8]) {
+    assert_eq!(out.len(), image.area() * elements.channels() * elements.size);
+    match elements.size {
+        1 => write_as::<1>(image, elements, layout, out),
+        2 => write_as::<2>(image, elements, layout, out),
+        4 => write_as::<4>(image, elements, layout, out),
+        _ => write_as::<8>(image, elements, layout, out),
+    }
+}
+
+fn write_as<const SIZE: usize>(image: &Image, elements: &Elements, layout: Layout, out: &mut [u8]) {
+    let out = out.as_chunks_mut::<SIZE>().0;
+    let tables = elements.bytes.as_chunks::<SIZE>().0.as_chunks::<256>().0;
+    for (channel, table) in tables.iter().enumerate() {
+        let plane = image.plane(channel.min(image.channels() - 1));
+        if layout == Layout::Interleaved && tables.len() == 3 {
+            for (pixel, &value) in out.as_chunks_mut::<3>().0.iter_mut().zip(plane) {
+                pixel[channel] = table[usize::from(value)];
+            }
+            continue;
+        }
+        let out = &mut out[channel * plane.len()..][..plane.len()];
+        if SIZE == 1 && table.iter().enumerate().all(|(value, element)| usize::from(element[0]) == value) {
+            out.as_flattened_mut().copy_from_slice(plane);
+            continue;
+        }
+        for (element, &value) in out.iter_mut().zip(plane) {
+            *element = table[usize::from(value)];
+        }
+    }
+}
+
+/// A rectangle to overwrite in a finished tensor.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Patch {
+    /// Where.
+    pub rect: Rect,
+    /// Planar elements: one for each channel, or one for each channel of each pixel.
+    pub values: Vec<u8>,
+}
+
+/// Overwrites part of the tensor that [`write`] made of an image with these `bounds`.
+pub fn erase(patch: &Patch, bounds: Rect, elements: &Elements, layout: Layout, out: &mut [u8]) {
+    let (size, channels, rect) = (elements.size, elements.channels(), patch.rect);
+    let (channel_step, pixel_step) = match layout {
+        Layout::Planar => (bounds.area(), 1),
+        Layout::Interleaved => (1, channels),
+    };
+    for (channel, values) in patch.values.chunks(patch.values.len() / channels).enumerate() {
+        let mut values = values.chunks(size).cycle();
+        for y in rect.y..rect.bottom() {
+            let row = &mut out[(channel * channel_step + (y * bounds.width + rect.x) * pixel_step) * size..];
+            for (element, value) in row.chunks_mut(pixel_step * size).take(rect.width).zip(&mut values) {
+                element[..size].copy_from_slice(value);
+            }
+        }
+    }
+}

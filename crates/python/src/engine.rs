@@ -1,0 +1,138 @@
+//! Opens files and computes recipes, without the GIL.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant, UNIX_EPOCH};
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::PyBytes;
+use stoker_executor::batch::{self, Job, Outcome, Resources};
+use stoker_executor::budget::{self, Budget};
+use stoker_executor::cache::Cache;
+use stoker_executor::op::Shape;
+use stoker_executor::plan::Output;
+use stoker_executor::source::{Format, Source};
+use stoker_kernels::image::tensor::Layout;
+
+use crate::Unusual;
+use crate::recipe::{Recipe, image_of};
+use crate::tensor::{Elements, Patch};
+
+/// How long Ctrl-C may wait. Each look takes the GIL.
+const SIGNALS_EVERY: Duration = Duration::from_millis(50);
+
+/// A recipe, its table, whether it is interleaved, its patches, and the address and length to fill.
+type TensorJob<'py> = (Bound<'py, Recipe>, Bound<'py, Elements>, bool, Vec<Bound<'py, Patch>>, usize, usize);
+
+#[pyclass(frozen)]
+pub struct Engine {
+    budget: Option<Budget>,
+    cache: Option<Cache>,
+}
+
+#[pyclass(frozen)]
+pub struct Claim(#[allow(dead_code, reason = "held until dropped")] budget::Claim);
+
+impl Engine {
+    fn run(&self, py: Python, jobs: Vec<Job>, spare_time: bool) -> PyResult<Vec<Outcome>> {
+        let resources = Resources { budget: self.budget.as_ref(), cache: self.cache.as_ref(), spare_time };
+        let mut looked = Instant::now();
+        let check = move || {
+            if looked.elapsed() < SIGNALS_EVERY {
+                return Ok(());
+            }
+            looked = Instant::now();
+            Python::attach(|py| py.check_signals())
+        };
+        py.detach(|| batch::compute(jobs, resources, check))
+    }
+}
+
+#[pymethods]
+impl Engine {
+    /// `cache` is its folder, its limit, the decoder's name and the run's start. One that won't open is left out.
+    #[new]
+    fn new(budget: Option<PathBuf>, cache: Option<(PathBuf, u64, String, u64)>) -> Self {
+        Self {
+            budget: budget.map(|path| Budget::new(path, budget::usable_cores())),
+            cache: cache.and_then(|(root, limit, decoder, started)| {
+                Cache::open(&root, limit, &decoder, UNIX_EPOCH + Duration::from_millis(started)).ok()
+            }),
+        }
+    }
+
+    fn claim_core(&self) -> Option<Claim> {
+        self.budget.as_ref()?.claim_core().map(Claim)
+    }
+
+    fn open(
+        &self,
+        py: Python,
+        format: &str,
+        file: PyBackedBytes,
+        size: (usize, usize),
+        channels: usize,
+    ) -> PyResult<Recipe> {
+        let format = match format {
+            "JPEG" => Format::Jpeg,
+            "PNG" => Format::Png,
+            "WEBP" => Format::Webp,
+            _ => return Err(Unusual::new_err(format!("{format} file"))),
+        };
+        let shape = Shape { width: size.0, height: size.1, channels };
+        let source = py.detach(|| Source::from_file(format, Box::new(file), shape, self.cache.as_ref()));
+        source.map(|source| Recipe(stoker_executor::recipe::Recipe::new(source))).map_err(|why| Unusual::new_err(why.0))
+    }
+
+    /// Offers the cache a file that Pillow decoded. `pixels` is called only if there is room.
+    fn remember(
+        &self,
+        py: Python,
+        file: &[u8],
+        size: (usize, usize),
+        channels: usize,
+        pixels: &Bound<PyAny>,
+    ) -> PyResult<()> {
+        let shape = Shape { width: size.0, height: size.1, channels };
+        let cache = self.cache.as_ref().filter(|_| shape.is_valid());
+        if let Some(slot) = cache.and_then(|cache| cache.admit(cache.key(file, shape)?, false)) {
+            let image = image_of(&pixels.call0()?.extract::<PyBackedBytes>()?, shape)?;
+            py.detach(|| slot.fill(&image));
+        }
+        Ok(())
+    }
+
+    /// The pixels as Pillow stores them, and whether they came from the cache.
+    fn pixels<'py>(&self, py: Python<'py>, recipe: &Recipe, spare_time: bool) -> PyResult<(Bound<'py, PyBytes>, bool)> {
+        let length = Output::Pixels.length(recipe.0.shape()).expect("any image can be pixels");
+        let mut cached = false;
+        let pixels = PyBytes::new_with(py, length, |destination| {
+            let job = Job { recipe: &recipe.0, output: Output::Pixels, destination };
+            cached = self.run(py, vec![job], spare_time)?[0].map_err(|why| Unusual::new_err(why.0))?;
+            Ok(())
+        })?;
+        Ok((pixels, cached))
+    }
+
+    /// For each job, whether it came from the cache, or `None` if its file needs Pillow.
+    fn write_tensors(&self, py: Python, tensors: Vec<TensorJob>, spare_time: bool) -> PyResult<Vec<Option<bool>>> {
+        let mut jobs = Vec::with_capacity(tensors.len());
+        for (recipe, elements, interleaved, patches, address, length) in &tensors {
+            let recipe = &recipe.get().0;
+            let output = Output::Tensor {
+                elements: Arc::clone(&elements.get().0),
+                layout: if *interleaved { Layout::Interleaved } else { Layout::Planar },
+                patches: patches.iter().map(|patch| Arc::clone(&patch.get().0)).collect(),
+            };
+            if *address == 0 || output.length(recipe.shape()) != Some(*length) {
+                return Err(PyValueError::new_err("a tensor does not fit its recipe"));
+            }
+            // SAFETY: the agent passes distinct parts of tensors that it has just made, and holds them meanwhile.
+            let destination = unsafe { std::slice::from_raw_parts_mut(*address as *mut u8, *length) };
+            jobs.push(Job { recipe, output, destination });
+        }
+        Ok(self.run(py, jobs, spare_time)?.into_iter().map(Result::ok).collect())
+    }
+}

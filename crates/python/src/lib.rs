@@ -1,0 +1,36 @@
+//! `stoker._native`. `python/stoker/_native.pyi` lists what it offers; none of it is public.
+
+mod engine;
+mod libraries;
+mod recipe;
+mod slab;
+mod tensor;
+
+use pyo3::prelude::*;
+
+pyo3::create_exception!(_native, Unusual, pyo3::exceptions::PyException, "A file that is left to Pillow, and why.");
+
+#[pymodule]
+mod _native {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use super::{
+        Unusual,
+        engine::{Claim, Engine},
+        libraries::{libraries_loaded, libraries_that_see},
+        recipe::Recipe,
+        slab::{Lease, Pool},
+        tensor::{Elements, Patch, prefer_huge_pages},
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// Turns AVX2 off or lets it be chosen, and says whether it is in use.
+    #[pyfunction]
+    fn choose_instructions(portable: bool) -> bool {
+        stoker_kernels::cpu::force_portable(portable);
+        stoker_kernels::cpu::avx2()
+    }
+}

@@ -1,0 +1,42 @@
+//! Shared batch memory. The pool is only used under the GIL, which a fork also holds.
+
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+
+use pyo3::prelude::*;
+use stoker_executor::slab;
+
+#[pyclass]
+#[derive(Default)]
+pub struct Pool(slab::Pool);
+
+#[pymethods]
+impl Pool {
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    fn lease(&mut self, length: usize) -> PyResult<Lease> {
+        Ok(Lease(self.0.lease(length)?))
+    }
+
+    fn receive(&mut self, descriptor: RawFd) -> PyResult<Lease> {
+        // SAFETY: the agent has just received this descriptor, and gives it up.
+        Ok(Lease(self.0.receive(unsafe { OwnedFd::from_raw_fd(descriptor) })?))
+    }
+}
+
+#[pyclass(frozen, weakref)]
+pub struct Lease(slab::Lease);
+
+#[pymethods]
+impl Lease {
+    #[getter]
+    fn address(&self) -> usize {
+        self.0.address() as usize
+    }
+
+    fn share(&self) -> Option<RawFd> {
+        self.0.share().map(|file| file.as_raw_fd())
+    }
+}

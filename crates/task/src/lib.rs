@@ -1,0 +1,7 @@
+//! Starts one command with the agent attached to every Python process below it, and hears from the agent.
+
+pub mod agent;
+pub mod channel;
+pub mod process;
+mod signals;
+pub mod witness;

@@ -1,0 +1,42 @@
+"""The part of `stoker doctor` that runs in the examined interpreter, with the agent attached."""
+
+import importlib
+import sys
+import textwrap
+
+from . import run
+
+_MODULES = (
+    *(f"PIL.{name}" for name in ("JpegImagePlugin", "PngImagePlugin", "WebPImagePlugin")),
+    *(f"PIL.{name}" for name in ("ImageEnhance", "ImageFilter", "ImageOps")),
+    "torchvision.transforms.v2",
+)
+_NEED_TORCHVISION = {"pad from the edges", "hue", "grayscale", "Gaussian blur", "to tensor", "normalize", "erase"}
+
+
+def _say(label: str, text: str) -> None:
+    print(textwrap.fill(text, 110, initial_indent=f"{label:<10} ", subsequent_indent=" " * 11))
+
+
+def main() -> None:
+    for label, name in (("torch", "torch"), ("vision", "torchvision"), ("pillow", "PIL.Image")):
+        try:
+            _say(label, importlib.import_module(name).__version__)
+        except Exception as error:
+            _say(label, f"not usable: {error}")
+    vision = "torchvision" in sys.modules
+    native = []
+    if "PIL.Image" in sys.modules and not run.notes:
+        from .probes import PROBES
+        from .self_check import variant
+
+        for name in _MODULES if vision else _MODULES[:-1]:
+            importlib.import_module(name)
+        native = [name for name in PROBES if (vision or name not in _NEED_TORCHVISION) and variant(name)]
+        _say("native", ", ".join(native))
+    for note in sorted(run.notes):
+        _say("note", note)
+    if native:
+        print("DataLoaders that read images with Pillow would be sped up; each operator above passed its self-check.")
+    else:
+        print("Nothing would be sped up.")

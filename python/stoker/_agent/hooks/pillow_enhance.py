@@ -1,0 +1,61 @@
+"""Hooks `PIL.ImageEnhance`, whose classes blend an image with a "degenerate" one that they make in advance."""
+
+from typing import Any
+
+from ..recorded_image import image_of
+from . import Function, replace
+from .pillow_image import recorded_core
+
+_OPERATORS = {"Brightness": "brightness", "Contrast": "contrast", "Color": "saturation", "Sharpness": "sharpness"}
+
+
+def install(module: Any) -> None:
+    base = module._Enhance
+    stock_enhance = base.enhance
+    for name in _OPERATORS:
+        kind = getattr(module, name)
+        replace(kind, "__init__", lambda stock, kind=kind: _hook_constructor(stock, kind))  # type: ignore[misc]
+    base.__getattr__ = _finish_constructing
+    replace(base, "enhance", lambda _: _hook_enhance(stock_enhance))
+
+
+def _hook_constructor(stock: Function, kind: type) -> Function:
+    def hook(self: Any, image: Any) -> None:
+        core = recorded_core(image) if type(self) is kind else None
+        if core is None or core.mode == "RGBA":
+            stock(self, image)
+        else:
+            # The copy keeps the image as it is now, which is what the degenerate one is made from.
+            self.image, self._stoker = image, (stock, core, image.copy())
+
+    return hook
+
+
+def _finish_constructing(self: Any, name: str) -> Any:
+    state = vars(self)
+    if "_stoker" not in state:
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+    construct, _, copy = state.pop("_stoker")
+    assigned = dict(state)
+    construct(self, copy)
+    state.update(assigned)
+    return getattr(self, name)
+
+
+def _hook_enhance(stock: Function) -> Function:
+    def hook(self: Any, factor: Any) -> Any:
+        state, kind = vars(self), type(self)
+        if "_stoker" in state and "degenerate" not in state:
+            _, core, copy = state["_stoker"]
+            if getattr(self.image, "_im", None) is core and (
+                result := core.record(
+                    _OPERATORS[kind.__name__],
+                    lambda recipe: recipe.enhance(kind.__name__, factor),
+                    lambda real: stock(kind(image_of(real)), factor).im,
+                )
+            ):
+                # The result has the degenerate image's `info`, and only these two derive that from the original.
+                return copy._new(result) if kind.__name__ in ("Color", "Sharpness") else image_of(result)
+        return stock(self, factor)
+
+    return hook

@@ -1,0 +1,202 @@
+"""Hooks `DataLoader`: names each loader, times the wait for it, and records during its fetches."""
+
+import hashlib
+import multiprocessing
+import operator
+import os
+import weakref
+from time import perf_counter
+from typing import Any
+
+from .. import places, self_check
+from ..fetch import Fetch, contain, current
+from ..tally import LoaderName, Tally, tally_for
+from . import Function, replace
+
+# A process's `_config` is copied to each child that `multiprocessing` starts, whether forked or spawned.
+_CONFIG_KEY = "stoker_loader"
+# Seconds between messages. A worker's are frequent, because a persistent one is killed without notice; and so that
+# the counts of short runs are exact, it also sends after each of its first batches.
+_TRAINER_PERIOD = 1.0
+_WORKER_PERIOD = 0.005
+_FIRST_BATCHES = 64
+
+# Kept beside the loaders, which scripts copy and pickle.
+_made_at: dict[int, list[places.Place]] = {}
+_names: dict[int, LoaderName] = {}
+
+
+def install(torch: Any) -> None:
+    data = torch.utils.data
+    replace(data.DataLoader, "__init__", _hook_constructor)
+    iterator = data.dataloader._BaseDataLoaderIter
+    replace(iterator, "__init__", _hook_start)
+    replace(iterator, "_reset", _hook_reset)
+    replace(iterator, "__next__", _hook_next)
+    fetchers = data._utils.fetch
+    replace(fetchers._BaseDatasetFetcher, "__init__", lambda stock: _hook_fetcher(stock, data.get_worker_info))
+    replace(fetchers._MapDatasetFetcher, "fetch", _hook_fetch)
+    replace(fetchers._IterableDatasetFetcher, "fetch", _hook_fetch)
+
+
+def _watch(loader: Any) -> list[places.Place]:
+    key = id(loader)
+    if key not in _made_at:
+        _made_at[key] = places.callers() or [("<unknown>", 0)]
+        weakref.finalize(loader, _forget, key).atexit = False
+    return _made_at[key]
+
+
+def _forget(key: int) -> None:
+    _made_at.pop(key, None)
+    _names.pop(key, None)
+
+
+def _name(loader: Any) -> LoaderName:
+    """Loaders are told apart by the calls that made them, and then by order among those that are alive. So a loader
+    that is made anew for each epoch is reported as one."""
+    callers = _watch(loader)
+    name = _names.get(id(loader))
+    if name is None:
+        dataset = type(loader.dataset).__name__
+        site = hashlib.sha256(ascii((callers, dataset)).encode()).hexdigest()[:16]
+        taken = {other.id for other in list(_names.values())}
+        free = next(f"{site}-{index}" for index in range(len(taken) + 1) if f"{site}-{index}" not in taken)
+        name = _names[id(loader)] = LoaderName(free, dataset, callers[0], 0)
+    return name._replace(rank=os.getpid())
+
+
+def _config() -> dict[str, Any]:
+    return multiprocessing.current_process()._config  # type: ignore[attr-defined, no-any-return]
+
+
+def _hook_constructor(stock: Function) -> Function:
+    def hook(self: Any, *arguments: Any, **keywords: Any) -> None:
+        try:
+            _watch(self)
+        except Exception as error:
+            contain(error)
+        stock(self, *arguments, **keywords)
+
+    return hook
+
+
+class _Clock:
+    """The time since an iterator last gave a batch or, before its first, since it was started."""
+
+    __slots__ = ("first", "last", "tally")
+
+    def __init__(self, tally: Tally) -> None:
+        self.tally = tally
+        self.last, self.first = perf_counter(), True
+
+
+def _hook_start(stock: Function) -> Function:
+    def hook(self: Any, loader: Any) -> None:
+        try:
+            name = _name(loader)
+            # Plain values, so that a child without the agent can unpickle them.
+            _config()[_CONFIG_KEY] = tuple(name)
+            self._stoker_clock = _Clock(tally_for(name))
+        except Exception as error:
+            contain(error)
+        stock(self, loader)
+
+    return hook
+
+
+def _hook_reset(stock: Function) -> Function:
+    def hook(self: Any, loader: Any, first_iter: bool = False) -> None:
+        clock = getattr(self, "_stoker_clock", None)
+        if clock is not None and not clock.first:
+            clock.last, clock.first = perf_counter(), True
+        stock(self, loader, first_iter)
+
+    return hook
+
+
+def _hook_next(stock: Function) -> Function:
+    def hook(self: Any) -> Any:
+        clock = getattr(self, "_stoker_clock", None)
+        if clock is None:
+            return stock(self)
+        start = perf_counter()
+        try:
+            return stock(self)
+        finally:
+            tally, end = clock.tally, perf_counter()
+            if clock.first:
+                start, clock.first = clock.last, False
+            tally.waited += end - start
+            tally.elapsed += end - clock.last
+            clock.last = end
+            if end - tally.sent_at > _TRAINER_PERIOD:
+                tally.send()
+
+    return hook
+
+
+class _LoaderFetch(Fetch):
+    tally: Tally
+
+    def __init__(self, tally: Tally, collate: Function, *, batched: bool, in_worker: bool) -> None:
+        super().__init__(tally, self_check.variant)
+        self.in_worker = in_worker
+        self.stock_collate, self.batched = collate, batched
+        self.samples = self.batches = 0
+        self.ended, self.took = perf_counter(), float("inf")
+
+    def collate(self, data: Any) -> Any:
+        self.collating = True
+        self.samples = 1 if not self.batched else len(data) if type(data) is list else -1
+        return self.stock_collate(data)
+
+
+def _hook_fetcher(stock: Function, get_worker_info: Function) -> Function:
+    def hook(self: Any, *arguments: Any, **keywords: Any) -> None:
+        stock(self, *arguments, **keywords)
+        try:
+            name = _config().get(_CONFIG_KEY)
+            if name is not None:
+                tally, in_worker = tally_for(LoaderName(*name)), get_worker_info() is not None
+                fetch = _LoaderFetch(tally, self.collate_fn, batched=self.auto_collation, in_worker=in_worker)
+                self._stoker_fetch, self.collate_fn = fetch, fetch.collate
+        except Exception as error:
+            contain(error)
+
+    return hook
+
+
+def _hook_fetch(stock: Function) -> Function:
+    def hook(self: Any, possibly_batched_index: Any) -> Any:
+        fetch = getattr(self, "_stoker_fetch", None)
+        if fetch is None:
+            return stock(self, possibly_batched_index)
+        if fetch.in_worker:
+            start = perf_counter()
+            # A worker that rests for longer than it works is well ahead of training.
+            fetch.spare_time = start - fetch.ended > fetch.took
+        outer, current.fetch = current.fetch, fetch
+        try:
+            batch = stock(self, possibly_batched_index)
+            if fetch.origins:
+                fetch.settle()
+            return batch
+        finally:
+            current.fetch = outer
+            tally, samples = fetch.tally, fetch.samples
+            if samples < 0:  # `__getitems__` may return any container.
+                samples = operator.length_hint(possibly_batched_index)
+            tally.samples += samples
+            fetch.samples, fetch.collating = 0, False
+            met_images = bool(fetch.origins)
+            if met_images:
+                fetch.finish(samples)
+            if fetch.in_worker:
+                fetch.ended = perf_counter()
+                fetch.took = fetch.ended - start
+                fetch.batches += 1
+                if met_images or fetch.batches <= _FIRST_BATCHES or fetch.ended - tally.sent_at > _WORKER_PERIOD:
+                    tally.send()
+
+    return hook

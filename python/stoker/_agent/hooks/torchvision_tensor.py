@@ -1,0 +1,183 @@
+"""Hooks where torchvision turns an image into a tensor, the steps that follow, and collation."""
+
+import sys
+from typing import Any
+
+import torch
+from PIL import Image
+
+from ..._native import Patch
+from ..extensions import foreign_extension
+from ..fetch import Fetch, current, stock_way
+from ..ramp import SIDE, Ramp, bytes_of
+from ..recorded_image import Recorded, adopt, image_of
+from ..recorded_tensor import (
+    RECORDED_KINDS,
+    Cell,
+    RecordedTensor,
+    make_real,
+    modes_are_active,
+    open_cell,
+    record,
+    record_call,
+    stack,
+)
+from . import Function, replace, wrap
+from .pillow_image import recorded_core
+from .torchvision_blur import hook_blur
+
+
+def install(module: Any) -> None:
+    replace(module, "normalize", _hook_pointwise)
+    replace(module, "convert_image_dtype", _hook_pointwise)
+    replace(module, "erase", _hook_erase)
+    collators = torch.utils.data._utils.collate.default_collate_fn_map
+    collators[torch.Tensor] = _hook_collate(collators[torch.Tensor])
+    # This takes a tensor's memory without asking its class.
+    for owner in (torch, torch.utils.dlpack):
+        replace(owner, "to_dlpack", _hook_raw_access)
+
+
+def install_conversions(module: Any) -> None:
+    replace(module, "to_tensor", _hook_to_tensor)
+    replace(module, "pil_to_tensor", _hook_to_tensor)
+    parts = module.F_t._get_gaussian_kernel2d, module.F_t.gaussian_blur
+    replace(module, "gaussian_blur", lambda stock: hook_blur(stock, *parts))
+
+
+def install_tv_tensors(module: Any) -> None:
+    kind, stock = module.Image, module.Image.__new__
+
+    class RecordedImage(RecordedTensor, kind):  # type: ignore[misc, valid-type]
+        _stoker_kind = kind
+
+        @classmethod
+        def wrap(cls, tensor: Any, like: Any, **keywords: Any) -> Any:
+            return tensor.as_subclass(kind)
+
+    def construct(cls: type, data: Any, **keywords: Any) -> Any:
+        if cls is kind and not keywords:
+            if isinstance(data, Image.Image) and recorded_core(data):
+                data = sys.modules["torchvision.transforms.functional"].pil_to_tensor(data)
+            if open_cell(data):
+                return data.as_subclass(kind)
+        return stock(getattr(cls, "_stoker_kind", cls), data, **keywords)
+
+    RECORDED_KINDS[kind] = RecordedImage
+    kind.__new__ = staticmethod(wrap(stock, construct))
+
+
+def install_v2(module: Any) -> None:
+    registry = module._utils._KERNEL_REGISTRY
+    hooks = {module.normalize: _hook_pointwise, module.to_dtype: _hook_pointwise, module.erase: _hook_erase}
+    for functional, make_hook in hooks.items():
+        for kind in RECORDED_KINDS:
+            kernel = registry[functional][kind]
+            registry[functional][kind] = wrap(kernel, make_hook(kernel))
+    blurs, parts = registry[module.gaussian_blur], (module._misc._get_gaussian_kernel2d, module.gaussian_blur_image)
+    blurs[Image.Image] = wrap(blurs[Image.Image], hook_blur(blurs[Image.Image], *parts))
+
+
+def _hook_to_tensor(stock: Function) -> Function:
+    ramps: dict[tuple[str, torch.dtype], Ramp | None] = {}
+
+    def ramp_for(core: Recorded) -> Ramp | None:
+        key = (core.mode, torch.get_default_dtype())
+        if key not in ramps:
+            values = bytes(value for value in range(256) for _ in range(core.bands))
+            ramps[key] = Ramp.of(stock_way(lambda: stock(Image.frombytes(core.mode, (SIDE, SIDE), values))), core.bands)
+        return ramps[key]
+
+    def hook(pic: Any) -> Any:
+        core = _core_for_tensor(pic, current.fetch) if isinstance(pic, Image.Image) and current.fetch else None
+        ramp = core and ramp_for(core)
+        if core is None or ramp is None or current.fetch is None:
+            return stock(pic)
+        earlier = core.replay
+        cell = Cell(core.recipe, ramp, (), lambda: stock(image_of(earlier())), core.origin, current.fetch)
+        return cell.tensor(torch.Tensor)
+
+    return hook
+
+
+def _core_for_tensor(image: Any, fetch: Fetch) -> Recorded | None:
+    core = recorded_core(image)
+    # With a side of 1, torch is free to choose other strides than the ramp's.
+    if image.mode not in ("L", "RGB") or min(image.size) < 2 or modes_are_active() or not fetch.variant("to tensor"):
+        return None
+    extension = foreign_extension() if fetch.tally is not None else None
+    if extension is not None:
+        if core is not None:
+            core.compute(f"tensor steps, because the C++ extension {extension} might be given the tensor")
+        return None
+    if core is not None and core.is_open():
+        return core
+    # Loading is the stock call's to do, since it may raise.
+    return adopt(image.im, fetch) if type(image) is Image.Image and type(image._im) is _CORE else None
+
+
+_CORE = type(Image.new("L", (1, 1)).im)
+
+
+def _hook_pointwise(stock: Function) -> Function:
+    def hook(*arguments: Any, **keywords: Any) -> Any:
+        if arguments and isinstance(arguments[0], RecordedTensor):
+            result = record_call(stock, arguments, keywords)
+            if result is not None:
+                return result
+        return stock(*arguments, **keywords)
+
+    return hook
+
+
+def _hook_erase(stock: Function) -> Function:
+    def record_erase(tensor: Any, i: Any, j: Any, h: Any, w: Any, v: Any, inplace: Any = False) -> Any:
+        cell, fetch = open_cell(tensor), current.fetch
+        if cell is None or fetch is None or type(v) is not torch.Tensor or not fetch.variant("erase"):
+            return None
+        channels, height, width = cell.shape()
+        whole = all(type(number) is int for number in (i, j, h, w))
+        if not (whole and 0 <= i < i + h <= height and 0 <= j < j + w <= width and type(inplace) is bool):
+            return None
+        if v.shape not in ((1, 1, 1), (channels, 1, 1), (channels, h, w)) or v.requires_grad or not v.is_cpu:
+            return None
+        values = v.to(cell.ramp.dtype, copy=True).expand(channels, -1, -1)
+        return record(
+            tensor,
+            (stock, inplace),
+            lambda ramp: stock(ramp, 0, 0, 0, 0, values[:, :1, :1], inplace),
+            Patch(j, i, w, h, bytes_of(values)),
+            lambda real: stock(real, i, j, h, w, values, inplace),
+        )
+
+    def hook(*arguments: Any, **keywords: Any) -> Any:
+        result = None
+        if arguments and isinstance(arguments[0], RecordedTensor):
+            try:
+                result = record_erase(*arguments, **keywords)
+            except TypeError:
+                pass
+        return stock(*arguments, **keywords) if result is None else result
+
+    return hook
+
+
+def _hook_collate(stock: Function) -> Function:
+    def hook(batch: Any, **keywords: Any) -> Any:
+        fetch = current.fetch
+        if fetch is not None and fetch.tensors:
+            result = stack(batch)
+            if result is not None:
+                return result
+            make_real(list(batch), "default_collate")
+        return stock(batch, **keywords)
+
+    return wrap(stock, hook)
+
+
+def _hook_raw_access(stock: Function) -> Function:
+    def hook(*arguments: Any, **keywords: Any) -> Any:
+        make_real((arguments, keywords), stock.__name__)
+        return stock(*arguments, **keywords)
+
+    return hook

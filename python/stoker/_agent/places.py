@@ -1,0 +1,58 @@
+"""Finds the line of the user's code, and the transform, that the report should name."""
+
+import os
+import sys
+from collections.abc import Iterator
+from types import FrameType
+
+Place = tuple[str, int]
+
+_AGENT = os.path.dirname(__file__)
+_STANDARD_LIBRARY = os.path.dirname(os.__file__)
+_kinds: dict[str, str] = {}
+
+
+def _kind(frame: FrameType) -> str:
+    """ "agent", "user", or the name of an installed package."""
+    file = frame.f_code.co_filename
+    kind = _kinds.get(file)
+    if kind is None:
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        installed = "-packages/" in file or file.startswith((_STANDARD_LIBRARY, "<frozen"))
+        library = package in ("torch", "torchvision", "PIL") or (installed and package != "__main__")
+        kind = _kinds[file] = "agent" if file.startswith(_AGENT) else package if library else "user"
+    return kind
+
+
+def _frames() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def _place(frame: FrameType) -> Place:
+    return frame.f_code.co_filename, frame.f_lineno or 0
+
+
+def callers() -> list[Place]:
+    """The user's lines that led here, innermost first; or the libraries', if the user has none."""
+    frames = [frame for frame in _frames() if _kind(frame) not in ("agent", "torch")]
+    return [_place(frame) for frame in [frame for frame in frames if _kind(frame) == "user"] or frames]
+
+
+def culprit() -> tuple[str | None, str | None, Place | None]:
+    """Within a fetch: the Pillow function that was called, the library's transform that called it, and the user's
+    innermost line."""
+    function = transform = None
+    for frame in _frames():
+        kind, code = _kind(frame), frame.f_code
+        if kind == "user":
+            return function, transform, _place(frame)
+        if kind == "PIL":
+            function = getattr(code, "co_qualname", code.co_name)
+        elif kind == "torch" and code.co_name == "fetch":
+            break
+        elif transform is None and kind not in ("agent", "torch") and code.co_name in ("forward", "__call__"):
+            transform = type(frame.f_locals.get("self")).__name__
+    return function, transform, None

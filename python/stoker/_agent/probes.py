@@ -1,0 +1,158 @@
+"""The self-check's calls. Each probe runs once the stock way and once recorded, and the results must be equal.
+
+A probe runs when its operator is first used, so it finds its libraries imported. None draws a random number.
+"""
+
+import hashlib
+import io
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from PIL import Image
+
+from .fetch import current, stock_way
+from .ramp import bytes_of
+from .recorded_image import Recorded, adopt, core_of, image_of
+from .recorded_tensor import RecordedTensor
+
+
+def noise(length: int) -> bytes:
+    return hashlib.shake_128(b"stoker").digest(length)
+
+
+def _plain(mode: str, size: tuple[int, int] = (53, 38)) -> Image.Image:
+    return image_of(core_of(noise(size[0] * size[1] * (1 if mode == "L" else 4)), mode, size))
+
+
+def _images(size: tuple[int, int] = (53, 38), modes: tuple[str, ...] = ("RGB", "L")) -> list[Image.Image]:
+    cores = [_plain(mode, size).im for mode in modes]
+    images = [image_of(adopt(core, current.fetch) if current.fetch else core) for core in cores]
+    for image in images:
+        image.info["kept"] = True
+    return images
+
+
+def is_recorded(value: Any) -> bool:
+    return isinstance(value, RecordedTensor) or (type(value._im) is Recorded and value._im.core is None)
+
+
+def describe(value: Any) -> tuple[Any, ...]:
+    if isinstance(value, torch.Tensor):
+        return value.dtype, value.shape, value.stride(), repr(value)[:6], bytes_of(value), type(value)
+    pixels = value.tobytes()
+    return pixels, value.mode, value.size, value.info, bool(value.readonly), getattr(value, "fp", None), type(value)
+
+
+def _decoded(format_: str, *cases: tuple[str, dict[str, Any]]) -> list[Image.Image]:
+    images = []
+    for mode, options in cases:
+        source: Any = stock_way(lambda mode=mode: _plain(mode))  # type: ignore[misc]
+        # `Image.save` would import plugins that the script has not.
+        source.encoderinfo, source.encoderconfig = options, ()
+        file = io.BytesIO()
+        stock_way(lambda source=source, file=file: Image.SAVE[format_](source, file, ""))  # type: ignore[misc]
+        file.seek(0)
+        image = Image.OPEN[format_][0](file, "")
+        image.load()
+        images.append(image)
+    return images
+
+
+def _resize() -> list[Image.Image]:
+    sizes = [(24, 24), (50, 9), (45, 21), (45, 22), (70, 37), (7, 60), (53, 20), (20, 38)]
+    images = _images()
+    whole = [image.resize(size, resample) for image in images for size in sizes for resample in Image.Resampling]
+    return whole + [images[0].resize((20, 17), resample, (3.5, 2, 41, 30.25)) for resample in Image.Resampling]
+
+
+def _affine() -> list[Image.Image]:
+    matrices = [(0.9, 0.3, -2.5, -0.2, 1.1, 4), (1, 0, 7.3, 0, 1, -2), (1, 0.25, 0, 0, 1, 0)]
+    return [
+        image.transform((47, 41), Image.Transform.AFFINE, matrix, Image.Resampling(resample), fillcolor=fill)
+        for image in _images()
+        for matrix in matrices
+        for resample, fill in ((0, None), (2, 77), (3, "tan"))
+    ]
+
+
+def _each(module: str, name: str, *calls: tuple[Any, ...], modes: tuple[str, ...] = ("RGB", "L")) -> list[Any]:
+    """Calls a library's function on each image with each set of arguments, if the library is imported."""
+    function = getattr(sys.modules.get(module), name, None)
+    return [function(image, *call) for image in _images(modes=modes) for call in calls] if function else []
+
+
+def _enhance(kind: str) -> list[Image.Image]:
+    enhancers = _each("PIL.ImageEnhance", kind, ())
+    return [enhancer.enhance(factor) for enhancer in enhancers for factor in (0, 0.37, 1, 1.9, -0.2)]
+
+
+def _filters(*filters: tuple[str, Any]) -> list[Image.Image]:
+    module = sys.modules["PIL.ImageFilter"]
+    return [image.filter(getattr(module, name)(*arguments)) for image in _images() for name, arguments in filters]
+
+
+def _narrowed() -> list[Image.Image]:
+    return [image.point(lambda value: 40 + value * value // 400) for image in _images()]
+
+
+def _tensor_steps(step: Callable[[Any, Any, Any], Any]) -> list[Any]:
+    """Takes `step` with each imported version of torchvision's functions, from each kind of float tensor."""
+    v1, v2 = sys.modules[_V1], sys.modules.get(_V2)
+    results = []
+    for image in _images():
+        results += [
+            step(v1, v1.to_tensor(image), False),
+            step(v1, v1.convert_image_dtype(v1.pil_to_tensor(image)), True),
+        ]
+        if v2 is not None:
+            results += [step(v2, v2.to_dtype(v2.to_image(image), scale=True), inplace) for inplace in (False, True)]
+    return results
+
+
+def _normalize(functional: Any, tensor: Any, inplace: bool) -> Any:
+    channels = tensor.shape[0]
+    return functional.normalize(tensor, [0.485, 0.456, 0.406][:channels], [0.229, 0.224, 0.2][:channels], inplace) * 2
+
+
+def _erase(functional: Any, tensor: Any, inplace: bool) -> Any:
+    values = torch.arange(tensor.shape[0] * 35, dtype=torch.float32).view(-1, 5, 7)
+    return functional.erase(functional.erase(tensor, 3, 4, 5, 7, values, inplace), 6, 9, 20, 2, values[:1, 1:2, :1])
+
+
+_OPS = "PIL.ImageOps"
+_PIL = "torchvision.transforms._functional_pil"
+_V1 = "torchvision.transforms.functional"
+_V2 = "torchvision.transforms.v2.functional"
+_BLURS = (([5, 7], [1.3, 0.7]), ([9, 9], [0.1, 2.0]))
+
+PROBES: dict[str, Callable[[], list[Any]]] = {
+    "JPEG": lambda: _decoded("JPEG", ("L", {}), *(("RGB", {"subsampling": kind, "quality": 90}) for kind in range(3))),
+    "PNG": lambda: _decoded("PNG", ("L", {}), ("RGB", {}), ("RGBA", {})),
+    "WEBP": lambda: _decoded("WEBP", ("RGB", {}), ("RGBA", {}), ("RGB", {"lossless": True})),
+    "convert": lambda: [image.convert(mode) for image in _images() for mode in ("L", "RGB")],
+    "crop": lambda: [image.crop(box) for image in _images() for box in ((3, 4, 30, 31), (-2, 5, 60, 44))],
+    "flip": lambda: [image.transpose(method) for image in _images() for method in Image.Transpose],
+    "resize": _resize,
+    "affine": _affine,
+    "pad": lambda: _each(_OPS, "expand", (3,), ((1, 2), 99), ((1, 2, 0, 4), "tan")),
+    "pad from the edges": lambda: _each(
+        _PIL, "pad", ([2, 60], 0, "reflect"), (3, 0, "edge"), ([1, 2, 3, 50], 0, "symmetric")
+    ),
+    "table": lambda: [image.point(lambda value: 300 - 2 * value) for image in _images()],
+    "autocontrast": lambda: list(map(sys.modules[_OPS].autocontrast, _narrowed())),
+    "equalize": lambda: list(map(sys.modules[_OPS].equalize, _narrowed())),
+    "brightness": lambda: _enhance("Brightness"),
+    "contrast": lambda: _enhance("Contrast"),
+    "saturation": lambda: _enhance("Color"),
+    "sharpness": lambda: _enhance("Sharpness"),
+    "hue": lambda: _each(_PIL, "adjust_hue", (0.0,), (0.13,), (-0.41,), (0.5,), modes=("RGB",)),
+    "grayscale": lambda: _each(_PIL, "to_grayscale", (3,)),
+    "filter": lambda: _filters(("SMOOTH", ()), ("EMBOSS", ()), ("Kernel", ((3, 3), range(-2, 7)))),
+    "box blur": lambda: _filters(("GaussianBlur", (0.3,)), ("GaussianBlur", (2,)), ("BoxBlur", ((1.5, 0),))),
+    "Gaussian blur": lambda: _each(_V1, "gaussian_blur", *_BLURS) + _each(_V2, "gaussian_blur", *_BLURS),
+    "to tensor": lambda: _each(_V1, "to_tensor", ()) + _each(_V1, "pil_to_tensor", ()) + _each(_V2, "to_image", ()),
+    "normalize": lambda: _tensor_steps(_normalize),
+    "erase": lambda: _tensor_steps(_erase),
+}

@@ -1,0 +1,104 @@
+"""Finds what a chain of pointwise tensor operations does, by running it on an image of all 256 values.
+
+The user's own torch does the arithmetic, so the table that results is exact, and the dtype, class and strides are
+whatever stock would give.
+"""
+
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+import torch
+
+from .._native import Elements
+
+SIDE = 16
+# A script that draws a new constant for every sample must not grow the memo for ever.
+_MOST_REMEMBERED = 32
+_DTYPES = (
+    torch.uint8,
+    torch.int16,
+    torch.int32,
+    torch.int64,
+    torch.float16,
+    torch.bfloat16,
+    torch.float32,
+    torch.double,
+)
+
+Function = Callable[[Any], Any]
+
+
+def bytes_of(tensor: torch.Tensor) -> bytes:
+    return tensor.reshape(-1).contiguous().view(torch.uint8).numpy().tobytes()
+
+
+class Step(NamedTuple):
+    """What a function made of a ramp."""
+
+    ramp: "Ramp"
+    kind: type
+    # Whether it returned its argument, and whether at least its argument's memory.
+    same_object: bool
+    same_memory: bool
+
+
+class Ramp:
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self.tensor = tensor
+        self.dtype = tensor.dtype
+        self.channels = tensor.shape[0]
+        self.interleaved = tensor.stride(2) == 3
+        self.elements = Elements(tensor.element_size(), bytes_of(tensor))
+        self._spaced = tensor.stride(0) != 1
+        self._steps: dict[Hashable, Step | None] = {}
+
+    @staticmethod
+    def of(result: Any, channels: int) -> "Ramp | None":
+        if not isinstance(result, torch.Tensor) or result.shape != (channels, SIDE, SIDE):
+            return None
+        dense = result.stride() in ((SIDE * SIDE, SIDE, 1), (1, SIDE * channels, channels))
+        plain = result.dtype in _DTYPES and result.is_cpu and not result.requires_grad
+        return Ramp(result.as_subclass(torch.Tensor)) if dense and plain else None
+
+    def strides(self, width: int, height: int) -> tuple[int, int, int]:
+        return (width * height, width, 1) if self._spaced else (1, width * self.channels, self.channels)
+
+    def sample(self, kind: type) -> torch.Tensor:
+        copy = torch.empty_strided(self.tensor.shape, self.tensor.stride(), dtype=self.dtype).copy_(self.tensor)
+        return copy if kind is torch.Tensor else copy.as_subclass(kind)
+
+    def after(self, key: Hashable, kind: type, function: Function) -> Step | None:
+        """None if `function` fails or is not pointwise in shape. `key` stands for it, with its arguments."""
+        key = (key, kind, torch.get_default_dtype())
+        try:
+            return self._steps[key]
+        except KeyError:
+            pass
+        argument = self.sample(kind)
+        try:
+            result = function(argument)
+        except Exception:
+            return None
+        ramp = Ramp.of(result, self.channels)
+        step = ramp and Step(ramp, type(result), result is argument, result.data_ptr() == argument.data_ptr())
+        if len(self._steps) >= _MOST_REMEMBERED:
+            self._steps.clear()
+        self._steps[key] = step
+        return step
+
+
+def constant(value: Any) -> Hashable:
+    """A key that is equal only for arguments with the same effect. Raises TypeError unless `value` is one constant,
+    or one for each channel."""
+    kind = type(value)
+    if kind is float:
+        return value or value.hex()  # Tells -0.0 from 0.0.
+    if kind is int or kind is bool or kind is torch.dtype:
+        return kind, value
+    if (kind is list or kind is tuple) and len(value) <= 3:
+        return kind, *map(constant, value)
+    if kind is torch.Tensor and value.numel() <= 3 and value.is_cpu and not value.requires_grad:
+        return value.dtype, value.shape, constant(value.tolist())
+    if kind.__module__ == "numpy" and value.size <= 3:
+        return kind, value.dtype, value.shape, constant(value.tolist())
+    raise TypeError

@@ -1,0 +1,227 @@
+"""Stands in for the C object (the *core*) inside a Pillow image, and records what is done to it.
+
+The image around it is a plain `Image`, and Pillow's own Python code runs on it, checks and all. Only the methods
+that `hooks.pillow_image` trusts ever see a `Recorded`; for anything else it is computed and replaced first.
+"""
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from PIL import Image
+
+from .._native import Recipe, Unusual
+from . import verify
+from .fetch import Fetch, Origin, contain, current, engine, stock_way
+
+Core = Any
+
+MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+CHANNELS = {mode: channels for channels, mode in MODES.items()}
+FILTERS = {int(member): member.name for member in Image.Resampling}
+# The layout in which Pillow stores each mode, so that moving pixels in or out is a plain copy.
+_RAW_MODES = {"L": "L", "RGB": "RGBX", "RGBA": "RGBA"}
+# Taking over a computed image copies it twice, which for a very large one would double the peak of memory.
+_MOST_ADOPTED_PIXELS = 1 << 22
+# What the native module raises for arguments of the wrong type or range. Pillow then gets to judge them.
+BAD_ARGUMENTS = (TypeError, ValueError, OverflowError, LookupError)
+
+
+def pixels_of(core: Core) -> bytes:
+    width, height = core.size
+    encoder = Image._getencoder(core.mode, "raw", _RAW_MODES[core.mode])
+    encoder.setimage(core, (0, 0, width, height))
+    pixels: bytes = encoder.encode(width * height * (1 if core.mode == "L" else 4))[2]
+    return pixels
+
+
+def core_of(pixels: bytes, mode: str, size: tuple[int, int]) -> Core:
+    core = Image.core.new(mode, size)
+    decoder = Image._getdecoder(mode, "raw", _RAW_MODES[mode])
+    decoder.setimage(core, (0, 0, *size))
+    decoder.decode(pixels)
+    return core
+
+
+def image_of(core: Core) -> Image.Image:
+    """A new image with no `info`."""
+    return Image.Image()._new(core)
+
+
+class Recorded:
+    __slots__ = ("__weakref__", "bands", "core", "mode", "origin", "recipe", "replay", "size", "turn")
+    readonly = 0
+
+    def __init__(self, recipe: Recipe, replay: Callable[[], Core], origin: Origin, fetch: Fetch) -> None:
+        self.recipe = recipe
+        # Makes the same pixels with Pillow alone: for `--verify`, and for files that prove damaged.
+        self.replay = replay
+        self.origin = origin
+        self.turn = fetch.turn
+        self.size = recipe.size
+        self.bands = recipe.channels
+        self.mode = MODES[self.bands]
+        self.core: Core = None
+        fetch.images.append(weakref.ref(self))
+
+    def is_wasteful(self) -> bool:
+        return self.core is None and self.recipe.held_bytes > self.size[0] * self.size[1] * self.bands
+
+    def is_open(self) -> bool:
+        """Whether it still records. One that a dataset kept from an earlier batch would be decoded again and again."""
+        fetch = current.fetch
+        return fetch is not None and fetch.turn is self.turn and self.core is None
+
+    def compute(self, reason: str | None = None) -> Core:
+        """The real core. Without a `reason`, nothing counts as left to Python."""
+        if self.core is not None:
+            return self.core
+        fetch = current.fetch if self.is_open() else None
+        if fetch is not None and reason is not None:
+            fetch.leave(self.origin, reason)
+        try:
+            recipe, replay = self.recipe, self.replay
+        except AttributeError:  # Another thread has just finished.
+            return self.core
+        try:
+            pixels, cached = (fetch.engine() if fetch else engine()).pixels(recipe, bool(fetch and fetch.spare_time))
+        except Unusual as unusual:
+            core = stock_way(replay)
+            if fetch is not None:
+                fetch.leave(self.origin, f"decoding a {unusual}")
+        except BaseException as error:
+            contain(error)
+            core = stock_way(replay)
+        else:
+            core = core_of(pixels, self.mode, self.size)
+            self.origin.cached |= cached
+            if fetch is not None:
+                fetch.computed = True
+                expected = verify.correction(fetch, replay, lambda stock: _same(stock, core), "image")
+                core = core if expected is None else expected
+        if self.core is None:
+            self.core = core
+            del self.recipe, self.replay
+        return self.core
+
+    def record(
+        self, operator: str, extend: Callable[[Recipe], Recipe | None], stock: Callable[[Core], Core]
+    ) -> "Recorded | None":
+        """This and one more step, which `stock` takes the stock way; or None, with this computed."""
+        fetch = current.fetch
+        if fetch is None or fetch.turn is not self.turn or self.core is not None:
+            self.compute()
+            return None
+        if not fetch.variant(operator):
+            self.compute(f"{operator}, which failed its self-check")
+            return None
+        try:
+            recipe = extend(self.recipe)
+        except BAD_ARGUMENTS:
+            recipe = None
+        if recipe is None:
+            self.compute(f"{{}}: no native {operator} takes this image and these arguments")
+            return None
+        earlier = self.replay
+        return Recorded(recipe, lambda: stock(earlier()), self.origin, fetch)
+
+    def _step(self, operator: str, extend: Callable[[Recipe], Recipe | None], method: str, *arguments: Any) -> Core:
+        def stock(core: Core) -> Core:
+            return getattr(core, method)(*arguments)
+
+        return self.record(operator, extend, stock) or stock(self.core)
+
+    # The rest are the core's own methods.
+
+    def __getattr__(self, name: str) -> Any:
+        if name in Recorded.__slots__:
+            raise AttributeError(name)
+        return getattr(self.compute("{} has no native form"), name)
+
+    def copy(self) -> Core:
+        fetch = current.fetch
+        if fetch is None or not self.is_open():
+            return self.compute().copy()
+        return Recorded(self.recipe, self.replay, self.origin, fetch)
+
+    def crop(self, box: tuple[int, ...]) -> Core:
+        return self._step("crop", lambda recipe: recipe.crop(box), "crop", box)
+
+    def transpose(self, method: int) -> Core:
+        return self._step("flip", lambda recipe: recipe.transpose(method), "transpose", method)
+
+    def convert(self, mode: str, *dither: Any) -> Core:
+        def extend(recipe: Recipe) -> Recipe | None:
+            return recipe.convert(CHANNELS[mode]) if all(isinstance(value, int) for value in dither) else None
+
+        return self._step("convert", extend, "convert", mode, *dither)
+
+    def resize(self, size: Any, resample: int, box: Sequence[float]) -> Core:
+        size, box = snapshot(size), snapshot(box)
+
+        def extend(recipe: Recipe) -> Recipe | None:
+            assert current.fetch is not None
+            lost_width, lost_height = self.size[0] - size[0], self.size[1] - size[1]
+            down_first = current.fetch.variant("resize") == "by shape" and lost_height > max(0, 2 * lost_width)
+            return recipe.resize(size, filter_name(resample), box, down_first)
+
+        return self._step("resize", extend, "resize", size, resample, box)
+
+    def point(self, table: Sequence[int], mode: str | None) -> Core:
+        table = snapshot(table)
+
+        def extend(recipe: Recipe) -> Recipe | None:
+            if mode not in (None, self.mode):
+                return None
+            try:
+                return recipe.table(bytes(table))
+            except ValueError:
+                fits = all(-(1 << 31) <= value < 1 << 31 for value in table)
+                return recipe.table(bytes(min(max(value, 0), 255) for value in table)) if fits else None
+
+        return self._step("table", extend, "point", table, mode)
+
+    def filter(self, size: Sequence[int], divisor: float, offset: float, weights: Sequence[float]) -> Core:
+        size, weights = snapshot(size), snapshot(weights)
+
+        def extend(recipe: Recipe) -> Recipe | None:
+            return recipe.convolve(weights, divisor, offset) if size == (3, 3) else None
+
+        return self._step("filter", extend, "filter", size, divisor, offset, weights)
+
+    def box_blur(self, radii: Sequence[float]) -> Core:
+        fixed = snapshot(radii)
+        return self._step("box blur", lambda recipe: recipe.box_blur(fixed), "box_blur", fixed)
+
+    def gaussian_blur(self, sigmas: Sequence[float]) -> Core:
+        fixed = snapshot(sigmas)
+        return self._step("box blur", lambda recipe: recipe.triple_box_blur(fixed), "gaussian_blur", fixed)
+
+
+def snapshot(argument: Any) -> Any:
+    """Guards a replay against later changes to a list."""
+    return tuple(argument) if type(argument) is list else argument
+
+
+def filter_name(resample: Any) -> str:
+    return FILTERS[resample] if isinstance(resample, int) else ""
+
+
+def _same(first: Core, second: Core) -> bool:
+    return image_of(first) == image_of(second)
+
+
+def adopt(core: Core, fetch: Fetch) -> Recorded | None:
+    """Starts recording from a copy of pixels that Python made."""
+    mode, size = core.mode, core.size
+    if mode not in ("L", "RGB") or not 0 < size[0] * size[1] <= _MOST_ADOPTED_PIXELS:
+        return None
+    try:
+        recipe = Recipe(pixels_of(core), size, CHANNELS[mode])
+    except ValueError:
+        return None
+
+    def replay() -> Core:
+        return core_of(engine().pixels(recipe, False)[0], mode, size)
+
+    return Recorded(recipe, replay, fetch.admit(recipe.held_bytes, is_file=False), fetch)

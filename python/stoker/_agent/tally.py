@@ -1,0 +1,83 @@
+"""Counts what a process does for each loader, and sends it to `stoker run`."""
+
+import multiprocessing.util
+import os
+from collections import Counter
+from time import perf_counter
+from typing import Any, NamedTuple
+
+from . import run
+from .places import Place
+
+# Bounds the size of a message.
+_MOST_REMARKS = 50
+
+
+class LoaderName(NamedTuple):
+    """The same in every worker and rank of a loader."""
+
+    id: str
+    dataset: str
+    place: Place
+    rank: int
+
+
+class Tally:
+    """Its fields are those of the channel's `Counts`, since the last message."""
+
+    def __init__(self, name: LoaderName) -> None:
+        self.name = name
+        self.sent_at = 0.0
+        self.verifying = run.settings["verify"] > 0
+        self._clear()
+
+    def _clear(self) -> None:
+        self.samples = self.images = self.cache_hits = self.verified = 0
+        self.native = self.partly_native = self.waited = self.elapsed = 0.0
+        self.left: Counter[tuple[str, Place]] = Counter()
+        self.mismatches: Counter[tuple[str, Place]] = Counter()
+
+    def send(self, *, wait: bool = False) -> None:
+        self.sent_at = perf_counter()
+        names = ("samples", "images", "cache_hits", "verified", "native", "partly_native", "waited", "elapsed")
+        counts: dict[str, Any] = {name: count for name in names if (count := getattr(self, name))}
+        for name, remarks in (("left", self.left), ("mismatches", self.mismatches)):
+            if remarks:
+                counts[name] = [
+                    {"reason": reason, "file": file, "line": line, "count": count}
+                    for (reason, (file, line)), count in remarks.most_common(_MOST_REMARKS)
+                ]
+        id_, dataset, (file, line), rank = self.name
+        loader = {"id": id_, "dataset": dataset, "file": file, "line": line, "rank": rank}
+        if counts and run.send({"kind": "loader", **loader, "counts": counts}, wait=wait):
+            self._clear()
+
+    def claim_verification(self) -> bool:
+        """Takes one of the loader's `--verify` turns, which all its processes share: a byte of a file each."""
+        if self.verifying:
+            try:
+                with open(os.path.join(run.folder, f"verified-{self.name.id}"), "ab", buffering=0) as turns:
+                    turns.write(b".")
+                    self.verifying = turns.tell() <= run.settings["verify"]
+            except OSError:
+                self.verifying = False
+        return self.verifying
+
+
+_tallies: dict[str, Tally] = {}
+# A child must not send its parent's counts again.
+os.register_at_fork(after_in_child=_tallies.clear)
+
+
+def tally_for(name: LoaderName) -> Tally:
+    if not _tallies:
+        # Unlike `atexit`, this also runs in the children of `multiprocessing`.
+        multiprocessing.util.Finalize(None, _send_all, exitpriority=0)
+    if name.id not in _tallies:
+        _tallies[name.id] = Tally(name)
+    return _tallies[name.id]
+
+
+def _send_all() -> None:
+    for tally in list(_tallies.values()):
+        tally.send(wait=True)

@@ -1,0 +1,101 @@
+"""Waits for the script to import torch, and then hooks each library as it is imported.
+
+This runs at the start of every Python process, outside the package, and imports nothing that `site` has not.
+"""
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+# Each module, and the `module.function` of `hooks` that is given it. An entry may rely on those above it.
+HOOKS = {
+    "torch": "torch_loader.install",
+    "PIL.Image": "pillow_image.install",
+    "PIL.ImageFile": "pillow_image.install_files",
+    "PIL.WebPImagePlugin": "pillow_image.install_webp",
+    "PIL.ImageOps": "pillow_ops.install",
+    "PIL.ImageEnhance": "pillow_enhance.install",
+    "torchvision.transforms._functional_pil": "torchvision_pil.install",
+    "torchvision.transforms._functional_tensor": "torchvision_tensor.install",
+    "torchvision.transforms.functional": "torchvision_tensor.install_conversions",
+    "torchvision.tv_tensors": "torchvision_tensor.install_tv_tensors",
+    "torchvision.transforms.v2.functional": "torchvision_tensor.install_v2",
+}
+
+
+class Watcher:
+    """A finder that finds nothing itself."""
+
+    def __init__(self) -> None:
+        self.run_folder = os.environ["STOKER_RUN"]
+        self.waiting = {"torch"}
+        self.finding: set[str] = set()
+
+    def find_spec(self, name: str, path: "Sequence[str] | None" = None, target: "Any" = None) -> "ModuleSpec | None":
+        # Another finder that asks all the others would ask this one again.
+        if name not in self.waiting or name in self.finding:
+            return None
+        self.finding.add(name)
+        try:
+            specs = (finder.find_spec(name, path, target) for finder in sys.meta_path if hasattr(finder, "find_spec"))
+            spec = next(filter(None, specs), None)
+        finally:
+            self.finding.discard(name)
+        if spec is not None and hasattr(spec.loader, "exec_module"):
+            spec.loader = Loader(spec, self)  # type: ignore[assignment]
+        return spec
+
+    def imported(self, name: str, module: "ModuleType") -> None:
+        if name not in self.waiting:
+            return
+        self.waiting.remove(name)
+        try:
+            if name == "torch":
+                load_package(self.run_folder)
+            hook_module, function = HOOKS[name].split(".")
+            getattr(__import__(f"_stoker._agent.hooks.{hook_module}", fromlist=[function]), function)(module)
+        except Exception as error:
+            # Later hooks build on earlier ones. Those already in place work without the rest.
+            self.waiting.clear()
+            run = sys.modules.get("_stoker._agent.run")
+            if run is not None:
+                run.note(f"left {name} and what builds on it alone: {error}")
+            return
+        if name == "torch":
+            self.waiting = set(HOOKS) - {"torch"}
+            for earlier in HOOKS:
+                if earlier in sys.modules:
+                    self.imported(earlier, sys.modules[earlier])
+
+
+class Loader:
+    """Stands in for a module's loader until the module runs."""
+
+    def __init__(self, spec: "ModuleSpec", watcher: Watcher) -> None:
+        self._spec, self._watcher = spec, watcher
+        self._loader: Any = spec.loader
+
+    def __getattr__(self, name: str) -> "Any":
+        return getattr(object.__getattribute__(self, "_loader"), name)
+
+    def exec_module(self, module: "ModuleType") -> None:
+        self._spec.loader = module.__loader__ = self._loader
+        self._loader.exec_module(module)
+        self._watcher.imported(self._spec.name, module)
+
+
+def load_package(run_folder: str) -> None:
+    package = type(sys)("_stoker")
+    package.__path__ = [os.path.dirname(os.path.dirname(__file__))]
+    sys.modules["_stoker"] = package
+    __import__("_stoker._agent.run", fromlist=["join"]).join(run_folder)
+
+
+def install() -> None:
+    sys.meta_path.insert(0, Watcher())
