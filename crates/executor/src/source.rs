@@ -61,16 +61,18 @@ impl Source {
         }
         let data = (*bytes).as_ref();
         let decoder = match format {
-            Format::Jpeg => jpeg::Header::parse(data).map_or_else(Decoder::None, Decoder::Jpeg),
+            Format::Jpeg => match jpeg::Header::parse(data) {
+                Ok(header) => {
+                    let source = Self::from_jpeg(bytes, header, cache);
+                    return if source.shape == shape { Ok(source) } else { Err(DISPUTED) };
+                }
+                Err(reason) => Decoder::None(reason),
+            },
             Format::Png => Decoder::Whole(png::decode),
             Format::Webp => Decoder::Whole(webp::decode),
         };
         let key = cache.and_then(|cache| cache.key(data, shape));
         let mut source = Self { shape, bytes, decoder, key, pixels: None };
-        if let Decoder::Jpeg(header) = &source.decoder {
-            let declared = Shape { width: header.width, height: header.height, channels: header.channels() };
-            return if declared == shape { Ok(source) } else { Err(DISPUTED) };
-        }
         let entry = cache.zip(key);
         if !entry.is_some_and(|(cache, key)| cache.contains(key)) {
             let image = source.decode(shape.bounds())?;
@@ -78,6 +80,13 @@ impl Source {
             source.pixels = Some(image);
         }
         Ok(source)
+    }
+
+    /// A baseline JPEG whose `header` the caller has parsed.
+    pub fn from_jpeg(bytes: Bytes, header: jpeg::Header, cache: Option<&Cache>) -> Self {
+        let shape = Shape { width: header.width, height: header.height, channels: header.channels() };
+        let key = cache.and_then(|cache| cache.key((*bytes).as_ref(), shape));
+        Self { shape, bytes, decoder: Decoder::Jpeg(header), key, pixels: None }
     }
 
     /// Its dimensions.

@@ -14,6 +14,7 @@ use stoker_executor::cache::Cache;
 use stoker_executor::op::Shape;
 use stoker_executor::plan::Output;
 use stoker_executor::source::{Format, Source};
+use stoker_kernels::codec::jpeg;
 use stoker_kernels::image::tensor::Layout;
 
 use crate::Unusual;
@@ -84,6 +85,14 @@ impl Engine {
         let shape = Shape { width: size.0, height: size.1, channels };
         let source = py.detach(|| Source::from_file(format, Box::new(file), shape, self.cache.as_ref()));
         source.map(|source| Recipe(stoker_executor::recipe::Recipe::new(source))).map_err(|why| Unusual::new_err(why.0))
+    }
+
+    /// A baseline JPEG, and its metadata segments; or `None` for any other file.
+    fn open_jpeg<'py>(&self, py: Python<'py>, file: PyBackedBytes) -> Option<(Recipe, Bound<'py, PyBytes>)> {
+        let header = jpeg::Header::parse(&file).ok()?;
+        let metadata = header.metadata.iter().map(|segment| &file[segment.clone()]).collect::<Vec<_>>().concat();
+        let source = Source::from_jpeg(Box::new(file), header, self.cache.as_ref());
+        Some((Recipe(stoker_executor::recipe::Recipe::new(source)), PyBytes::new(py, &metadata)))
     }
 
     /// Offers the cache a file that Pillow decoded. `pixels` is called only if there is room.

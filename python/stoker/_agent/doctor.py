@@ -11,7 +11,16 @@ _MODULES = (
     *(f"PIL.{name}" for name in ("ImageEnhance", "ImageFilter", "ImageOps")),
     "torchvision.transforms.v2",
 )
-_NEED_TORCHVISION = {"pad from the edges", "hue", "grayscale", "Gaussian blur", "to tensor", "normalize", "erase"}
+_NEED_TORCHVISION = {
+    "random crop",
+    "pad from the edges",
+    "hue",
+    "grayscale",
+    "Gaussian blur",
+    "to tensor",
+    "normalize",
+    "erase",
+}
 
 
 def _say(label: str, text: str) -> None:

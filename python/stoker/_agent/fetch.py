@@ -5,13 +5,12 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from .. import _native
 from . import places, run
 from .tally import Tally
 
-T = TypeVar("T")
 
 # Past this many bytes of files and pixels, a fetch computes what it has so far, and so lets go of them.
 MOST_HELD_BYTES = 64 << 20
@@ -46,11 +45,6 @@ def recording(fetch: "Fetch | None") -> Iterator[None]:
         current.fetch = outer
 
 
-def stock_way(replay: Callable[[], T]) -> T:
-    with recording(None):
-        return replay()
-
-
 def contain(error: BaseException) -> None:
     """Reports a fault of the agent's, so that the caller can carry on the stock way. Anything else is raised."""
     if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
@@ -82,6 +76,7 @@ class Fetch:
         self.spare_time = False
         self.computed = False
         self.origins: list[Origin] = []
+        # Only the images that would be smaller as pixels. The others may stay recipes, since nothing can tell.
         self.images: list[weakref.ref[Any]] = []
         self.tensors: list[weakref.ref[Any]] = []
         self._held_bytes = 0
@@ -117,12 +112,12 @@ class Fetch:
             cells[0].compute_all(cells)
 
     def settle(self) -> None:
-        """Computes what is still in use. An image that is smaller as a recipe may stay one, since nothing can tell."""
+        """Computes what is still in use."""
         self.compute_tensors()
         images, self.images = self.images, []
         for reference in images:
             image = reference()
-            if image is not None and image.is_wasteful():
+            if image is not None:
                 image.compute()
 
     def finish(self, samples: int) -> None:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .._native import Unusual
+from .._native import Recipe, Unusual
 from .fetch import Fetch, contain, current
 from .recorded_image import CHANNELS, Core, Recorded, pixels_of
 
@@ -42,14 +42,20 @@ def start_recording(image: Any, fetch: Fetch) -> Recorded | None:
         contain(error)
         return None
 
-    def replay() -> Core:
-        again = kind(io.BytesIO(file))
-        again.load()
-        return again.im
-
-    core = image._im = Recorded(recipe, replay, fetch.admit(recipe.held_bytes, is_file=True), fetch)
+    core = image._im = recorded_file(recipe, kind, file, fetch)
     _mark_loaded(image, format_)
     return core
+
+
+def recorded_file(recipe: Recipe, kind: Any, file: bytes, fetch: Fetch) -> Recorded:
+    """`kind` is Pillow's class for the file's format."""
+    return Recorded(recipe, (None, _decode, (kind, file)), fetch.admit(recipe.held_bytes, is_file=True), fetch)
+
+
+def _decode(kind: Any, file: bytes) -> Core:
+    image = kind(io.BytesIO(file))
+    image.load()
+    return image.im
 
 
 def _read(image: Any, format_: str, fetch: Fetch) -> bytes:

@@ -1,6 +1,6 @@
 """The self-check's calls. Each probe runs once the stock way and once recorded, and the results must be equal.
 
-A probe runs when its operator is first used, so it finds its libraries imported. None draws a random number.
+A probe runs when its operator is first used, so it finds its libraries imported.
 """
 
 import hashlib
@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from PIL import Image
 
-from .fetch import current, stock_way
+from .fetch import current
 from .ramp import bytes_of
 from .recorded_image import Recorded, adopt, core_of, image_of
 from .recorded_tensor import RecordedTensor
@@ -34,11 +34,16 @@ def _images(size: tuple[int, int] = (53, 38), modes: tuple[str, ...] = ("RGB", "
     return images
 
 
-def is_recorded(value: Any) -> bool:
-    return isinstance(value, RecordedTensor) or (type(value._im) is Recorded and value._im.core is None)
+def was_computed_by_stock(value: Any) -> bool:
+    if isinstance(value, Image.Image):
+        core: Any = value._im
+        return type(core) is not Recorded or core.core is not None
+    return isinstance(value, torch.Tensor) and not isinstance(value, RecordedTensor)
 
 
 def describe(value: Any) -> tuple[Any, ...]:
+    if isinstance(value, tuple):
+        return value
     if isinstance(value, torch.Tensor):
         return value.dtype, value.shape, value.stride(), repr(value)[:6], bytes_of(value), type(value)
     pixels = value.tobytes()
@@ -48,11 +53,11 @@ def describe(value: Any) -> tuple[Any, ...]:
 def _decoded(format_: str, *cases: tuple[str, dict[str, Any]]) -> list[Image.Image]:
     images = []
     for mode, options in cases:
-        source: Any = stock_way(lambda mode=mode: _plain(mode))  # type: ignore[misc]
+        source: Any = _plain(mode)
         # `Image.save` would import plugins that the script has not.
         source.encoderinfo, source.encoderconfig = options, ()
         file = io.BytesIO()
-        stock_way(lambda source=source, file=file: Image.SAVE[format_](source, file, ""))  # type: ignore[misc]
+        Image.SAVE[format_](source, file, "")
         file.seek(0)
         image = Image.OPEN[format_][0](file, "")
         image.load()
@@ -121,6 +126,23 @@ def _erase(functional: Any, tensor: Any, inplace: bool) -> Any:
     return functional.erase(functional.erase(tensor, 3, 4, 5, 7, values, inplace), 6, 9, 20, 2, values[:1, 1:2, :1])
 
 
+def _crop_choices() -> list[Any]:
+    """The only probe that draws random numbers, and it puts the generator back as it was."""
+    v1, v2 = sys.modules["torchvision.transforms.transforms"], sys.modules.get("torchvision.transforms.v2._geometry")
+    generator, results = torch.default_generator, []
+    state = generator.get_state()
+    try:
+        generator.manual_seed(0)
+        for size, scale, ratio in (((500, 375), (0.08, 1), (3 / 4, 4 / 3)), ((31, 900), (0.2, 0.9), (0.5, 3))):
+            image = Image.new("1", size)
+            results += [v1.RandomResizedCrop.get_params(image, scale, ratio) for _ in range(40)]
+            if v2 is not None:
+                results += [v2.RandomResizedCrop(8, scale, ratio).make_params([image]) for _ in range(40)]
+        return [(results, bytes_of(generator.get_state()))]
+    finally:
+        generator.set_state(state)
+
+
 _OPS = "PIL.ImageOps"
 _PIL = "torchvision.transforms._functional_pil"
 _V1 = "torchvision.transforms.functional"
@@ -152,6 +174,7 @@ PROBES: dict[str, Callable[[], list[Any]]] = {
     "filter": lambda: _filters(("SMOOTH", ()), ("EMBOSS", ()), ("Kernel", ((3, 3), range(-2, 7)))),
     "box blur": lambda: _filters(("GaussianBlur", (0.3,)), ("GaussianBlur", (2,)), ("BoxBlur", ((1.5, 0),))),
     "Gaussian blur": lambda: _each(_V1, "gaussian_blur", *_BLURS) + _each(_V2, "gaussian_blur", *_BLURS),
+    "random crop": _crop_choices,
     "to tensor": lambda: _each(_V1, "to_tensor", ()) + _each(_V1, "pil_to_tensor", ()) + _each(_V2, "to_image", ()),
     "normalize": lambda: _tensor_steps(_normalize),
     "erase": lambda: _tensor_steps(_erase),

@@ -11,8 +11,8 @@ from typing import Any
 from PIL import Image
 
 from .._native import Recipe, Unusual
-from . import verify
-from .fetch import Fetch, Origin, contain, current, engine, stock_way
+from .fetch import Fetch, Origin, contain, current, engine
+from .replay import Replay, correction, play
 
 Core = Any
 
@@ -52,9 +52,8 @@ class Recorded:
     __slots__ = ("__weakref__", "bands", "core", "mode", "origin", "recipe", "replay", "size", "turn")
     readonly = 0
 
-    def __init__(self, recipe: Recipe, replay: Callable[[], Core], origin: Origin, fetch: Fetch) -> None:
+    def __init__(self, recipe: Recipe, replay: Replay, origin: Origin, fetch: Fetch) -> None:
         self.recipe = recipe
-        # Makes the same pixels with Pillow alone: for `--verify`, and for files that prove damaged.
         self.replay = replay
         self.origin = origin
         self.turn = fetch.turn
@@ -62,10 +61,8 @@ class Recorded:
         self.bands = recipe.channels
         self.mode = MODES[self.bands]
         self.core: Core = None
-        fetch.images.append(weakref.ref(self))
-
-    def is_wasteful(self) -> bool:
-        return self.core is None and self.recipe.held_bytes > self.size[0] * self.size[1] * self.bands
+        if recipe.held_bytes > self.size[0] * self.size[1] * self.bands:
+            fetch.images.append(weakref.ref(self))
 
     def is_open(self) -> bool:
         """Whether it still records. One that a dataset kept from an earlier batch would be decoded again and again."""
@@ -86,18 +83,18 @@ class Recorded:
         try:
             pixels, cached = (fetch.engine() if fetch else engine()).pixels(recipe, bool(fetch and fetch.spare_time))
         except Unusual as unusual:
-            core = stock_way(replay)
+            core = play(replay)
             if fetch is not None:
                 fetch.leave(self.origin, f"decoding a {unusual}")
         except BaseException as error:
             contain(error)
-            core = stock_way(replay)
+            core = play(replay)
         else:
             core = core_of(pixels, self.mode, self.size)
             self.origin.cached |= cached
             if fetch is not None:
                 fetch.computed = True
-                expected = verify.correction(fetch, replay, lambda stock: _same(stock, core), "image")
+                expected = correction(fetch, replay, lambda stock: _same(stock, core), "image")
                 core = core if expected is None else expected
         if self.core is None:
             self.core = core
@@ -105,9 +102,9 @@ class Recorded:
         return self.core
 
     def record(
-        self, operator: str, extend: Callable[[Recipe], Recipe | None], stock: Callable[[Core], Core]
+        self, operator: str, extend: Callable[[Recipe], Recipe | None], stock: Callable[..., Core], *arguments: Any
     ) -> "Recorded | None":
-        """This and one more step, which `stock` takes the stock way; or None, with this computed."""
+        """This and one more step, which is `stock(core, *arguments)`; or None, with this computed."""
         fetch = current.fetch
         if fetch is None or fetch.turn is not self.turn or self.core is not None:
             self.compute()
@@ -122,14 +119,10 @@ class Recorded:
         if recipe is None:
             self.compute(f"{{}}: no native {operator} takes this image and these arguments")
             return None
-        earlier = self.replay
-        return Recorded(recipe, lambda: stock(earlier()), self.origin, fetch)
+        return Recorded(recipe, (self.replay, stock, arguments), self.origin, fetch)
 
     def _step(self, operator: str, extend: Callable[[Recipe], Recipe | None], method: str, *arguments: Any) -> Core:
-        def stock(core: Core) -> Core:
-            return getattr(core, method)(*arguments)
-
-        return self.record(operator, extend, stock) or stock(self.core)
+        return self.record(operator, extend, _call, method, *arguments) or _call(self.core, method, *arguments)
 
     # The rest are the core's own methods.
 
@@ -198,6 +191,10 @@ class Recorded:
         return self._step("box blur", lambda recipe: recipe.triple_box_blur(fixed), "gaussian_blur", fixed)
 
 
+def _call(core: Core, method: str, *arguments: Any) -> Core:
+    return getattr(core, method)(*arguments)
+
+
 def snapshot(argument: Any) -> Any:
     """Guards a replay against later changes to a list."""
     return tuple(argument) if type(argument) is list else argument
@@ -220,8 +217,8 @@ def adopt(core: Core, fetch: Fetch) -> Recorded | None:
         recipe = Recipe(pixels_of(core), size, CHANNELS[mode])
     except ValueError:
         return None
+    return Recorded(recipe, (None, _adopted, (recipe,)), fetch.admit(recipe.held_bytes, is_file=False), fetch)
 
-    def replay() -> Core:
-        return core_of(engine().pixels(recipe, False)[0], mode, size)
 
-    return Recorded(recipe, replay, fetch.admit(recipe.held_bytes, is_file=False), fetch)
+def _adopted(recipe: Recipe) -> Core:
+    return core_of(engine().pixels(recipe, False)[0], MODES[recipe.channels], recipe.size)

@@ -13,8 +13,9 @@ from torch._C import DisableTorchFunctionSubclass
 from torch.utils._pytree import tree_leaves, tree_map
 
 from .._native import Patch, Recipe
-from . import batch_memory, verify
-from .fetch import Fetch, Origin, contain, current, engine, stock_way
+from . import batch_memory
+from .fetch import Fetch, Origin, contain, current, engine
+from .replay import Replay, correction, play
 from .ramp import Function, Ramp, bytes_of, constant
 
 Tensor = torch.Tensor
@@ -30,7 +31,7 @@ class Cell:
         recipe: Recipe,
         ramp: Ramp,
         patches: tuple[Patch, ...],
-        replay: Callable[[], Tensor],
+        replay: Replay,
         origin: Origin,
         fetch: Fetch,
     ) -> None:
@@ -118,7 +119,7 @@ def _write(
     for index, (cell, cached) in enumerate(zip(cells, outcomes, strict=True)):
         expected = None
         if cached is None:
-            expected = stock_way(cell.replay)
+            expected = play(cell.replay)
             if fetch is not None:
                 fetch.leave(cell.origin, "decoding a damaged JPEG")
         elif fetch is not None:
@@ -135,7 +136,7 @@ def _correction(fetch: Fetch, cell: Cell, actual: Tensor) -> Tensor | None:
         form = (actual.dtype, actual.shape, cell.ramp.strides(*cell.recipe.size))
         return (stock.dtype, stock.shape, stock.stride()) == form and bytes_of(stock) == bytes_of(actual)
 
-    return verify.correction(fetch, cell.replay, matches, "tensor")
+    return correction(fetch, cell.replay, matches, "tensor")
 
 
 def stack(tensors: Sequence[Any]) -> Tensor | None:
@@ -189,16 +190,16 @@ def record(tensor: Any, key: Any, function: Function, patch: Patch | None = None
     step = cell.ramp.after(key, kind, function)
     if step is None or step.kind not in RECORDED_KINDS:
         return None
-    earlier, stock = cell.replay, stock or function
-
-    def replay() -> Tensor:
-        return stock(earlier().as_subclass(kind)).as_subclass(Tensor)  # type: ignore[no-any-return]
-
+    replay = (cell.replay, _as_kind, (kind, stock or function))
     patches = cell.patches if patch is None else (*cell.patches, patch)
     if not step.same_memory:
         return Cell(cell.recipe, step.ramp, patches, replay, cell.origin, fetch).tensor(step.kind)
     cell.ramp, cell.patches, cell.replay = step.ramp, patches, replay
     return tensor if step.same_object else cell.tensor(step.kind)  # type: ignore[no-any-return]
+
+
+def _as_kind(tensor: Tensor, kind: type, function: Function) -> Any:
+    return function(tensor.as_subclass(kind)).as_subclass(Tensor)
 
 
 def record_call(function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]) -> Tensor | None:

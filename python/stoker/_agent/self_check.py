@@ -55,7 +55,7 @@ def _passes(operator: str, candidate: str) -> bool:
         expected = [probes.describe(value) for value in probes.PROBES[operator]()]
     with recording(trial):
         values: list[Any] = probes.PROBES[operator]()
-        if not all(map(probes.is_recorded, values)):
+        if any(map(probes.was_computed_by_stock, values)):
             raise RuntimeError("the operation was not recorded")
         return [probes.describe(value) for value in values] == expected
 

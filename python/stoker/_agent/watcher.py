@@ -24,6 +24,9 @@ HOOKS = {
     "torchvision.transforms._functional_pil": "torchvision_pil.install",
     "torchvision.transforms._functional_tensor": "torchvision_tensor.install",
     "torchvision.transforms.functional": "torchvision_tensor.install_conversions",
+    "torchvision.transforms.transforms": "torchvision_crop.install",
+    "torchvision.transforms.v2._geometry": "torchvision_crop.install_v2",
+    "torchvision.datasets.folder": "torchvision_folder.install",
     "torchvision.tv_tensors": "torchvision_tensor.install_tv_tensors",
     "torchvision.transforms.v2.functional": "torchvision_tensor.install_v2",
 }

@@ -1,9 +1,16 @@
 //! Pixels, kept as one plane for each channel: gray and colour then share their loops, and the loops vectorize.
 
+use std::cell::RefCell;
+
 use crate::cpu::multiversion;
 
 /// Bytes after the last plane, so that a vector load or store may start at any pixel.
 pub(crate) const SLACK: usize = 64;
+
+/// Each thread keeps a few small buffers. Clearing new ones would cost a tenth as much as using them.
+const MOST_SPARES: usize = 4;
+const LARGEST_SPARE: usize = 1 << 20;
+thread_local!(static SPARES: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) });
 
 /// A rectangle of pixels.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -59,7 +66,6 @@ impl Rect {
 }
 
 /// An image with 1 (gray), 3 (RGB) or 4 (RGBA) planes. Only decoders and copies handle alpha.
-#[derive(Clone)]
 pub struct Image {
     width: usize,
     height: usize,
@@ -68,16 +74,22 @@ pub struct Image {
 }
 
 impl Image {
-    /// A black image.
+    /// An image whose pixels are arbitrary, for the caller to overwrite.
     pub fn new(width: usize, height: usize, channels: usize) -> Self {
         assert!(width > 0 && height > 0 && matches!(channels, 1 | 3 | 4));
-        Self { width, height, channels, data: vec![0; width * height * channels + SLACK] }
+        let length = width * height * channels + SLACK;
+        let spare = SPARES.try_with(|spares| {
+            let mut spares = spares.borrow_mut();
+            spares.iter().rposition(|spare| spare.len() >= length).map(|index| spares.remove(index))
+        });
+        Self { width, height, channels, data: spare.ok().flatten().unwrap_or_else(|| vec![0; length]) }
     }
 
     /// Takes the first `channels` bytes of every `step`.
     pub fn from_interleaved(pixels: &[u8], width: usize, height: usize, channels: usize, step: usize) -> Self {
-        assert!(pixels.len() == width * height * step && channels <= step);
-        let mut image = Self::new(width, height, channels);
+        assert!(pixels.len() == width * height * step && matches!(channels, 1 | 3 | 4) && channels <= step);
+        // These images are kept, so they take no spare buffer, which might be far too large.
+        let mut image = Self { width, height, channels, data: vec![0; width * height * channels + SLACK] };
         for (channel, plane) in image.planes_mut().enumerate() {
             extract(pixels, step, channel, plane);
         }
@@ -177,6 +189,29 @@ impl Image {
     /// Forgets the alpha plane, if there is one.
     pub fn drop_alpha(&mut self) {
         self.channels = self.channels.min(3);
+    }
+}
+
+impl Clone for Image {
+    fn clone(&self) -> Self {
+        let mut copy = Self::new(self.width, self.height, self.channels);
+        copy.samples_mut().copy_from_slice(self.samples());
+        copy
+    }
+}
+
+impl Drop for Image {
+    fn drop(&mut self) {
+        if self.data.len() <= LARGEST_SPARE {
+            let _ = SPARES.try_with(|spares| {
+                let mut spares = spares.borrow_mut();
+                spares.push(std::mem::take(&mut self.data));
+                if spares.len() > MOST_SPARES {
+                    let smallest = (0..spares.len()).min_by_key(|&index| spares[index].len());
+                    spares.remove(smallest.unwrap_or(0));
+                }
+            });
+        }
     }
 }
 

@@ -18,12 +18,15 @@ multiversion! {
     /// Swaps left and right.
     pub fn mirror(image: &mut Image) {
         let width = image.width();
-        let mut before = vec![0; width];
-        for row in image.samples_mut().chunks_exact_mut(width) {
-            before.copy_from_slice(row);
-            for (out, &value) in row.iter_mut().zip(before.iter().rev()) {
-                *out = value;
+        for mut row in image.samples_mut().chunks_exact_mut(width) {
+            // The ends swap a word at a time. Once they overlap, both write the same bytes there.
+            while let (Some(&left), Some(&right)) = (row.first_chunk::<16>(), row.last_chunk::<16>()) {
+                let length = row.len();
+                row[..16].copy_from_slice(&u128::from_le_bytes(right).to_be_bytes());
+                row[length - 16..].copy_from_slice(&u128::from_le_bytes(left).to_be_bytes());
+                row = row.get_mut(16..length - 16).unwrap_or_default();
             }
+            row.reverse();
         }
     }
 }

@@ -4,19 +4,18 @@ from typing import Any
 
 from ..recorded_image import image_of
 from . import Function, replace
-from .pillow_image import recorded_core
+from .pillow_image import record_call, recorded_core
 
 _OPERATORS = {"Brightness": "brightness", "Contrast": "contrast", "Color": "saturation", "Sharpness": "sharpness"}
 
 
 def install(module: Any) -> None:
     base = module._Enhance
-    stock_enhance = base.enhance
     for name in _OPERATORS:
         kind = getattr(module, name)
         replace(kind, "__init__", lambda stock, kind=kind: _hook_constructor(stock, kind))  # type: ignore[misc]
     base.__getattr__ = _finish_constructing
-    replace(base, "enhance", lambda _: _hook_enhance(stock_enhance))
+    replace(base, "enhance", _hook_enhance)
 
 
 def _hook_constructor(stock: Function, kind: type) -> Function:
@@ -43,19 +42,20 @@ def _finish_constructing(self: Any, name: str) -> Any:
 
 
 def _hook_enhance(stock: Function) -> Function:
+    def enhance(image: Any, kind: Any, factor: Any) -> Any:
+        return stock(kind(image), factor)
+
     def hook(self: Any, factor: Any) -> Any:
-        state, kind = vars(self), type(self)
+        state, name = vars(self), type(self).__name__
         if "_stoker" in state and "degenerate" not in state:
             _, core, copy = state["_stoker"]
-            if getattr(self.image, "_im", None) is core and (
-                result := core.record(
-                    _OPERATORS[kind.__name__],
-                    lambda recipe: recipe.enhance(kind.__name__, factor),
-                    lambda real: stock(kind(image_of(real)), factor).im,
-                )
-            ):
+            unchanged = getattr(self.image, "_im", None) is core and core.core is None
+            result = unchanged and record_call(
+                copy, _OPERATORS[name], lambda recipe: recipe.enhance(name, factor), enhance, type(self), factor
+            )
+            if result:
                 # The result has the degenerate image's `info`, and only these two derive that from the original.
-                return copy._new(result) if kind.__name__ in ("Color", "Sharpness") else image_of(result)
+                return copy._new(result) if name in ("Color", "Sharpness") else image_of(result)
         return stock(self, factor)
 
     return hook

@@ -118,11 +118,15 @@ def recorded_core(image: Any) -> Recorded | None:
 
 
 def record_call(
-    image: Any, operator: str, extend: Callable[[Recipe], Recipe | None], stock: Callable[[Any], Any]
+    image: Any, operator: str, extend: Callable[[Recipe], Recipe | None], stock: Function, *arguments: Any
 ) -> Core:
-    """Records a function of an image, which `stock` computes. Gives the result's core, or None."""
+    """Records `stock(image, *arguments)`. Gives the result's core, or None."""
     core = recorded_core(image)
-    return core and core.record(operator, extend, lambda core: stock(image_of(core)).im)
+    return core and core.record(operator, extend, _on_image, stock, *arguments)
+
+
+def _on_image(core: Core, function: Function, *arguments: Any) -> Core:
+    return function(image_of(core), *arguments).im
 
 
 def fill_color(mode: str, color: Any) -> tuple[int, ...]:
@@ -162,7 +166,7 @@ def _hook_transform(stock: Function) -> Function:
             color = fill_color(self.mode, 0 if fillcolor is None else fillcolor)
             return recipe.affine(size, data, filter_name(resample), color)
 
-        return record_call(self, "affine", extend, lambda it: stock(it, size, method, data, resample, fill, fillcolor))
+        return record_call(self, "affine", extend, stock, size, method, data, resample, fill, fillcolor)
 
     def hook(self: Any, *arguments: Any, **keywords: Any) -> Any:
         try:

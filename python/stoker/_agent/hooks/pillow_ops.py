@@ -35,7 +35,7 @@ def _hook_expand(stock: Function) -> Function:
                 return None
             return recipe.pad(four_sides(border), "constant", fill_color(image.mode, fill))
 
-        core = record_call(image, "pad", extend, lambda it: stock(it, border, fill))
+        core = record_call(image, "pad", extend, stock, border, fill)
         return image_of(core) if core else stock(image, border, fill)
 
     return hook

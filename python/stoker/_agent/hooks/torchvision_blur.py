@@ -35,7 +35,7 @@ def hook_blur(stock: Function, make_kernel: Function, blur_tensor: Function) -> 
                 return None
             return recipe.gaussian_blur(sizes[0], bytes_of(make_kernel(sizes, sigmas, torch.float32, _CPU)))
 
-        return record_call(image, "Gaussian blur", extend, lambda it: stock(it, kernel_size, sigma))
+        return record_call(image, "Gaussian blur", extend, stock, kernel_size, sigma)
 
     def hook(*arguments: Any, **keywords: Any) -> Any:
         core = None

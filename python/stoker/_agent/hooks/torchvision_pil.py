@@ -27,7 +27,7 @@ def _hook_hue(stock: Function) -> Function:
         core = None
         if isinstance(hue_factor, float | int) and -0.5 <= hue_factor <= 0.5 and getattr(img, "mode", "") == "RGB":
             shift = int(hue_factor * 255) % 256
-            core = record_call(img, "hue", lambda recipe: recipe.hue(shift), lambda it: stock(it, hue_factor))
+            core = record_call(img, "hue", lambda recipe: recipe.hue(shift), stock, hue_factor)
         return image_of(core) if core else stock(img, hue_factor)
 
     return hook
@@ -39,7 +39,7 @@ def _hook_grayscale(stock: Function) -> Function:
         return gray and gray.convert(3)
 
     def hook(img: Any, num_output_channels: Any) -> Any:
-        core = record_call(img, "grayscale", extend, lambda it: stock(it, 3)) if num_output_channels == 3 else None
+        core = record_call(img, "grayscale", extend, stock, 3) if num_output_channels == 3 else None
         return image_of(core) if core else stock(img, num_output_channels)
 
     return hook
@@ -54,7 +54,7 @@ def _hook_pad(stock: Function) -> Function:
                 sides = four_sides(border[0] if type(border) is tuple and len(border) == 1 else border)
                 return recipe.pad(sides, padding_mode, (0, 0, 0)) if all(type(side) is int for side in sides) else None
 
-            core = record_call(img, "pad from the edges", extend, lambda it: stock(it, border, 0, padding_mode))
+            core = record_call(img, "pad from the edges", extend, stock, border, 0, padding_mode)
         return from_array(core) if core else stock(img, padding, fill, padding_mode)
 
     return hook

@@ -8,7 +8,7 @@ from PIL import Image
 
 from ..._native import Patch
 from ..extensions import foreign_extension
-from ..fetch import Fetch, current, stock_way
+from ..fetch import Fetch, current, recording
 from ..ramp import SIDE, Ramp, bytes_of
 from ..recorded_image import Recorded, adopt, image_of
 from ..recorded_tensor import (
@@ -85,7 +85,8 @@ def _hook_to_tensor(stock: Function) -> Function:
         key = (core.mode, torch.get_default_dtype())
         if key not in ramps:
             values = bytes(value for value in range(256) for _ in range(core.bands))
-            ramps[key] = Ramp.of(stock_way(lambda: stock(Image.frombytes(core.mode, (SIDE, SIDE), values))), core.bands)
+            with recording(None):
+                ramps[key] = Ramp.of(stock(Image.frombytes(core.mode, (SIDE, SIDE), values)), core.bands)
         return ramps[key]
 
     def hook(pic: Any) -> Any:
@@ -93,9 +94,8 @@ def _hook_to_tensor(stock: Function) -> Function:
         ramp = core and ramp_for(core)
         if core is None or ramp is None or current.fetch is None:
             return stock(pic)
-        earlier = core.replay
-        cell = Cell(core.recipe, ramp, (), lambda: stock(image_of(earlier())), core.origin, current.fetch)
-        return cell.tensor(torch.Tensor)
+        replay = ((core.replay, image_of, ()), stock, ())
+        return Cell(core.recipe, ramp, (), replay, core.origin, current.fetch).tensor(torch.Tensor)
 
     return hook
 

@@ -1,7 +1,7 @@
 //! Interpolates chroma and converts YCbCr to RGB, a line at a time.
 
 use super::{Header, Strip};
-use crate::cpu::multiversion;
+use crate::cpu::{in_spans, multiversion};
 use crate::image::{Image, Rect};
 
 pub(super) struct Painter {
@@ -74,9 +74,11 @@ impl Painter {
 
 multiversion! {
     fn blend(near: &[u8], far: &[u8], out: &mut [u16]) {
-        for ((out, &near), &far) in out.iter_mut().zip(near).zip(far) {
-            *out = 3 * u16::from(near) + u16::from(far);
-        }
+        in_spans(out.len(), #[inline(always)] |at, count| {
+            for ((out, &near), &far) in out[at..][..count].iter_mut().zip(&near[at..][..count]).zip(&far[at..][..count]) {
+                *out = 3 * u16::from(near) + u16::from(far);
+            }
+        });
     }
 }
 
@@ -90,11 +92,14 @@ multiversion! {
 
 multiversion! {
     fn widen(blended: &[u16], bias: [u16; 2], out: &mut [u8]) {
-        let neighbours = blended.iter().zip(&blended[1..]).zip(&blended[2..]);
-        for (pair, ((left, middle), right)) in out.as_chunks_mut().0.iter_mut().zip(neighbours) {
-            let (even, odd) = ((3 * middle + left + bias[0]) >> 4, (3 * middle + right + bias[1]) >> 4);
-            *pair = (even | odd << 8).to_le_bytes();
-        }
+        in_spans(blended.len() - 2, #[inline(always)] |at, count| {
+            let (blended, pairs) = (&blended[at..][..count + 2], &mut out.as_chunks_mut().0[at..][..count]);
+            for (x, pair) in pairs.iter_mut().enumerate() {
+                let near = 3 * blended[x + 1];
+                let (even, odd) = ((near + blended[x] + bias[0]) >> 4, (near + blended[x + 2] + bias[1]) >> 4);
+                *pair = (even | odd << 8).to_le_bytes();
+            }
+        });
     }
 }
 
@@ -102,15 +107,16 @@ multiversion! {
     fn to_rgb(luma: &[u8], cb: &[u8], cr: &[u8], red: &mut [u8], green: &mut [u8], blue: &mut [u8]) {
         // The weights are 16-bit fractions. Their whole parts are added apart, so that the rest fits 16 bits.
         let scale = |value: i16, fraction: i16| (((i32::from(2 * value) * i32::from(fraction)) >> 16) as i16 + 1) >> 1;
-        let count = luma.len();
-        let (cb, cr) = (&cb[..count], &cr[..count]);
-        let (red, green, blue) = (&mut red[..count], &mut green[..count], &mut blue[..count]);
-        for x in 0..count {
-            let (y, cb, cr) = (i16::from(luma[x]), i16::from(cb[x]) - 128, i16::from(cr[x]) - 128);
-            let mixed = ((i32::from(cb) * -22554 + i32::from(cr) * 18734 + 32768) >> 16) as i16;
-            red[x] = (y + cr + scale(cr, 26345)).clamp(0, 255) as u8;
-            green[x] = (y - cr + mixed).clamp(0, 255) as u8;
-            blue[x] = (y + 2 * cb + scale(cb, -14942)).clamp(0, 255) as u8;
-        }
+        in_spans(luma.len(), #[inline(always)] |at, count| {
+            let (luma, cb, cr) = (&luma[at..][..count], &cb[at..][..count], &cr[at..][..count]);
+            let (red, green, blue) = (&mut red[at..][..count], &mut green[at..][..count], &mut blue[at..][..count]);
+            for x in 0..count {
+                let (y, cb, cr) = (i16::from(luma[x]), i16::from(cb[x]) - 128, i16::from(cr[x]) - 128);
+                let mixed = ((i32::from(cb) * -22554 + i32::from(cr) * 18734 + 32768) >> 16) as i16;
+                red[x] = (y + cr + scale(cr, 26345)).clamp(0, 255) as u8;
+                green[x] = (y - cr + mixed).clamp(0, 255) as u8;
+                blue[x] = (y + 2 * cb + scale(cb, -14942)).clamp(0, 255) as u8;
+            }
+        });
     }
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::DAMAGED;
 use super::huffman;
 use crate::codec::{Unusual, check_size, require};
+use crate::cpu::multiversion;
 
 /// Where each coefficient of the file's zigzag order sits in a row-major block.
 pub(super) const ZIGZAG: [u8; 64] = {
@@ -41,6 +42,8 @@ pub struct Header {
     pub width: usize,
     /// In pixels.
     pub height: usize,
+    /// The application segments and comments, whole and in order.
+    pub metadata: Vec<Range<usize>>,
     /// Luma samples for each chroma sample, across and down.
     pub(super) sampling: (usize, usize),
     pub(super) components: Vec<Component>,
@@ -55,6 +58,7 @@ struct Segments<'a> {
     quantizers: [Option<&'a [u8; 64]>; 4],
     huffman: [[Option<Range<usize>>; 4]; 2],
     restart_interval: usize,
+    metadata: Vec<Range<usize>>,
     jfif: bool,
     adobe_transform: Option<u8>,
 }
@@ -93,20 +97,39 @@ impl Header {
         let mcus = self.width.div_ceil(8 * self.sampling.0) * self.height.div_ceil(8 * self.sampling.1);
         let expected = (mcus - 1).checked_div(self.restart_interval).unwrap_or(0);
         let mut restarts = 0;
-        for at in memchr::memchr_iter(0xFF, data) {
-            match data.get(at + 1) {
-                Some(0) => {}
-                Some(0xD9) if restarts == expected => return Ok(at),
-                Some(&marker) if marker == 0xD0 + (restarts % 8) as u8 => restarts += 1,
+        let mut from = 0;
+        while let Some(at) = next_marker(data, from) {
+            match data[at + 1] {
+                0xD9 if restarts == expected => return Ok(at),
+                marker if marker == 0xD0 + (restarts % 8) as u8 => restarts += 1,
                 _ => break,
             }
+            from = at + 2;
         }
         Err(DAMAGED)
     }
 }
 
+multiversion! {
+    /// The next 0xFF that is followed by something other than 0.
+    fn next_marker(data: &[u8], from: usize) -> Option<usize> {
+        let is_marker = |first: u8, second: u8| (first == 0xFF) & (second != 0);
+        let mut at = from;
+        while let Some(span) = data[at..].first_chunk::<257>() {
+            if span.iter().zip(&span[1..]).fold(0, |any, (&first, &second)| any | u8::from(is_marker(first, second))) != 0 {
+                break;
+            }
+            at += 256;
+        }
+        Some(at + data[at..].windows(2).position(|pair| is_marker(pair[0], pair[1]))?)
+    }
+}
+
 impl<'a> Segments<'a> {
     fn add(&mut self, marker: u8, mut body: &'a [u8], start: usize) -> Result<(), Unusual> {
+        if matches!(marker, 0xE0..=0xEF | 0xFE) {
+            self.metadata.push(start - 4..start + body.len());
+        }
         match marker {
             0xC0 | 0xC1 => require(self.frame.replace(body).is_none(), DAMAGED)?,
             0xC2 => return Err(Unusual("progressive JPEG")),
@@ -142,7 +165,7 @@ impl<'a> Segments<'a> {
         Ok(())
     }
 
-    fn finish(&self, scan: &[u8]) -> Result<Header, Unusual> {
+    fn finish(self, scan: &[u8]) -> Result<Header, Unusual> {
         let Some(&[precision, h0, h1, w0, w1, count, ref frame @ ..]) = self.frame else { return Err(DAMAGED) };
         let (width, height, channels) = (number(w0, w1), number(h0, h1), usize::from(count));
         require(precision == 8, Unusual("JPEG that is not 8 bits deep"))?;
@@ -179,6 +202,7 @@ impl<'a> Segments<'a> {
             // libjpeg-turbo does not interpolate chroma that is two samples wide or less.
             require(sampling.0 == 1 || width > 4, Unusual("JPEG under 5 pixels wide"))?;
         }
-        Ok(Header { width, height, sampling, components, restart_interval: self.restart_interval, scan: 0..0 })
+        let Self { metadata, restart_interval, .. } = self;
+        Ok(Header { width, height, metadata, sampling, components, restart_interval, scan: 0..0 })
     }
 }

@@ -1,5 +1,8 @@
 //! Writes an image as a tensor. All the arithmetic of to-tensor and normalize is in a table of finished elements.
 
+#[cfg(target_arch = "x86_64")]
+mod formula;
+
 use super::{Image, Rect};
 
 /// The element that each value of each channel becomes, as raw bytes.
@@ -7,13 +10,26 @@ use super::{Image, Rect};
 pub struct Elements {
     size: usize,
     bytes: Vec<u8>,
+    #[cfg(target_arch = "x86_64")]
+    formulas: [Option<formula::Formula>; 3],
 }
 
 impl Elements {
     /// `None` unless `bytes` has 256 elements of `size` 1, 2, 4 or 8 for each of 1 or 3 channels.
     pub fn new(size: usize, bytes: Vec<u8>) -> Option<Self> {
         (matches!(size, 1 | 2 | 4 | 8) && (bytes.len() == 256 * size || bytes.len() == 768 * size))
-            .then_some(Self { size, bytes })
+            .then(|| Self::of(size, bytes))
+    }
+
+    fn of(size: usize, bytes: Vec<u8>) -> Self {
+        Self {
+            #[cfg(target_arch = "x86_64")]
+            formulas: [0, 1, 2].map(|channel| {
+                formula::Formula::fit(bytes.as_chunks().0.as_chunks().0.get(channel).filter(|_| size == 4)?)
+            }),
+            size,
+            bytes,
+        }
     }
 
     /// The bytes in an element.
@@ -34,7 +50,7 @@ impl Elements {
                 bytes.extend_from_slice(&elements[usize::from(value) * self.size..][..self.size]);
             }
         }
-        Self { size: self.size, bytes }
+        Self::of(self.size, bytes)
     }
 }
 
@@ -72,6 +88,12 @@ fn write_as<const SIZE: usize>(image: &Image, elements: &Elements, layout: Layou
         let out = &mut out[channel * plane.len()..][..plane.len()];
         if SIZE == 1 && table.iter().enumerate().all(|(value, element)| usize::from(element[0]) == value) {
             out.as_flattened_mut().copy_from_slice(plane);
+            continue;
+        }
+        #[cfg(target_arch = "x86_64")]
+        if let Some(formula) = elements.formulas[channel].filter(|_| crate::cpu::avx2()) {
+            // SAFETY: AVX2 and FMA are present.
+            unsafe { formula.write(plane, out.as_flattened_mut().as_chunks_mut().0) };
             continue;
         }
         for (element, &value) in out.iter_mut().zip(plane) {

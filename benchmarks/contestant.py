@@ -1,0 +1,87 @@
+"""Drives `measure.py` in a process of its own, plainly or under `stoker run`."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+STOKER = str(Path(sys.executable).with_name("stoker"))
+
+
+class Epoch(NamedTuple):
+    samples: int
+    seconds: float
+    cpu_seconds: float
+
+    @property
+    def cpu_ms(self) -> float:
+        return 1e3 * self.cpu_seconds / self.samples
+
+    @property
+    def rate(self) -> float:
+        return self.samples / self.seconds
+
+
+class Contestant:
+    def __init__(self, loader: str, folder: Path, warm_up: Path, *, stoker: bool, python: str = sys.executable) -> None:
+        self.home = tempfile.TemporaryDirectory(dir=folder.parent)
+        self.log = Path(self.home.name, "log")
+        command = [python, str(Path(__file__).with_name("measure.py")), loader, str(folder), str(warm_up)]
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                [STOKER, "run", *command] if stoker else command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+                env={**os.environ, "STOKER_HOME": self.home.name, "NO_GCE_CHECK": "true", "HF_HUB_OFFLINE": "1"},
+            )
+        self._answer()
+
+    def _answer(self) -> Epoch:
+        assert self.process.stdout is not None
+        line = self.process.stdout.readline()
+        if not line:
+            raise SystemExit(f"error: {self.process.args!r} ended early:\n{self.log.read_text()}")
+        return Epoch(**json.loads(line))
+
+    def epoch(self) -> Epoch:
+        print(file=self.process.stdin, flush=True)
+        return self._answer()
+
+    def forget(self) -> None:
+        """Makes the next epoch a first one: nothing is cached, and no file has been seen."""
+        for pixels in Path(self.home.name).glob("cache/pixels-*"):
+            (pixels / "seen").write_bytes(b"")
+            (pixels / "ledger").unlink(missing_ok=True)
+            for entry in pixels.glob("entries/*"):
+                entry.unlink()
+
+    def peak_memory(self, epochs: int) -> float:
+        """In MiB: the most proportional set size, anonymous or shared, that its processes had between them."""
+        worker = threading.Thread(target=lambda: [self.epoch() for _ in range(epochs)])
+        worker.start()
+        peak = 0
+        while worker.is_alive():
+            peak = max(peak, _memory(self.process.pid))
+            time.sleep(0.02)
+        return peak / 1024
+
+    def close(self) -> None:
+        self.process.communicate()
+        self.home.cleanup()
+
+
+def _memory(process: int) -> int:
+    total = 0
+    with suppress(OSError):  # Workers come and go.
+        lines = Path(f"/proc/{process}/smaps_rollup").read_text().splitlines()
+        total = sum(int(line.split()[1]) for line in lines if line.startswith(("Pss_Anon", "Pss_Shmem")))
+        total += sum(map(_memory, map(int, Path(f"/proc/{process}/task/{process}/children").read_text().split())))
+    return total

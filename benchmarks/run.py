@@ -1,0 +1,167 @@
+"""`make bench`: prints the tables of `docs/benchmarks.md`, which also gives the method."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import photos
+from contestant import STOKER, Contestant, Epoch
+
+IMAGES = 3072
+PEERS = {"DALI on CPU": "dali", "tf.data": "tf_data", "SPDL": "spdl"}
+
+
+def spread(values: Sequence[float], digits: int = 2) -> str:
+    return f"{statistics.median(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def heading(title: str, *columns: str) -> None:
+    print(f"\n{title}\n")
+    row(*columns)
+    print("|---" * len(columns) + "|")
+
+
+class Benchmarks:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
+        self.data = photos.cut(options.photos, options.data / "images", IMAGES)
+        self.warm_up = photos.cut(options.photos, options.data / "warm-up", 256, quality=95)
+
+    def start(self, stack: ExitStack, loader: str, *, stoker: bool, folder: Path | None = None) -> Contestant:
+        peer = loader in PEERS.values()
+        name, python = (
+            (f"peer_loaders.{loader}", self.options.peers) if peer else (f"torch_loaders.{loader}", sys.executable)
+        )
+        contestant = Contestant(name, folder or self.data, self.warm_up, stoker=stoker, python=python)
+        return stack.enter_context(closing(contestant))
+
+    def race(self, contestants: dict[str, Contestant], rounds: int, *, warm: str = "") -> dict[str, list[Epoch]]:
+        """Each takes an epoch in turn, in an order that reverses every round."""
+        results: dict[str, list[Epoch]] = {name: [] for name in contestants}
+        for index in range(rounds):
+            for name in list(contestants)[:: -1 if index % 2 else 1]:
+                if name != warm:
+                    contestants[name].forget()
+                results[name].append(contestants[name].epoch())
+        return results
+
+    def table(self, title: str, results: dict[str, list[Epoch]]) -> None:
+        heading(
+            title, "Loader", "CPU ms an image", "Images a second", "Times less CPU than stock", "Times stock's rate"
+        )
+        for name, epochs in results.items():
+            pairs = list(zip(results["Stock"], epochs, strict=True))
+            ratios = [[stock.cpu_ms / it.cpu_ms for stock, it in pairs], [it.rate / stock.rate for stock, it in pairs]]
+            figures = spread([it.cpu_ms for it in epochs]), spread([it.rate for it in epochs], 0)
+            row(name, *figures, *(("", "") if name == "Stock" else map(spread, ratios)))
+
+    def imagenet(self) -> None:
+        with ExitStack() as stack:
+            contestants = {"Stock": self.start(stack, "imagenet", stoker=False)}
+            if self.options.peers:
+                contestants |= {name: self.start(stack, loader, stoker=False) for name, loader in PEERS.items()}
+            contestants["Stoker, first epoch"] = self.start(stack, "imagenet", stoker=True)
+            cached = contestants["Stoker, from the cache"] = self.start(stack, "imagenet", stoker=True)
+            cached.epoch()
+            filling = cached.epoch()
+            os.sync()
+            results = self.race(contestants, self.options.rounds, warm="Stoker, from the cache")
+        self.table("ImageNet recipe", results)
+        print(f"\nThe second epoch, which fills the cache, took {filling.cpu_ms:.2f} CPU ms an image.")
+        if self.options.peers:
+            best = min(PEERS, key=lambda name: statistics.median(it.cpu_ms for it in results[name]))
+            pairs = zip(results[best], results["Stoker, first epoch"], strict=True)
+            print(f"The first epoch used {spread([a.cpu_ms / b.cpu_ms for a, b in pairs])} times less CPU than {best}.")
+
+    def pair(self, title: str, loader: str) -> None:
+        with ExitStack() as stack:
+            contestants = {name: self.start(stack, loader, stoker=name != "Stock") for name in ("Stock", "Stoker")}
+            self.table(f"{title}, first epoch", self.race(contestants, self.options.rounds))
+
+    def unhelped(self) -> None:
+        """Processes of one program differ by a percent or two, so each round starts a new pair."""
+        heading(
+            "Loaders that Stoker can't help", "Loader", "Stock, µs a sample", "Stoker's time over stock's, 95% interval"
+        )
+        for loader in ("tensors", "text"):
+            ratios, times = [], []
+            for _ in range(4 * self.options.rounds):
+                with ExitStack() as stack:
+                    pair = {name: self.start(stack, loader, stoker=name != "Stock") for name in ("Stock", "Stoker")}
+                    stock, stoker = self.race(pair, 16).values()
+                ratios.append(statistics.median(b.seconds / a.seconds for a, b in zip(stock, stoker, strict=True)))
+                times += [1e6 / it.rate for it in stock]
+            margin = 2.1 * statistics.stdev(ratios) / len(ratios) ** 0.5
+            row(loader, f"{statistics.median(times):.1f}", f"{statistics.mean(ratios):.3f} ± {margin:.3f}")
+
+    def memory(self) -> None:
+        heading("Peak memory of the process tree, in MiB", "Work", "Stock", "Stoker")
+        large = photos.cut(self.options.photos, self.options.data / "large", 32, (8660, 5774), quality=92)
+        cases = (("imagenet", None, 1, "ImageNet recipe"), ("imagenet", None, 10, "Ten times the samples"))
+        for loader, folder, epochs, title in (*cases, ("large_photos", large, 3, "50-megapixel photos")):
+            peaks = []
+            for stoker in (False, True):
+                with ExitStack() as stack:
+                    peaks.append(f"{self.start(stack, loader, stoker=stoker, folder=folder).peak_memory(epochs):.0f}")
+            row(title, *peaks)
+
+    def start_up(self) -> None:
+        def milliseconds(*command: str) -> float:
+            start = time.perf_counter()
+            subprocess.run([*command, sys.executable, "-c", "pass"], check=True, stderr=subprocess.DEVNULL)
+            return 1e3 * (time.perf_counter() - start)
+
+        added = [milliseconds(STOKER, "run") - milliseconds() for _ in range(50)]
+        print(f"\n`stoker run` adds {spread(added, 1)} ms to `python -c pass`.")
+
+    def floor(self) -> None:
+        print("\nThe decode-only floor\n", flush=True)
+        command = ["cargo", "run", "--quiet", "--release", "--locked", "-p", "stoker-decoder-benchmark"]
+        subprocess.run([*command, str(self.data / "0")], check=True)
+
+
+PARTS: dict[str, Callable[[Benchmarks], None]] = {
+    "floor": Benchmarks.floor,
+    "imagenet": Benchmarks.imagenet,
+    "v2": lambda it: it.pair("ImageNet recipe with v2 transforms", "imagenet_v2"),
+    "no-workers": lambda it: it.pair("ImageNet recipe with num_workers=0", "imagenet_no_workers"),
+    "simclr": lambda it: it.pair("SimCLR recipe", "simclr"),
+    "timm": lambda it: it.pair("timm's loader with RandAugment", "timm"),
+    "training": lambda it: it.pair("Training, with a 20 ms sleep as its step", "training"),
+    "unhelped": Benchmarks.unhelped,
+    "memory": Benchmarks.memory,
+    "start-up": Benchmarks.start_up,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")
+    parser.add_argument("--photos", type=Path, required=True, help="a folder of real .jpg photos")
+    parser.add_argument("--data", type=Path, default=Path("build/bench"), help="where the data sets are kept")
+    parser.add_argument("--peers", metavar="PYTHON", help="an interpreter with DALI, TensorFlow and SPDL")
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(sorted(unknown))}")
+    benchmarks = Benchmarks(options)
+    files = list(benchmarks.data.glob("*/*.jpg"))
+    kilobytes = statistics.mean(file.stat().st_size for file in files) / 1000
+    print(f"{len(files)} JPEGs of {kilobytes:.0f} KB on average, {len(os.sched_getaffinity(0))} cores.")
+    print(f"Figures are medians of {options.rounds} interleaved rounds, with the range.")
+    for name in options.parts or PARTS:
+        PARTS[name](benchmarks)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,101 @@
+"""Hooks `ImageFolder`'s `pil_loader`, to skip Pillow's parsing of a plain JPEG's header.
+
+That parsing costs more than reading the pixels from the cache. All that outlives `pil_loader` is the image's `info`,
+which depends only on the metadata segments. Those are the same in most files, so Pillow reads each set once.
+"""
+
+import builtins
+import io
+import os
+import stat
+import sys
+from typing import Any
+
+from PIL import Image
+
+from ..fetch import Fetch, contain, current
+from ..files import MOST_FILE_BYTES, recorded_file
+from ..recorded_image import image_of
+from . import Function, replace
+
+_MOST_REMEMBERED = 64
+_LONGEST_METADATA = 512
+# Other metadata can warn, change the image's class, or be changed in place.
+_PLAIN_KEYS = {"jfif", "jfif_version", "jfif_unit", "jfif_density", "dpi", "adobe", "adobe_transform", "comment"}
+# A file that takes the long way is read twice, so after this many in a row the short way is tried only now and then.
+_PATIENCE = 16
+
+
+def install(module: Any) -> None:
+    replace(module, "pil_loader", lambda stock: _Shortcut(stock, module).hook())
+
+
+class _Shortcut:
+    def __init__(self, stock: Function, module: Any) -> None:
+        self.stock, self.module = stock, module
+        self.infos: dict[bytes, dict[Any, Any]] = {}
+        self.misses = 0
+        self.functions: tuple[Any, ...] = ()
+
+    def hook(self) -> Function:
+        def pil_loader(path: Any) -> Any:
+            fetch, metadata = current.fetch, None
+            if fetch is not None and (self.misses < _PATIENCE or self.misses % _PATIENCE == 0):
+                try:
+                    image, metadata = self._open(path, fetch)
+                except BaseException as error:
+                    contain(error)
+                else:
+                    if image is not None:
+                        self.misses = 0
+                        return image
+            self.misses += fetch is not None
+            image = self.stock(path)
+            if metadata is not None and len(self.infos) < _MOST_REMEMBERED and _PLAIN_KEYS.issuperset(image.info):
+                self.infos[metadata] = dict(image.info)
+            return image
+
+        return pil_loader
+
+    def _open(self, path: Any, fetch: Fetch) -> tuple[Any, bytes | None]:
+        """The image; or, if Pillow has yet to read them, the file's metadata segments."""
+        file = _read(path) if self._is_unpatched() and fetch.variant("JPEG") else None
+        opened = fetch.engine().open_jpeg(file) if file else None
+        if file is None or opened is None or len(opened[1]) > _LONGEST_METADATA:
+            return None, None
+        recipe, metadata = opened
+        info, limit, (width, height) = self.infos.get(metadata), Image.MAX_IMAGE_PIXELS, recipe.size
+        if info is None or (limit is not None and width * height > limit):
+            return None, metadata
+        core = recorded_file(recipe, sys.modules["PIL.JpegImagePlugin"].JpegImageFile, file, fetch)
+        image = image_of(core if core.mode == "RGB" else core.convert("RGB"))
+        image.info = dict(info)
+        return image, None
+
+    def _is_unpatched(self) -> bool:
+        """Whether what the shortcut skips is still Python's and Pillow's own."""
+        if "JPEG" not in Image.OPEN or builtins.open is not io.open or "open" in vars(self.module):
+            return False
+        functions = (self.module.Image.open, Image.Image.convert, Image.OPEN["JPEG"][0])
+        if functions != self.functions:
+            files = (getattr(getattr(function, "__code__", None), "co_filename", "") for function in functions)
+            if any(os.path.dirname(file) != os.path.dirname(Image.__file__) for file in files):
+                return False
+            self.functions = functions
+        return True
+
+
+def _read(path: Any) -> bytes | None:
+    """Errors are left for `pil_loader` to meet again. A pipe is not touched, since it can be read only once."""
+    try:
+        status = os.stat(os.fspath(path))
+        if not stat.S_ISREG(status.st_mode) or status.st_size > MOST_FILE_BYTES:
+            return None
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            file = os.read(descriptor, status.st_size + 1)
+        finally:
+            os.close(descriptor)
+    except (OSError, TypeError, ValueError):
+        return None
+    return file if len(file) == status.st_size else None
