@@ -198,6 +198,43 @@ def record(tensor: Any, key: Any, function: Function, patch: Patch | None = None
     return tensor if step.same_object else cell.tensor(step.kind)  # type: ignore[no-any-return]
 
 
+def record_patch(tensor: Any, erase: Callable[..., Any], box: tuple[Any, ...], values: Any, inplace: bool) -> Any:
+    """Records `erase`, which is like torchvision's; `box` is its top, left, height and width."""
+    cell, fetch = open_cell(tensor), current.fetch
+    if cell is None or fetch is None or type(values) is not Tensor or not fetch.variant("erase"):
+        return None
+    (channels, full_height, full_width), (top, left, height, width) = cell.shape(), box
+    if not all(type(number) is int for number in box) or values.requires_grad or not values.is_cpu:
+        return None
+    inside = 0 <= top < top + height <= full_height and 0 <= left < left + width <= full_width
+    if not inside or values.shape not in ((1, 1, 1), (channels, 1, 1), (channels, height, width)):
+        return None
+    values = values.to(cell.ramp.dtype, copy=True).expand(channels, -1, -1)
+    return record(
+        tensor,
+        (erase, inplace),
+        lambda ramp: erase(ramp, 0, 0, 0, 0, values[:, :1, :1], inplace),
+        Patch(left, top, width, height, bytes_of(values)),
+        lambda real: erase(real, *box, values, inplace),
+    )
+
+
+def _assign(tensor: Tensor, top: int, left: int, height: int, width: int, values: Tensor, _inplace: bool) -> Tensor:
+    tensor[:, top : top + height, left : left + width] = values
+    return tensor
+
+
+def _record_assignment(tensor: Any, index: Any, values: Any) -> bool:
+    """Records `tensor[:, top:bottom, left:right] = values`, which is how timm erases."""
+    if type(index) is not tuple or [type(part) for part in index] != [slice] * 3 or index[0] != slice(None):
+        return False
+    _, rows, columns = index
+    if not all(type(part.start) is type(part.stop) is int and part.step is None for part in (rows, columns)):
+        return False
+    box = (rows.start, columns.start, rows.stop - rows.start, columns.stop - columns.start)
+    return record_patch(tensor, _assign, box, values, True) is not None
+
+
 def _as_kind(tensor: Tensor, kind: type, function: Function) -> Any:
     return function(tensor.as_subclass(kind)).as_subclass(Tensor)
 
@@ -266,6 +303,8 @@ class RecordedTensor(Tensor, metaclass=_PassesForPlain):
                 result = record_call(function, arguments, keywords)
         elif function is torch.stack and arguments[1:] in ((), (0,)) and keywords in ({}, {"dim": 0}) and arguments:
             result = stack(arguments[0])
+        elif function is Tensor.__setitem__ and _record_assignment(*arguments):
+            return None
         if result is not None:
             return result
         if make_real((arguments, keywords), f"Tensor.{getattr(function, '__name__', 'operation')}"):

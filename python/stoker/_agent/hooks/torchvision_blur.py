@@ -14,7 +14,7 @@ from .pillow_image import record_call
 from .torchvision_pil import from_array
 
 # Each check costs one stock blur, so images of ever-changing sizes are left to torch after this many.
-_MOST_CHECKS = 16
+_MOST_CHECKS = 32
 _CPU = torch.device("cpu")
 
 _sums_in_order: dict[tuple[Any, ...], bool] = {}

@@ -6,10 +6,9 @@ from typing import Any
 import torch
 from PIL import Image
 
-from ..._native import Patch
 from ..extensions import foreign_extension
 from ..fetch import Fetch, current, recording
-from ..ramp import SIDE, Ramp, bytes_of
+from ..ramp import SIDE, Ramp
 from ..recorded_image import Recorded, adopt, image_of
 from ..recorded_tensor import (
     RECORDED_KINDS,
@@ -18,8 +17,8 @@ from ..recorded_tensor import (
     make_real,
     modes_are_active,
     open_cell,
-    record,
     record_call,
+    record_patch,
     stack,
 )
 from . import Function, replace, wrap
@@ -132,23 +131,7 @@ def _hook_pointwise(stock: Function) -> Function:
 
 def _hook_erase(stock: Function) -> Function:
     def record_erase(tensor: Any, i: Any, j: Any, h: Any, w: Any, v: Any, inplace: Any = False) -> Any:
-        cell, fetch = open_cell(tensor), current.fetch
-        if cell is None or fetch is None or type(v) is not torch.Tensor or not fetch.variant("erase"):
-            return None
-        channels, height, width = cell.shape()
-        whole = all(type(number) is int for number in (i, j, h, w))
-        if not (whole and 0 <= i < i + h <= height and 0 <= j < j + w <= width and type(inplace) is bool):
-            return None
-        if v.shape not in ((1, 1, 1), (channels, 1, 1), (channels, h, w)) or v.requires_grad or not v.is_cpu:
-            return None
-        values = v.to(cell.ramp.dtype, copy=True).expand(channels, -1, -1)
-        return record(
-            tensor,
-            (stock, inplace),
-            lambda ramp: stock(ramp, 0, 0, 0, 0, values[:, :1, :1], inplace),
-            Patch(j, i, w, h, bytes_of(values)),
-            lambda real: stock(real, i, j, h, w, values, inplace),
-        )
+        return record_patch(tensor, stock, (i, j, h, w), v, inplace) if type(inplace) is bool else None
 
     def hook(*arguments: Any, **keywords: Any) -> Any:
         result = None

@@ -1,0 +1,48 @@
+PYTHON ?= python3
+# Real photos for the benchmarks to cut their data sets from.
+PHOTOS ?= ../shared/formats/photos
+
+BIN := .venv/bin
+UV := $(BIN)/uv
+SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find crates python packaging -not -path '*__pycache__*' -not -name '*.so')
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
+
+.PHONY: install demo lint test test-full bench
+
+install: .venv/group-demo .venv/wheel
+
+demo: install
+	$(BIN)/python examples/demo.py $(if $(DATA),--data "$(DATA)")
+
+lint: .venv/group-demo .venv/group-test
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+
+test test-full: install lint
+	cargo test --locked
+	$(PYTEST) $(if $(filter test,$@),-m "not full")
+
+bench: install .venv/group-test build/peers/installed
+	$(BIN)/python benchmarks/run.py --photos "$(PHOTOS)" --peers build/peers/bin/python $(PARTS)
+
+$(UV):
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+
+.venv/group-%: pyproject.toml | $(UV)
+	$(UV) pip install --python $(BIN)/python --group $*
+	touch $@
+
+.venv/wheel: $(SOURCES) | $(UV)
+	rm -rf dist
+	$(UV) build --wheel --python $(BIN)/python
+	$(UV) pip install --python $(BIN)/python --reinstall dist/*.whl
+	touch $@
+
+build/peers/installed: pyproject.toml | $(UV)
+	$(UV) venv --allow-existing --python $(BIN)/python build/peers
+	$(UV) pip install --python build/peers/bin/python --group peers
+	touch $@

@@ -1,0 +1,55 @@
+import os
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import FORMATS
+
+os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1")
+for name in ("STOKER_DISABLE", "STOKER_PORTABLE"):
+    os.environ.pop(name, None)
+
+NO_FORMATS = f"the public format files are not in {FORMATS}; set STOKER_TEST_FORMATS"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """In CI only the public files, which it can't install, excuse a skip."""
+    report = yield
+    if report.skipped and os.environ.get("CI") and NO_FORMATS not in str(report.longrepr):
+        report.outcome = "failed"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("STOKER_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def formats():
+    if not (FORMATS / "jpeg").is_dir():
+        pytest.skip(NO_FORMATS)
+    return FORMATS
+
+
+@pytest.fixture(scope="session")
+def images(tmp_path_factory):
+    """Fifteen files in three classes, all of kinds that are decoded natively."""
+    folder = tmp_path_factory.mktemp("images")
+    generator = np.random.default_rng(0)
+    rotated = Image.Exif()
+    rotated[0x0112] = 6
+    kinds = [("RGB", "jpg", {"subsampling": index % 3, "quality": 70 + 4 * index}) for index in range(7)]
+    kinds += [("L", "jpg", {}), ("RGB", "jpg", {"exif": rotated, "optimize": True, "restart_marker_rows": 1})]
+    kinds += [("RGB", "png", {}), ("L", "png", {}), ("RGBA", "png", {})]
+    kinds += [("RGB", "webp", {}), ("RGBA", "webp", {}), ("RGB", "webp", {"lossless": True})]
+    for index, (mode, extension, options) in enumerate(kinds):
+        width, height = map(int, generator.integers(70, 220, 2))
+        smooth = Image.fromarray(generator.integers(0, 256, (9, 9, 4), np.uint8)).resize((width, height))
+        pixels = np.asarray(smooth) + generator.normal(0, 12, (height, width, 4))
+        path = folder / str(index % 3) / f"{index:02}.{extension}"
+        path.parent.mkdir(exist_ok=True)
+        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).convert(mode).save(path, **options)
+    return folder

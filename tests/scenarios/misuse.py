@@ -1,0 +1,285 @@
+"""Whatever else a script might do with an image or a sample while it is only recorded."""
+
+import copy
+import io
+import pickle
+import random
+import shutil
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import torch
+from harness import FILES, JPEGS, SCALE, SEED, attempt, digest, encoded, fetched, load, main, scenario
+from PIL import Image, ImageChops, ImageDraw, ImageEnhance, ImageFilter, ImageOps, ImageStat
+from steps import IMAGE_STEPS, TENSOR_STEPS
+from torchvision import datasets, tv_tensors
+from torchvision import transforms as v1
+from torchvision.transforms import functional, v2
+
+
+def draw_on(image):
+    earlier = image.copy()
+    ImageDraw.Draw(image).line((0, 0, 30, 20), fill=200, width=3)
+    return earlier, image
+
+
+def write_pixels(image):
+    earlier, pixels = image.crop((0, 0, 9, 9)), image.load()
+    pixels[1, 1] = pixels[5, 6]
+    return earlier, image
+
+
+def change_after_enhancer(image):
+    enhancer = ImageEnhance.Contrast(image)
+    image.paste(255, (0, 0, 20, 20))
+    return enhancer.enhance(0.5), enhancer.degenerate
+
+
+def close(image):
+    flipped = ImageOps.mirror(image)
+    image.close()
+    return flipped, attempt(image.resize, (3, 3))
+
+
+class Difference(ImageFilter.MultibandFilter):
+    def filter(self, core):
+        return core.chop_difference(core)
+
+
+IMAGE_USES = {
+    "draw": draw_on,
+    "write pixels": write_pixels,
+    "change after making an enhancer": change_after_enhancer,
+    "close": close,
+    "array": np.array,
+    "class": lambda image: (type(image), type(image.im), image.readonly),
+    "equality": lambda image: (image == image.copy(), image == ImageOps.flip(image)),
+    "pickle": lambda image: pickle.loads(pickle.dumps(image)),
+    "deepcopy": copy.deepcopy,
+    "save": lambda image: encoded(image, "PNG"),
+    "split": lambda image: image.split(),
+    "statistics": lambda image: (ImageStat.Stat(image).mean, image.getextrema(), image.getbbox()),
+    "blend": lambda image: (Image.blend(image, ImageOps.mirror(image), 0.3), ImageChops.add(image, image)),
+    "paste it": lambda image: (lambda canvas: (canvas.paste(image, (3, 3)), canvas))(Image.new("RGB", (50, 50))),
+    "thumbnail": lambda image: (image.thumbnail((9, 9)), image),
+    "alpha": lambda image: (image.putalpha(9), image),
+    "other modes": lambda image: [image.convert(mode) for mode in ("1", "P", "RGBA", "F", "HSV", "CMYK")],
+    "other filters": lambda image: [
+        image.filter(it) for it in (ImageFilter.MedianFilter, ImageFilter.BLUR, Difference)
+    ],
+    "huge blur": lambda image: image.filter(ImageFilter.GaussianBlur(100)),
+    "reducing gap": lambda image: image.resize((5, 5), reducing_gap=1.5),
+    "perspective": v1.RandomPerspective(p=1),
+    "cutoff": lambda image: ImageOps.autocontrast(image, 5),
+    "another thread": lambda image: ThreadPoolExecutor(2).submit(lambda: image.resize((9, 9)).tobytes()).result(),
+    "long chain": v1.Compose([v1.RandomHorizontalFlip(1)] * 151),
+    "empty crop": lambda image: image.crop((5, 5, 5, 5)).size,
+    "crop outside": lambda image: image.crop((900, 900, 910, 910)),
+    "backward crop": lambda image: image.crop((5, 5, 1, 1)),
+    "no size": lambda image: image.resize((0, 5)),
+    "float size": lambda image: image.resize((5.5, 5)),
+    "NumPy size": lambda image: image.resize(tuple(np.array([7, 9]))),
+    "box outside": lambda image: image.resize((5, 5), box=(0, 0, 9999, 5)),
+    "bad filter": lambda image: image.rotate(5, Image.Resampling.LANCZOS),
+    "bad mode": lambda image: image.convert("nonsense"),
+    "bad table": lambda image: image.point([1, 2, 3]),
+    "bad fill": lambda image: ImageOps.expand(image, 2, "no such colour"),
+    "no fill": lambda image: image.rotate(9, fillcolor=(1, 2)),
+    "negative padding": lambda image: [functional.pad(image, -2, padding_mode=it) for it in ("constant", "edge")],
+    "bad hue": lambda image: functional.adjust_hue(image, 0.7),
+    "bad factor": lambda image: ImageEnhance.Color(image).enhance("much"),
+    "bad blur": lambda image: functional.gaussian_blur(image, [4, 4]),
+    "wide blur": lambda image: functional.gaussian_blur(image, [1001, 3]),
+    "far affine": lambda image: image.transform((9, 9), Image.Transform.AFFINE, (1e4, 1, 0, 1, 1, 0)),
+    "fill by class": v2.Pad(3, {Image.Image: 200, "others": 0}),
+    "tv_tensors.Image": tv_tensors.Image,
+}
+
+
+def through_views(tensor):
+    view, alias = tensor[0], tensor.as_subclass(torch.Tensor)
+    view += 1
+    alias[:, 1] = 0
+    return tensor, view, alias
+
+
+def in_place_with_alias(tensor):
+    alias, earlier = tensor.as_subclass(torch.Tensor), tensor.clone()
+    return tensor.mul_(2) is tensor, tensor, alias, earlier
+
+
+def changed_mean(tensor):
+    mean = [0.5]
+    first = functional.normalize(tensor, mean, [2.0])
+    mean[0] = 0.25
+    return first, functional.normalize(tensor, mean, [2.0])
+
+
+def under(context, function):
+    def use(value):
+        with context():
+            return function(value)
+
+    return use
+
+
+# The newest torch has dropped TorchScript.
+script = getattr(torch.jit, "script", lambda module: module)
+
+TENSOR_USES = {
+    "views": through_views,
+    "in place with an alias": in_place_with_alias,
+    "changed mean": changed_mean,
+    "metadata": lambda x: (x.shape, x.stride(), x.dtype, x.device, len(x), x.is_contiguous(), x.storage_offset()),
+    "class": lambda x: (isinstance(x, tv_tensors.Image), type(x) in (torch.Tensor,), isinstance(x, torch.FloatTensor)),
+    "NumPy": lambda x: (x.numpy(), np.asarray(x)),
+    "NumPy writes": lambda x: (x.numpy().fill(3), x),
+    "list": lambda x: x.tolist()[0][0],
+    "repr": lambda x: (str(x), f"{x}"),
+    "tensor pickle": lambda x: pickle.loads(pickle.dumps(x)),
+    "tensor deepcopy": copy.deepcopy,
+    "shallow copy": copy.copy,
+    "torch.save": lambda x: (lambda file: (torch.save(x, file), file.seek(0), torch.load(file, weights_only=False)))(
+        io.BytesIO()
+    ),
+    "parameter": lambda x: torch.nn.Parameter(x).sum().item(),
+    "gradient": lambda x: (x.requires_grad_().sum().backward(), x.grad),
+    "constructors": lambda x: (torch.as_tensor(x), torch.as_tensor(x, dtype=torch.float64), torch.asarray(x)),
+    "copy constructor": lambda x: torch.tensor(x),
+    "legacy constructor": lambda x: torch.Tensor(x),
+    "DLPack": lambda x: (torch.from_dlpack(torch.utils.dlpack.to_dlpack(x)), torch.from_dlpack(x)),
+    "pointer": lambda x: (x.data_ptr() > 0, x.untyped_storage().nbytes(), x.data),
+    "assign it": lambda x: (lambda canvas: (canvas.__setitem__(0, x), canvas))(torch.zeros(2, *x.shape)),
+    "assign to it": lambda x: (
+        x.__setitem__(np.s_[:, 2:5, 3:9], torch.rand(3, 3, 6)),
+        x.__setitem__(np.s_[:, 1:99, 0:2], 1),
+        x,
+    ),
+    "reflected": lambda x: (1 - x, torch.ones(1) + x, x @ x.mT, -x),
+    "cat": lambda x: (torch.cat([x, x]), torch.stack((x, x), dim=1), torch.stack([x, x.flip(1)])),
+    "stack": lambda x: torch.stack([x, x]),
+    "as output": lambda x: (torch.add(x.flip(2), 1, out=x), x),
+    "iterate": list,
+    "TorchScript": script(torch.nn.Sequential(v1.RandomResizedCrop(9), v1.Normalize([0.5], [2.0]))),
+    "to image": v1.ToPILImage(),
+    "v2 geometry": v2.Compose([v2.RandomResizedCrop(9), v2.RandomHorizontalFlip(), v2.ColorJitter(0.3)]),
+    "dtype by class": v2.ToDtype({tv_tensors.Image: torch.float64, torch.Tensor: torch.float16, "others": None}),
+    "tensor blur": v1.GaussianBlur(3),
+    "noise": lambda x: x + torch.randn(x.shape),
+    "zero deviation": v1.Normalize([0.5], [0.0]),
+    "wrong channels": v2.Normalize([0.5] * 2, [0.5] * 2),
+    "full-size mean": lambda x: functional.normalize(x, torch.rand(x.shape), [1.0]),
+    "erase outside": lambda x: functional.erase(x, 5, 5, 999, 999, torch.ones(1, 1, 1)),
+    "erase then normalize": v1.Compose([v1.RandomErasing(1), v1.Normalize([0.5], [0.5])]),
+    "without torch function": under(torch._C.DisableTorchFunctionSubclass, lambda x: x.sum()),
+    "inference mode": under(torch.inference_mode, lambda x: (x * 2).is_inference()),
+    "attribute": lambda x: (setattr(x, "name", "kept"), x.sum(), vars(x)),
+}
+
+for name, use in IMAGE_USES.items():
+    scenario(lambda use=use: fetched(lambda path: attempt(use, load(path).resize((40, 30))), FILES[:3]), name=name)
+
+for name, use in TENSOR_USES.items():
+
+    def each_kind(use=use):
+        def sample(kind):
+            return attempt(use, TENSOR_STEPS[kind](random.Random(0), load(JPEGS[0]).resize((20, 16))))
+
+        return fetched(sample, ["ToTensor", "PILToTensor", "ToImage", "v2 Normalize"])
+
+    scenario(each_kind, name=f"tensor: {name}")
+
+
+@scenario
+def random_misuse():
+    """Results are read only at the end, so that a value that changed late would show."""
+
+    def sample(case):
+        draw = random.Random(f"{SEED} {case}")
+        values, results = [Image.open(draw.choice(FILES))], []
+        for _ in range(draw.randint(1, 7)):
+            value = draw.choice(values)
+            if isinstance(value, torch.Tensor):
+                results.append(attempt(draw.choice(list(TENSOR_USES.values())), value))
+            elif draw.random() < 0.3:
+                results.append(attempt(draw.choice(list(IMAGE_USES.values())), value))
+            else:
+                steps = draw.choice([IMAGE_STEPS, TENSOR_STEPS])
+                result = attempt(draw.choice(list(steps.values())), draw, value)
+                (values if isinstance(result, torch.Tensor | Image.Image) else results).append(result)
+        return [attempt(digest, value) for value in values + results]
+
+    return fetched(sample, range(300 * SCALE), batch_size=3)
+
+
+@scenario
+def opened_files():
+    def after_with(path):
+        with Image.open(path) as image:
+            converted = image.convert("L")
+        return converted, image, image.format, image.tile, image.fp
+
+    def never_loaded(path):
+        with Image.open(path) as image:
+            pass
+        return image.convert("L")
+
+    def draft(path):
+        image = Image.open(path)
+        image.draft("L", (20, 20))
+        return image.convert("RGB")
+
+    def loaded(path):
+        image = Image.open(path)
+        image.load()
+        return image.resize((9, 9)), image.load()[0, 0], pickle.loads(pickle.dumps(image)), image.getexif()
+
+    def verified(path):
+        image = Image.open(path)
+        image.verify()
+        return image.convert("L")
+
+    uses = (after_with, never_loaded, draft, loaded, verified)
+    return [fetched(lambda path, use=use: attempt(use, path), FILES) for use in uses]
+
+
+@scenario(native=1)
+def reused_scratch_file():
+    with tempfile.NamedTemporaryFile() as scratch:
+
+        def sample(path):
+            shutil.copyfile(path, scratch.name)
+            return functional.to_tensor(datasets.folder.pil_loader(scratch.name))
+
+        return fetched(sample, FILES * 3, batch_size=8)
+
+
+@scenario
+def settings_of_the_moment():
+    def sample(path):
+        return functional.normalize(functional.to_tensor(functional.gaussian_blur(load(path), [5, 5])), [0.3], [0.7])
+
+    results = [fetched(under(it, sample), JPEGS[:2]) for it in (lambda: torch.autocast("cpu"), torch.inference_mode)]
+    results.append(fetched(under(lambda: torch.device("cpu"), sample), JPEGS[:2]))
+    torch.set_default_dtype(torch.float64)
+    results.append(fetched(lambda path: sample(path) / 3, JPEGS[:2]))
+    torch.set_default_dtype(torch.float32)
+    limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, 9000
+    results.append(fetched(lambda path: attempt(datasets.folder.pil_loader, path), JPEGS))
+    Image.MAX_IMAGE_PIXELS = limit
+    return results
+
+
+@scenario
+def outside_a_loader():
+    tensor = functional.to_tensor(load(JPEGS[0]))
+    return (
+        type(tensor) is torch.Tensor,
+        tensor,
+        pickle.loads(pickle.dumps(functional.to_tensor)) is functional.to_tensor,
+    )
+
+
+if __name__ == "__main__":
+    main()
