@@ -1,6 +1,7 @@
 """The build backend: maturin's, after building the `stoker` binary, which maturin would leave out."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,9 @@ import maturin
 
 # Named in pyproject.toml. What is in its `scripts` folder is installed in `bin`.
 DATA = Path("build/wheel-data")
+
+
+os.environ["MATURIN_NO_MISSING_BUILD_BACKEND_WARNING"] = "1"
 
 
 def _build_binary() -> None:
@@ -37,9 +41,9 @@ def build_wheel(wheel_directory: str, config_settings: Any = None, metadata_dire
     if "--compatibility" not in arguments:
         # Under pip, maturin would tag the wheel `linux`. This asks for the oldest manylinux that it satisfies.
         arguments = [*arguments, "--compatibility", "pypi"]
-    return maturin.build_wheel(wheel_directory, {"maturin.build-args": arguments}, metadata_directory)
+    return str(maturin.build_wheel(wheel_directory, {"maturin.build-args": arguments}, metadata_directory))
 
 
 def build_sdist(sdist_directory: str, config_settings: Any = None) -> str:
     DATA.mkdir(parents=True, exist_ok=True)
-    return maturin.build_sdist(sdist_directory, config_settings)
+    return str(maturin.build_sdist(sdist_directory, config_settings))

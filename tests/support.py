@@ -11,6 +11,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 STOKER = str(Path(sys.executable).with_name("stoker"))
+UV = str(Path(sys.executable).with_name("uv"))
 PYTHON = sys.executable
 FORMATS = Path(os.environ.get("STOKER_TEST_FORMATS", ROOT.parent / "shared" / "formats"))
 TIMEOUT = 1500

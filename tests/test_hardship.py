@@ -169,7 +169,8 @@ def test_memory_and_descriptors_stay_flat(tmp_path, images):
         dataset = datasets.ImageFolder(sys.argv[1], t.Compose([t.RandomResizedCrop(64), t.ToTensor()]))
         collate = lambda samples: (torch.utils.data.default_collate(samples), use())
         for workers in (0, 1):
-            loader = torch.utils.data.DataLoader(dataset, 30, sampler=list(range(15)) * 4000, num_workers=workers, collate_fn=collate)
+            order = list(range(15)) * 4000
+            loader = torch.utils.data.DataLoader(dataset, 30, sampler=order, num_workers=workers, collate_fn=collate)
             uses = [(*theirs, *use()) for _, theirs in loader]
             growth = [late - early for early, late in zip(uses[200], uses[-1])]
             assert max(growth[::2]) < 16 << 20 and max(growth[1::2]) < 10, growth

@@ -1,12 +1,8 @@
 """The wheel, installed in each way that the README offers, outside the checkout."""
 
-import sys
-from pathlib import Path
-
 import pytest
-from support import PYTHON, ROOT, run, script
+from support import PYTHON, ROOT, STOKER, UV, run, script
 
-UV = Path(sys.executable).with_name("uv")
 LOADER = """
 import sys, torch
 from PIL import Image
@@ -63,7 +59,7 @@ def test_pip_install_of_a_git_url(tmp_path, images):
 
 
 def test_a_binary_without_its_package_still_runs_the_command(tmp_path):
-    run("cp", Path(sys.executable).with_name("stoker"), tmp_path)
+    run("cp", STOKER, tmp_path)
     result = run(tmp_path / "stoker", "run", "echo", "ran")
     assert result.stdout == "ran\n"
     assert "found no stoker package" in result.stderr

@@ -1,6 +1,8 @@
 """What the report says, `--verify`, and the self-check."""
 
+import importlib.util
 import sys
+import sysconfig
 from pathlib import Path
 
 from support import PYTHON, STOKER, run, run_with_report, script
@@ -121,9 +123,6 @@ extern "C" double first(PyObject* object) {
 
 
 def test_a_cpp_extension_is_given_real_tensors(tmp_path, images):
-    import importlib.util
-    import sysconfig
-
     torch, library = Path(importlib.util.find_spec("torch").origin).parent, tmp_path / "mine.so"
     includes = [f"-I{torch}/include", f"-I{sysconfig.get_path('include')}"]
     links = [f"-L{torch}/lib", "-ltorch_python", "-ltorch_cpu", "-lc10"]

@@ -1,11 +1,11 @@
 """The promise: each file in `scenarios` gives the same results under `stoker run` as without it."""
 
 import json
-import sys
+import os
 from pathlib import Path
 
 import pytest
-from support import FORMATS, PYTHON, ROOT, run, run_with_report
+from support import FORMATS, PYTHON, ROOT, UV, run, run_with_report
 
 SCENARIOS = Path(__file__).with_name("scenarios")
 NAMES = ["operators", "misuse", "loaders", "public_files"]
@@ -22,13 +22,13 @@ def differences(stock, native, path):
     return [f"{path}\n  stock:  {str(stock)[:400]}\n  stoker: {str(native)[:400]}"]
 
 
-def compare(name, images, *ways, **settings):
+def compare(name, images, *ways, python=PYTHON, **settings):
     """Runs a file of scenarios plainly, and then once for each of `ways`, which are sets of variables."""
     file, env = SCENARIOS / f"{name}.py", {"TEST_IMAGES": images, "TEST_FORMATS": FORMATS, **settings}
-    stock = json.loads(run(PYTHON, file, env=env).stdout)
+    stock = json.loads(run(python, file, env=env).stdout)
     assert stock
     for way in ways or [{}]:
-        result, report = run_with_report(PYTHON, file, env=env | way)
+        result, report = run_with_report(python, file, env=env | way)
         native, problems = json.loads(result.stdout), list(report["notes"])
         for scenario, expected in stock.items():
             for part in ("result", "generators"):
@@ -77,7 +77,7 @@ def test_many_more_cases(name, images, formats):
 def test_older_versions(versions, name, images, formats):
     overlay = ROOT / "build" / "versions" / versions
     run(
-        Path(sys.executable).with_name("uv"),
+        UV,
         "pip",
         "install",
         "--python",
@@ -90,3 +90,12 @@ def test_older_versions(versions, name, images, formats):
     found = run(PYTHON, "-c", f"import {library}; print({library}.__version__)", env={"PYTHONPATH": overlay}).stdout
     assert found.startswith(f"{version}.")
     compare(name, images, PYTHONPATH=overlay)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("python", os.environ.get("STOKER_TEST_PYTHONS", "").split())
+def test_other_pythons(python, images, tmp_path):
+    run(UV, "venv", "--no-python-downloads", "--python", python, tmp_path / "other")
+    run(UV, "pip", "install", "--python", tmp_path / "other", "timm")
+    for name in ("operators", "misuse"):
+        compare(name, images, python=tmp_path / "other/bin/python")

@@ -5,6 +5,7 @@ import io
 import pickle
 import random
 import shutil
+import signal
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -143,7 +144,7 @@ TENSOR_USES = {
     "torch.save": lambda x: (lambda file: (torch.save(x, file), file.seek(0), torch.load(file, weights_only=False)))(
         io.BytesIO()
     ),
-    "parameter": lambda x: torch.nn.Parameter(x).sum().item(),
+    "parameter": lambda x: torch.nn.Parameter(x, x.is_floating_point()).sum().item(),
     "gradient": lambda x: (x.requires_grad_().sum().backward(), x.grad),
     "constructors": lambda x: (torch.as_tensor(x), torch.as_tensor(x, dtype=torch.float64), torch.asarray(x)),
     "copy constructor": lambda x: torch.tensor(x),
@@ -173,7 +174,7 @@ TENSOR_USES = {
     "erase outside": lambda x: functional.erase(x, 5, 5, 999, 999, torch.ones(1, 1, 1)),
     "erase then normalize": v1.Compose([v1.RandomErasing(1), v1.Normalize([0.5], [0.5])]),
     "without torch function": under(torch._C.DisableTorchFunctionSubclass, lambda x: x.sum()),
-    "inference mode": under(torch.inference_mode, lambda x: (x * 2).is_inference()),
+    "inference mode": lambda x: (under(torch.inference_mode, lambda x: (x * 2).exp() + x)(x), x.is_inference()),
     "attribute": lambda x: (setattr(x, "name", "kept"), x.sum(), vars(x)),
 }
 
@@ -233,7 +234,7 @@ def opened_files():
     def loaded(path):
         image = Image.open(path)
         image.load()
-        return image.resize((9, 9)), image.load()[0, 0], pickle.loads(pickle.dumps(image)), image.getexif()
+        return image.resize((9, 9)), image.load()[0, 0], pickle.loads(pickle.dumps(image)), dict(image.getexif())
 
     def verified(path):
         image = Image.open(path)
@@ -269,6 +270,36 @@ def settings_of_the_moment():
     results.append(fetched(lambda path: attempt(datasets.folder.pil_loader, path), JPEGS))
     Image.MAX_IMAGE_PIXELS = limit
     return results
+
+
+@scenario
+def time_limit_during_a_read():
+    def expire(*_):
+        raise TimeoutError
+
+    class Slow(io.BytesIO):
+        armed = False
+
+        def read(self, *size):
+            if self.armed:
+                self.armed = False
+                signal.raise_signal(signal.SIGALRM)
+            return super().read(*size)
+
+    def sample(path):
+        file = Slow(path.read_bytes())
+        image, file.armed = Image.open(file), True
+        return attempt(image.convert, "L")
+
+    signal.signal(signal.SIGALRM, expire)
+    return fetched(sample, JPEGS[:2])
+
+
+@scenario
+def compiled_transforms():
+    steps = torch.nn.Sequential(v2.ToDtype(torch.float32, scale=True), v2.Normalize([0.5], [0.3]))
+    batch = torch.randint(256, (2, 3, 8, 8), dtype=torch.uint8)
+    return torch.compile(steps, backend="eager", fullgraph=True)(batch)
 
 
 @scenario

@@ -26,7 +26,8 @@ def empty(shape: tuple[int, ...], dtype: torch.dtype, *, shared: bool) -> torch.
         else:
             _filled[lease.address] = lease
             ForkingPickler.register(torch.UntypedStorage, _reduce)
-            return torch.empty(0, dtype=dtype).set_(_storage(lease, length), 0, shape)
+            strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+            return torch.empty(0, dtype=dtype).set_(_storage(lease, length), 0, shape, strides)
     batch = torch.empty(shape, dtype=dtype)
     prefer_huge_pages(batch.data_ptr(), length)
     return batch

@@ -1,7 +1,9 @@
 """One fetch of a batch: the only time when operations are recorded instead of computed."""
 
+import signal
 import sys
 import threading
+import traceback
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,7 +12,6 @@ from typing import Any
 from .. import _native
 from . import places, run
 from .tally import Tally
-
 
 # Past this many bytes of files and pixels, a fetch computes what it has so far, and so lets go of them.
 MOST_HELD_BYTES = 64 << 20
@@ -45,10 +46,19 @@ def recording(fetch: "Fetch | None") -> Iterator[None]:
         current.fetch = outer
 
 
-def contain(error: BaseException) -> None:
-    """Reports a fault of the agent's, so that the caller can carry on the stock way. Anything else is raised."""
+def let_interruptions_through(error: BaseException) -> None:
+    """Raises `error` again if it is Ctrl-C, or came from a signal handler, such as a script's time limit."""
     if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
         raise error
+    handlers = (getattr(handler, "func", handler) for handler in map(signal.getsignal, signal.valid_signals()))
+    codes = [getattr(handler, "__code__", None) for handler in handlers]
+    if any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__)):
+        raise error
+
+
+def contain(error: BaseException) -> None:
+    """Reports a fault of the agent's, so that the caller can carry on the stock way."""
+    let_interruptions_through(error)
     run.note(f"left some work to Python after an internal error: {error!r}")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._native import Recipe, Unusual
-from .fetch import Fetch, contain, current
+from .fetch import Fetch, contain, current, let_interruptions_through
 from .recorded_image import CHANNELS, Core, Recorded, pixels_of
 
 # Subclasses may load differently, so they are not included.
@@ -85,7 +85,8 @@ def _contents(stream: Any) -> bytes | None:
         length = stream.tell()
         stream.seek(0)
         file = stream.read(length) if length <= MOST_FILE_BYTES else None
-    except Exception:
+    except Exception as error:
+        let_interruptions_through(error)
         return None
     return file if type(file) is bytes and len(file) == length else None
 

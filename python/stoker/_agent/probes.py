@@ -51,7 +51,7 @@ def describe(value: Any) -> tuple[Any, ...]:
 
 
 def _decoded(format_: str, *cases: tuple[str, dict[str, Any]]) -> list[Image.Image]:
-    images = []
+    images: list[Image.Image] = []
     for mode, options in cases:
         source: Any = _plain(mode)
         # `Image.save` would import plugins that the script has not.

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from .._native import Elements
+from .fetch import let_interruptions_through
 
 SIDE = 16
 # A script that draws a new constant for every sample must not grow the memo for ever.
@@ -77,17 +78,20 @@ class Ramp:
         argument = self.sample(kind)
         try:
             result = function(argument)
-        except Exception:
+        except Exception as error:
+            let_interruptions_through(error)
             return None
         ramp = Ramp.of(result, self.channels)
-        step = ramp and Step(ramp, type(result), result is argument, result.data_ptr() == argument.data_ptr())
+        step = None
+        if ramp is not None:
+            step = Step(ramp, type(result), result is argument, result.data_ptr() == argument.data_ptr())
         if len(self._steps) >= _MOST_REMEMBERED:
             self._steps.clear()
         self._steps[key] = step
         return step
 
 
-def constant(value: Any) -> Hashable:
+def constant(value: Any) -> Any:
     """A key that is equal only for arguments with the same effect. Raises TypeError unless `value` is one constant,
     or one for each channel."""
     kind = type(value)

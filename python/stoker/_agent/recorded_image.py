@@ -36,7 +36,7 @@ def pixels_of(core: Core) -> bytes:
 
 
 def core_of(pixels: bytes, mode: str, size: tuple[int, int]) -> Core:
-    core = Image.core.new(mode, size)
+    core = Image.core.new(mode, size)  # type: ignore[attr-defined]
     decoder = Image._getdecoder(mode, "raw", _RAW_MODES[mode])
     decoder.setimage(core, (0, 0, *size))
     decoder.decode(pixels)

@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import _native
 from . import run
-from .fetch import Fetch, recording
+from .fetch import Fetch, let_interruptions_through, recording
 
 # Where versions of a library disagree, the ways in which the operator can be computed.
 VARIANTS = {"resize": ("by shape", "across first")}
@@ -28,6 +28,7 @@ class _Results(dict[str, "str | None"]):
             try:
                 result = next((each for each in variants if _passes(operator, each)), _DIFFERS)
             except Exception as error:
+                let_interruptions_through(error)
                 run.note(f"{operator} is left to Python: its self-check raised {error!r}")
                 self[operator] = None
                 return None

@@ -28,7 +28,7 @@ class Tally:
     def __init__(self, name: LoaderName) -> None:
         self.name = name
         self.sent_at = 0.0
-        self.verifying = run.settings["verify"] > 0
+        self.verifying: bool = run.settings["verify"] > 0
         self._clear()
 
     def _clear(self) -> None:

@@ -49,7 +49,7 @@ def _hook_enhance(stock: Function) -> Function:
         state, name = vars(self), type(self).__name__
         if "_stoker" in state and "degenerate" not in state:
             _, core, copy = state["_stoker"]
-            unchanged = getattr(self.image, "_im", None) is core and core.core is None
+            unchanged = core.core is None and getattr(self.image, "_im", None) is core
             result = unchanged and record_call(
                 copy, _OPERATORS[name], lambda recipe: recipe.enhance(name, factor), enhance, type(self), factor
             )

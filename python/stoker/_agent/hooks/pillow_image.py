@@ -3,6 +3,7 @@
 import dis
 import functools
 from collections.abc import Callable
+from contextlib import suppress
 from sys import _getframe
 from types import CodeType, FrameType
 from typing import Any
@@ -111,7 +112,7 @@ def recorded_core(image: Any) -> Recorded | None:
     """The core of an image that is recording, or that can start to. Errors are left for the stock call to raise."""
     if current.fetch is None or not isinstance(image, Image.Image):
         return None
-    core = image._im
+    core: Any = image._im
     if core is None:
         core = files.start_recording(image, current.fetch)
     return core if type(core) is Recorded and core.core is None else None
@@ -169,10 +170,14 @@ def _hook_transform(stock: Function) -> Function:
         return record_call(self, "affine", extend, stock, size, method, data, resample, fill, fillcolor)
 
     def hook(self: Any, *arguments: Any, **keywords: Any) -> Any:
-        try:
-            core = current.fetch and record(self, *arguments, **keywords)
-        except BAD_ARGUMENTS:
-            core = None
-        return self._new(core) if core else stock(self, *arguments, **keywords)
+        if current.fetch is not None:
+            # Stock copies `info` before it loads the image, which can add to it.
+            earlier = set(self.info)
+            with suppress(*BAD_ARGUMENTS):
+                if core := record(self, *arguments, **keywords):
+                    result = self._new(core)
+                    result.info = {key: value for key, value in result.info.items() if key in earlier}
+                    return result
+        return stock(self, *arguments, **keywords)
 
     return hook

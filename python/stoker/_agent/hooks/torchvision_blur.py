@@ -1,14 +1,15 @@
 """Hooks torchvision's Gaussian blur of Pillow images, which is a float convolution in torch."""
 
+import contextlib
 from typing import Any
 
 import torch
 
 from ..._native import Recipe
+from ..cell import modes_are_active
 from ..fetch import current
 from ..ramp import bytes_of
 from ..recorded_image import snapshot
-from ..recorded_tensor import modes_are_active
 from . import Function
 from .pillow_image import record_call
 from .torchvision_pil import from_array
@@ -40,10 +41,8 @@ def hook_blur(stock: Function, make_kernel: Function, blur_tensor: Function) -> 
     def hook(*arguments: Any, **keywords: Any) -> Any:
         core = None
         if arguments and not isinstance(arguments[0], torch.Tensor) and current.fetch is not None:
-            try:
+            with contextlib.suppress(TypeError):
                 core = record(*arguments, **keywords)
-            except TypeError:
-                pass
         return from_array(core) if core else stock(*arguments, **keywords)
 
     return hook

@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from PIL import Image
 
+from ..cell import modes_are_active
 from ..fetch import current
-from ..recorded_tensor import modes_are_active
 from . import Function, replace, wrap
 
 _ATTEMPTS = 10

@@ -13,7 +13,7 @@ from typing import Any
 
 from PIL import Image
 
-from ..fetch import Fetch, contain, current
+from ..fetch import Fetch, contain, current, let_interruptions_through
 from ..files import MOST_FILE_BYTES, recorded_file
 from ..recorded_image import image_of
 from . import Function, replace
@@ -96,6 +96,7 @@ def _read(path: Any) -> bytes | None:
             file = os.read(descriptor, status.st_size + 1)
         finally:
             os.close(descriptor)
-    except (OSError, TypeError, ValueError):
+    except (OSError, TypeError, ValueError) as error:
+        let_interruptions_through(error)
         return None
     return file if len(file) == status.st_size else None

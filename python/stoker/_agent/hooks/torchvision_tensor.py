@@ -1,26 +1,20 @@
 """Hooks where torchvision turns an image into a tensor, the steps that follow, and collation."""
 
+import contextlib
 import sys
 from typing import Any
 
 import torch
 from PIL import Image
 
+from ..cell import RECORDED_KINDS, Cell, modes_are_active, open_cell
 from ..extensions import foreign_extension
 from ..fetch import Fetch, current, recording
 from ..ramp import SIDE, Ramp
 from ..recorded_image import Recorded, adopt, image_of
-from ..recorded_tensor import (
-    RECORDED_KINDS,
-    Cell,
-    RecordedTensor,
-    make_real,
-    modes_are_active,
-    open_cell,
-    record_call,
-    record_patch,
-    stack,
-)
+from ..recorded_tensor import RecordedTensor, make_real
+from ..stacking import stack
+from ..tensor_steps import record_call, record_patch
 from . import Function, replace, wrap
 from .pillow_image import recorded_core
 from .torchvision_blur import hook_blur
@@ -90,7 +84,7 @@ def _hook_to_tensor(stock: Function) -> Function:
 
     def hook(pic: Any) -> Any:
         core = _core_for_tensor(pic, current.fetch) if isinstance(pic, Image.Image) and current.fetch else None
-        ramp = core and ramp_for(core)
+        ramp = None if core is None else ramp_for(core)
         if core is None or ramp is None or current.fetch is None:
             return stock(pic)
         replay = ((core.replay, image_of, ()), stock, ())
@@ -136,10 +130,8 @@ def _hook_erase(stock: Function) -> Function:
     def hook(*arguments: Any, **keywords: Any) -> Any:
         result = None
         if arguments and isinstance(arguments[0], RecordedTensor):
-            try:
+            with contextlib.suppress(TypeError):
                 result = record_erase(*arguments, **keywords)
-            except TypeError:
-                pass
         return stock(*arguments, **keywords) if result is None else result
 
     return hook
@@ -160,7 +152,8 @@ def _hook_collate(stock: Function) -> Function:
 
 def _hook_raw_access(stock: Function) -> Function:
     def hook(*arguments: Any, **keywords: Any) -> Any:
-        make_real((arguments, keywords), stock.__name__)
+        if arguments and isinstance(arguments[0], RecordedTensor):
+            make_real(arguments[0], stock.__name__)
         return stock(*arguments, **keywords)
 
     return hook

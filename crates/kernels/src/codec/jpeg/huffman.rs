@@ -122,7 +122,7 @@ impl Table {
     pub fn long_symbol(&self, bits: u64) -> Symbol {
         let code = (bits >> 48) as u32;
         match self.long.iter().find(|(end, _)| code < *end) {
-            Some(&(end, symbol)) if code >= end - (1 << (16 - symbol.code_length)) => symbol,
+            Some(&(end, symbol)) if code + (1 << (16 - symbol.code_length)) >= end => symbol,
             _ => Symbol::default(),
         }
     }

@@ -1,0 +1,88 @@
+//! The cache: reading, admitting, damage and eviction.
+
+mod support;
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use fastrand::Rng;
+use stoker_executor::cache::{Cache, Key};
+use stoker_executor::op::Shape;
+use stoker_kernels::image::Image;
+use stoker_kernels::image::geometry::crop;
+use support::*;
+
+fn open(root: &Path, limit: u64) -> Cache {
+    Cache::open(root, limit, "a decoder", SystemTime::now()).unwrap()
+}
+
+fn store(cache: &Cache, name: usize, image: &Image) -> Option<Key> {
+    let key = cache.key(&name.to_le_bytes(), Shape::of(image)).unwrap();
+    cache.admit(key, true)?.fill(image);
+    Some(key)
+}
+
+fn entries(root: &Path) -> Vec<PathBuf> {
+    fs::read_dir(root.join("pixels-1/entries")).unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+#[test]
+fn gives_back_any_region() {
+    let (root, mut random) = (tempfile::tempdir().unwrap(), Rng::with_seed(0));
+    let cache = open(root.path(), 1 << 30);
+    for name in 0..30 {
+        let (width, height) = (random.usize(64..900), random.usize(64..300));
+        let image = noise(&mut random, width, height, [1, 3, 4][name % 3]);
+        let key = store(&cache, name, &image).unwrap();
+        for region in [image.bounds(), random_rect(&mut random, image.bounds())] {
+            assert_eq!(cache.read(key, region), Some(crop(&image, region)));
+        }
+    }
+}
+
+#[test]
+fn admits_a_file_on_its_second_use_in_any_process() {
+    let root = tempfile::tempdir().unwrap();
+    let (first, second) = (open(root.path(), 1 << 30), open(root.path(), 1 << 30));
+    let key = first.key(b"file", Shape { width: 99, height: 99, channels: 3 }).unwrap();
+    assert!(first.admit(key, false).is_none());
+    assert!(second.admit(key, false).is_some());
+}
+
+#[test]
+fn a_damaged_entry_is_a_miss_and_is_removed() {
+    let (root, mut random) = (tempfile::tempdir().unwrap(), Rng::with_seed(1));
+    // Room for one, so that a damaged entry's bytes must be given back.
+    let (cache, image) = (open(root.path(), 40_000), noise(&mut random, 80, 80, 3));
+    for round in 0..100 {
+        let key = store(&cache, 0, &image).unwrap();
+        let path = entries(root.path()).remove(0);
+        let mut bytes = fs::read(&path).unwrap();
+        let at = random.usize(..bytes.len());
+        match round % 3 {
+            0 => bytes[at] ^= 1 << random.u8(..8),
+            1 => bytes.truncate(at),
+            _ => bytes.rotate_left(8 * 80 * 3 + 8),
+        }
+        fs::write(&path, bytes).unwrap();
+        assert_eq!((cache.read(key, image.bounds()), cache.contains(key)), (None, false));
+    }
+}
+
+#[test]
+fn a_full_cache_keeps_what_is_in_use_and_evicts_the_rest() {
+    let (root, image) = (tempfile::tempdir().unwrap(), noise(&mut Rng::with_seed(2), 100, 100, 3));
+    let limit = 8192 + 4 * 32768;
+    let cache = open(root.path(), limit);
+    let kept: Vec<_> = (0..9).filter_map(|name| store(&cache, name, &image)).collect();
+    assert_eq!((kept.len(), entries(root.path()).len()), (4, 4));
+
+    for path in entries(root.path()) {
+        File::open(path).unwrap().set_modified(SystemTime::now() - Duration::from_secs(3600)).unwrap();
+    }
+    let next_run = Cache::open(root.path(), limit, "a decoder", SystemTime::now() + Duration::from_secs(1)).unwrap();
+    assert!(next_run.read(kept[0], image.bounds()).is_some());
+    assert_eq!((10..19).filter_map(|name| store(&next_run, name, &image)).count(), 3);
+    assert_eq!(kept.iter().map(|&key| next_run.contains(key)).collect::<Vec<_>>(), [true, false, false, false]);
+}

@@ -1,0 +1,153 @@
+"""The memory behind recorded tensors, and computing it."""
+
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._native import Patch, Recipe
+from .fetch import Fetch, Origin, contain, current, engine
+from .ramp import Ramp, bytes_of
+from .replay import Replay, correction, play
+
+# Each class of tensor that can be recorded, and the class that stands in for it.
+RECORDED_KINDS: dict[type, Any] = {}
+
+
+class Cell:
+    """The memory that one or more recorded tensors share."""
+
+    __slots__ = ("__weakref__", "inference", "origin", "patches", "ramp", "real", "recipe", "replay", "tensors", "turn")
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        ramp: Ramp,
+        patches: tuple[Patch, ...],
+        replay: Replay,
+        origin: Origin,
+        fetch: Fetch,
+    ) -> None:
+        self.recipe, self.ramp, self.patches, self.replay, self.origin = recipe, ramp, patches, replay, origin
+        self.turn = fetch.turn
+        self.inference = torch.is_inference_mode_enabled()
+        self.real: Tensor | None = None
+        self.tensors: list[weakref.ref[Tensor]] = []
+        fetch.tensors.append(weakref.ref(self))
+
+    def shape(self) -> tuple[int, int, int]:
+        width, height = self.recipe.size
+        return self.ramp.channels, height, width
+
+    def tensor(self, kind: type) -> Tensor:
+        """A new tensor of this class over this memory."""
+        ramp, (width, height) = self.ramp, self.recipe.size
+        tensor: Any = Tensor._make_wrapper_subclass(
+            RECORDED_KINDS[kind], (ramp.channels, height, width), ramp.strides(width, height), dtype=ramp.dtype
+        )
+        tensor._stoker_cell = self
+        self.tensors.append(weakref.ref(tensor))
+        return tensor  # type: ignore[no-any-return]
+
+    def open_fetch(self) -> Fetch | None:
+        """The fetch for which it still records."""
+        fetch = current.fetch
+        return fetch if fetch is not None and fetch.turn is self.turn and self.real is None else None
+
+    def compute(self, operation: str) -> Tensor:
+        fetch = self.open_fetch()
+        if fetch is not None and fetch.collating:
+            # A `collate_fn` that reads one sample will read them all, and together they can use several threads.
+            fetch.compute_tensors()
+        elif fetch is not None:
+            fetch.leave(self.origin, "{} has no native form", operation)
+        if self.real is None:
+            _allocate([self])
+        assert self.real is not None
+        return self.real
+
+    @staticmethod
+    def compute_all(cells: "Sequence[Cell]") -> None:
+        _allocate([cell for cell in cells if cell.real is None])
+        for cell in cells:
+            cell.become_real()
+
+    def become_real(self) -> None:
+        tensors, self.tensors = self.tensors, []
+        for reference in tensors:
+            tensor: Any = reference()
+            if tensor is not None and self.real is not None:
+                with self._as_when_recorded():
+                    torch._C._swap_tensor_impl(tensor, self.real.detach())
+                tensor.__class__ = tensor._stoker_kind
+                del tensor._stoker_cell
+
+    def new_output(self) -> Tensor:
+        with self._as_when_recorded():
+            strides = self.ramp.strides(*self.recipe.size)
+            return torch.empty_strided(self.shape(), strides, dtype=self.ramp.dtype, device="cpu")
+
+    def _as_when_recorded(self) -> AbstractContextManager[Any]:
+        same = self.inference == torch.is_inference_mode_enabled()
+        return nullcontext() if same else torch.inference_mode(self.inference)
+
+
+def _allocate(cells: Sequence[Cell]) -> None:
+    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+        outputs = [cell.new_output() for cell in cells]
+    spans = [(output.data_ptr(), output.nbytes) for output in outputs]
+    write(cells, spans, outputs.__getitem__, keep_layout=True)
+    for cell, output in zip(cells, outputs, strict=True):
+        if cell.real is None:
+            cell.real = output
+            del cell.recipe, cell.replay
+
+
+def write(
+    cells: Sequence[Cell], spans: Sequence[tuple[int, int]], output: Callable[[int], Tensor], *, keep_layout: bool
+) -> None:
+    """Computes each cell at its address and length, which `output` also gives as a tensor."""
+    fetch = current.fetch
+    jobs = [
+        (cell.recipe, cell.ramp.elements, keep_layout and cell.ramp.interleaved, cell.patches, *span)
+        for cell, span in zip(cells, spans, strict=True)
+    ]
+    try:
+        outcomes = (fetch.engine() if fetch else engine()).write_tensors(jobs, bool(fetch and fetch.spare_time))
+    except BaseException as error:
+        contain(error)
+        outcomes = [None] * len(jobs)
+    for index, (cell, cached) in enumerate(zip(cells, outcomes, strict=True)):
+        expected = None
+        if cached is None:
+            expected = play(cell.replay)
+            if fetch is not None:
+                fetch.leave(cell.origin, "decoding a damaged JPEG")
+        elif fetch is not None:
+            cell.origin.cached |= cached
+            fetch.computed = True
+            if fetch.tally is not None and fetch.tally.verifying:
+                expected = _correction(fetch, cell, output(index))
+        if expected is not None:
+            output(index).copy_(expected)
+
+
+def _correction(fetch: Fetch, cell: Cell, actual: Tensor) -> Tensor | None:
+    def matches(stock: Tensor) -> bool:
+        form = (actual.dtype, actual.shape, cell.ramp.strides(*cell.recipe.size))
+        return (stock.dtype, stock.shape, stock.stride()) == form and bytes_of(stock) == bytes_of(actual)
+
+    return correction(fetch, cell.replay, matches, "tensor")
+
+
+def modes_are_active() -> bool:
+    """Whether something, such as a default device or a tracer, is watching or changing every tensor operation."""
+    return bool(torch._C._len_torch_function_stack() or torch._C._len_torch_dispatch_stack())
+
+
+def open_cell(tensor: Any) -> Cell | None:
+    cell: Cell | None = getattr(tensor, "_stoker_cell", None) if isinstance(tensor, Tensor) else None
+    return cell if cell is not None and cell.open_fetch() else None

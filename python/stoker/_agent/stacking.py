@@ -1,0 +1,41 @@
+"""Computes recorded samples straight into their batch."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import batch_memory
+from .cell import modes_are_active, open_cell, write
+from .fetch import current
+
+
+def stack(tensors: Sequence[Any]) -> Tensor | None:
+    """`torch.stack`, computed straight into the result; or None if that might differ from stock."""
+    fetch = current.fetch
+    cells = {index: cell for index, tensor in enumerate(tensors) if (cell := open_cell(tensor)) is not None}
+    if fetch is None or not cells or modes_are_active():
+        return None
+    index, first = next(iter(cells.items()))
+    shape, dtype, kind = first.shape(), first.ramp.dtype, tensors[index]._stoker_kind
+    forms = {(cell.ramp, tensors[index]._stoker_kind) for index, cell in cells.items()}
+    if any(cell.shape() != shape for cell in cells.values()) or any(ramp.dtype != dtype for ramp, _ in forms):
+        return None
+    others = {index: tensor for index, tensor in enumerate(tensors) if index not in cells}
+    for tensor in others.values():
+        plain = type(tensor) in (Tensor, kind) and tensor.is_cpu and tensor.layout == torch.strided
+        if not plain or tensor.shape != shape or tensor.dtype != dtype or tensor.requires_grad:
+            return None
+    trial = torch.stack([ramp.sample(kind) for ramp, kind in forms] * min(len(tensors), 2))
+    if type(trial) is not Tensor or trial.stride() != torch.empty(trial.shape).stride():
+        return None
+
+    batch = batch_memory.empty((len(tensors), *shape), dtype, shared=fetch.collating)
+    start, length = batch.data_ptr(), batch.nbytes // len(tensors)
+    places = list(cells)
+    spans = [(start + place * length, length) for place in places]
+    write(list(cells.values()), spans, lambda index: batch[places[index]], keep_layout=False)
+    for index, tensor in others.items():
+        batch[index].copy_(tensor)
+    return batch

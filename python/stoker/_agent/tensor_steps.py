@@ -1,0 +1,91 @@
+"""Records the steps that can follow to-tensor: pointwise ones, and then erasing."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from torch import Tensor
+
+from .._native import Patch
+from .cell import RECORDED_KINDS, Cell, modes_are_active, open_cell
+from .fetch import current
+from .ramp import Function, bytes_of, constant
+
+# Calls with their own copies of their arguments, which the script might change before a replay.
+_frozen_calls: dict[Any, Function] = {}
+
+
+def _record(tensor: Any, key: Any, function: Function, patch: Patch | None = None, stock: Any = None) -> Tensor | None:
+    """Records `function`, which is pointwise, and then perhaps a patch; `stock` does both the stock way."""
+    cell, fetch = open_cell(tensor), current.fetch
+    if cell is None or fetch is None or (cell.patches and patch is None) or modes_are_active():
+        return None
+    kind = tensor._stoker_kind
+    step = cell.ramp.after(key, kind, function)
+    if step is None or step.kind not in RECORDED_KINDS:
+        return None
+    replay = (cell.replay, _as_kind, (kind, stock or function))
+    patches = cell.patches if patch is None else (*cell.patches, patch)
+    if not step.same_memory:
+        return Cell(cell.recipe, step.ramp, patches, replay, cell.origin, fetch).tensor(step.kind)
+    cell.ramp, cell.patches, cell.replay = step.ramp, patches, replay
+    return tensor if step.same_object else cell.tensor(step.kind)  # type: ignore[no-any-return]
+
+
+def record_patch(tensor: Any, erase: Callable[..., Any], box: tuple[Any, ...], values: Any, inplace: bool) -> Any:
+    """Records `erase`, which is like torchvision's; `box` is its top, left, height and width."""
+    cell, fetch = open_cell(tensor), current.fetch
+    if cell is None or fetch is None or type(values) is not Tensor or not fetch.variant("erase"):
+        return None
+    (channels, full_height, full_width), (top, left, height, width) = cell.shape(), box
+    if not all(type(number) is int for number in box) or values.requires_grad or not values.is_cpu:
+        return None
+    inside = 0 <= top < top + height <= full_height and 0 <= left < left + width <= full_width
+    if not inside or values.shape not in ((1, 1, 1), (channels, 1, 1), (channels, height, width)):
+        return None
+    values = values.to(cell.ramp.dtype, copy=True).expand(channels, -1, -1)
+    return _record(
+        tensor,
+        (erase, inplace),
+        lambda ramp: erase(ramp, 0, 0, 0, 0, values[:, :1, :1], inplace),
+        Patch(left, top, width, height, bytes_of(values)),
+        lambda real: erase(real, *box, values, inplace),
+    )
+
+
+def _assign(tensor: Tensor, top: int, left: int, height: int, width: int, values: Tensor, _inplace: bool) -> Tensor:
+    tensor[:, top : top + height, left : left + width] = values
+    return tensor
+
+
+def record_assignment(tensor: Any, index: Any, values: Any) -> bool:
+    """Records `tensor[:, top:bottom, left:right] = values`, which is how timm erases."""
+    if type(index) is not tuple or [type(part) for part in index] != [slice] * 3 or index[0] != slice(None):
+        return False
+    _, rows, columns = index
+    if not all(type(part.start) is type(part.stop) is int and part.step is None for part in (rows, columns)):
+        return False
+    box = (rows.start, columns.start, rows.stop - rows.start, columns.stop - columns.start)
+    return record_patch(tensor, _assign, box, values, True) is not None
+
+
+def _as_kind(tensor: Tensor, kind: type, function: Function) -> Any:
+    return function(tensor.as_subclass(kind)).as_subclass(Tensor)
+
+
+def record_call(function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]) -> Tensor | None:
+    """Records a pointwise `function` of a recorded tensor, which comes first, and constants."""
+    fetch = current.fetch
+    if fetch is None or not fetch.variant("normalize"):
+        return None
+    try:
+        key = (function, *map(constant, arguments[1:]), *[(name, constant(value)) for name, value in keywords.items()])
+    except TypeError:
+        return None
+    frozen = _frozen_calls.get(key)
+    if frozen is None:
+        if len(_frozen_calls) > 256:
+            _frozen_calls.clear()
+        rest, keywords = copy.deepcopy((arguments[1:], keywords))
+        frozen = _frozen_calls[key] = lambda tensor: function(tensor, *rest, **keywords)
+    return _record(arguments[0], frozen, frozen)
