@@ -91,9 +91,9 @@ class RecordedTensor(Tensor, metaclass=_PassesForPlain):
         make_real(self, "deepcopy")
         return self.__deepcopy__(memo)
 
-    def __repr__(self, *, tensor_contents: Any = None) -> Any:
+    def __repr__(self) -> str:  # type: ignore[override]
         make_real(self, "repr")
-        return self.__repr__(tensor_contents=tensor_contents)
+        return repr(self)
 
 
 RECORDED_KINDS[Tensor] = RecordedTensor

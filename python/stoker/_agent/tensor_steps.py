@@ -29,7 +29,7 @@ def _record(tensor: Any, key: Any, function: Function, patch: Patch | None = Non
     if not step.same_memory:
         return Cell(cell.recipe, step.ramp, patches, replay, cell.origin, fetch).tensor(step.kind)
     cell.ramp, cell.patches, cell.replay = step.ramp, patches, replay
-    return tensor if step.same_object else cell.tensor(step.kind)  # type: ignore[no-any-return]
+    return tensor if step.same_object else cell.tensor(step.kind)
 
 
 def record_patch(tensor: Any, erase: Callable[..., Any], box: tuple[Any, ...], values: Any, inplace: bool) -> Any:

@@ -170,14 +170,11 @@ def _hook_transform(stock: Function) -> Function:
         return record_call(self, "affine", extend, stock, size, method, data, resample, fill, fillcolor)
 
     def hook(self: Any, *arguments: Any, **keywords: Any) -> Any:
-        if current.fetch is not None:
-            # Stock copies `info` before it loads the image, which can add to it.
-            earlier = set(self.info)
+        # Stock copies `info` before it loads the image, and loading a WebP file adds to it.
+        if current.fetch is not None and (self._im is not None or self.format != "WEBP"):
             with suppress(*BAD_ARGUMENTS):
                 if core := record(self, *arguments, **keywords):
-                    result = self._new(core)
-                    result.info = {key: value for key, value in result.info.items() if key in earlier}
-                    return result
+                    return self._new(core)
         return stock(self, *arguments, **keywords)
 
     return hook
