@@ -140,7 +140,16 @@ def mix(samples):
     return v2.RandomChoice([v2.MixUp(num_classes=3), v2.CutMix(num_classes=3)])(*default_collate(samples))
 
 
+def copy_each(samples):
+    batch = torch.zeros(2, len(samples), 3, 48, 48)
+    for index, (image, _) in enumerate(samples):
+        batch[0, index].copy_(image)
+        batch[1, index].copy_(image.mul_(2))
+    return batch
+
+
 COLLATE_FUNCTIONS = [
+    copy_each,
     mix,
     Remembering(),
     lambda samples: tuple(zip(*samples, strict=True)),

@@ -20,7 +20,19 @@ RECORDED_KINDS: dict[type, Any] = {}
 class Cell:
     """The memory that one or more recorded tensors share."""
 
-    __slots__ = ("__weakref__", "inference", "origin", "patches", "ramp", "real", "recipe", "replay", "tensors", "turn")
+    __slots__ = (
+        "__weakref__",
+        "inference",
+        "origin",
+        "patches",
+        "planar",
+        "ramp",
+        "real",
+        "recipe",
+        "replay",
+        "tensors",
+        "turn",
+    )
 
     def __init__(
         self,
@@ -35,6 +47,8 @@ class Cell:
         self.turn = fetch.turn
         self.inference = torch.is_inference_mode_enabled()
         self.real: Tensor | None = None
+        # A contiguous copy of its values, if one has been made.
+        self.planar: Tensor | None = None
         self.tensors: list[weakref.ref[Tensor]] = []
         fetch.tensors.append(weakref.ref(self))
 

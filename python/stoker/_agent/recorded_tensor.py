@@ -11,7 +11,7 @@ from torch._C import DisableTorchFunctionSubclass
 from torch.utils._pytree import tree_leaves, tree_map
 
 from .cell import RECORDED_KINDS, Cell, open_cell
-from .stacking import stack
+from .stacking import copy_source, stack
 from .tensor_steps import record_assignment, record_call
 
 _METADATA = {
@@ -57,6 +57,8 @@ class RecordedTensor(Tensor, metaclass=_PassesForPlain):
                 result = record_call(function, arguments, keywords)
         elif function is torch.stack and arguments[1:] in ((), (0,)) and keywords in ({}, {"dim": 0}) and arguments:
             result = stack(arguments[0])
+        elif function is Tensor.copy_ and len(arguments) == 2 and (source := copy_source(*arguments)) is not None:
+            return function(arguments[0], source, **keywords)
         elif function is Tensor.__setitem__ and record_assignment(*arguments):
             return None
         if result is not None:

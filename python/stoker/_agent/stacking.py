@@ -39,3 +39,26 @@ def stack(tensors: Sequence[Any]) -> Tensor | None:
     for index, tensor in others.items():
         batch[index].copy_(tensor)
     return batch
+
+
+def copy_source(destination: Any, tensor: Any) -> Tensor | None:
+    """The values of a recorded `tensor`, for a `collate_fn` that copies its samples one by one, as timm's does.
+
+    All are computed at the first copy, and already in the batch's layout: torch is slow to change it.
+    """
+    cell, fetch = open_cell(tensor), current.fetch
+    if cell is None or fetch is None or not fetch.collating or modes_are_active():
+        return None
+    if type(destination) is not Tensor or not destination.is_contiguous():
+        return None
+    if cell.planar is None:
+        alive = (reference() for reference in fetch.tensors)
+        form = (cell.shape(), cell.ramp.dtype)
+        cells = [
+            it for it in alive if it and it.real is None and it.planar is None and (it.shape(), it.ramp.dtype) == form
+        ]
+        outputs = batch_memory.empty((len(cells), *form[0]), form[1], shared=True).unbind()
+        write(cells, [(output.data_ptr(), output.nbytes) for output in outputs], outputs.__getitem__, keep_layout=False)
+        for each, output in zip(cells, outputs, strict=True):
+            each.planar = output
+    return cell.planar

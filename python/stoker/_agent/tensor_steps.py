@@ -28,7 +28,7 @@ def _record(tensor: Any, key: Any, function: Function, patch: Patch | None = Non
     patches = cell.patches if patch is None else (*cell.patches, patch)
     if not step.same_memory:
         return Cell(cell.recipe, step.ramp, patches, replay, cell.origin, fetch).tensor(step.kind)
-    cell.ramp, cell.patches, cell.replay = step.ramp, patches, replay
+    cell.ramp, cell.patches, cell.replay, cell.planar = step.ramp, patches, replay, None
     return tensor if step.same_object else cell.tensor(step.kind)
 
 

@@ -12,8 +12,8 @@ const PADDING: usize = 256;
 
 /// Where a coefficient goes, by the position just after it. Past the block's end is a spare place, which takes the
 /// zero that an end-of-block symbol stores.
-const PLACE: [u8; 256] = {
-    let mut place = [(PLACES - 1) as u8; 256];
+const PLACE: [u8; 128] = {
+    let mut place = [(PLACES - 1) as u8; 128];
     let mut k = 0;
     while k < 64 {
         place[k + 1] = ZIGZAG[k];
@@ -79,12 +79,9 @@ impl Bits {
                 return None;
             }
         }
-        // A value whose first bit is 0 is negative, and stored as its ones' complement.
-        let bits = self.buffer.wrapping_shl(symbol.code_length.into());
-        let negative = (!bits as i64 >> 63) as u64;
-        let magnitude = ((bits ^ negative) >> 1).wrapping_shr(63 ^ u32::from(symbol.size));
+        let bits = self.buffer.wrapping_shr(symbol.length.wrapping_neg().into());
         self.consume(symbol.length);
-        Some((symbol, (magnitude ^ negative).wrapping_sub(negative) as i16))
+        Some((symbol, (bits as i16).wrapping_add(symbol.bias)))
     }
 
     fn position(&self) -> usize {
@@ -220,8 +217,8 @@ multiversion! {
         fn step(bits: &mut Bits, table: &Table, position: usize, block: &mut [i16; PLACES]) -> Option<usize> {
             let (symbol, value) = bits.take(table)?;
             let position = position + usize::from(symbol.advance);
-            // SAFETY: every entry of `PLACE` is below `PLACES`.
-            unsafe { *block.get_unchecked_mut(usize::from(PLACE[position & 255])) = value };
+            // SAFETY: a position below 64 advanced by at most 64, and every entry of `PLACE` is below `PLACES`.
+            unsafe { *block.get_unchecked_mut(usize::from(*PLACE.get_unchecked(position))) = value };
             Some(position)
         }
         let mut bits = scan.bits;

@@ -12,18 +12,36 @@ const ENTRIES: usize = 1 << WINDOW;
 /// An advance that takes any position past the end of its block.
 const END_OF_BLOCK: u8 = 64;
 
-/// One code, and the bits of value that follow it.
+/// One code of a table.
+#[derive(Clone, Copy, Default)]
+struct Code {
+    /// Its bits, left-aligned in 16.
+    start: u16,
+    length: u8,
+    /// How many bits of value follow it.
+    size: u8,
+    /// How far it moves through the block's 64 coefficients.
+    advance: u8,
+}
+
+/// A code together with its value.
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(4))]
 pub(super) struct Symbol {
-    /// Of the code and value together; 0 when the code is longer than the window, or is no code.
+    /// In bits; 0 when the code and its value's sign don't fit the window, or there is no such code.
     pub length: u8,
-    /// How far it moves through the block's 64 coefficients.
     pub advance: u8,
-    /// Of the code alone.
-    pub code_length: u8,
-    /// Of the value alone.
-    pub size: u8,
+    /// Added to all its bits, read as one number, this gives the value.
+    pub bias: i16,
+}
+
+impl Code {
+    /// A value whose first bit is 0 is negative, and stored as its ones' complement.
+    fn symbol(self, positive: bool) -> Symbol {
+        let code = i32::from(self.start >> (16 - self.length)) << self.size;
+        let complement = if positive { 0 } else { (1 << self.size) - 1 };
+        Symbol { length: self.length + self.size, advance: self.advance, bias: (-code - complement) as i16 }
+    }
 }
 
 /// As many symbols as one window holds, for stepping over them at once.
@@ -39,8 +57,8 @@ pub(super) struct Stride {
 pub(super) struct Table {
     pub symbols: [Symbol; ENTRIES],
     pub strides: [Stride; ENTRIES],
-    /// The codes longer than the window, in order, each with the first 16-bit value beyond it.
-    long: Vec<(u32, Symbol)>,
+    /// The codes that `symbols` lacks.
+    long: Vec<Code>,
 }
 
 /// The length of the valid table definition that `bytes` starts with: 16 counts, then the symbols.
@@ -62,69 +80,66 @@ impl Table {
         });
         let (counts, bytes) = definition.split_at(16);
         let lengths = (1..=16).zip(counts).flat_map(|(length, &count)| std::iter::repeat_n(length, count.into()));
+        let mut short = [Code::default(); ENTRIES];
         let mut start = 0;
-        for (code_length, &byte) in lengths.zip(bytes) {
+        for (length, &byte) in lengths.zip(bytes) {
             let (run, size) = (byte >> 4, byte & 15);
             let advance = if size > 0 || run == 15 { run + 1 } else { END_OF_BLOCK };
-            let mut symbol = Symbol { length: code_length + size, advance, code_length, size };
-            if size > 11 {
-                // No 8-bit file uses these, and the reader has room for two symbols of 27 bits.
-                symbol = Symbol::default();
-            }
-            let end = start + (1 << (16 - code_length));
-            if u32::from(code_length) <= WINDOW {
-                table.symbols[start >> (16 - WINDOW)..end >> (16 - WINDOW)].fill(symbol);
-            } else {
-                table.long.push((end as u32, symbol));
+            let code = Code { start: start as u16, length, size, advance };
+            let end = start + (1 << (16 - length));
+            let entries = start >> (16 - WINDOW)..end >> (16 - WINDOW);
+            // No 8-bit file has larger values, and the reader has room for two symbols of 27 bits.
+            if size <= 11 && u32::from(length) < WINDOW {
+                let (negative, positive) = table.symbols[entries.clone()].split_at_mut(entries.len() / 2);
+                negative.fill(code.symbol(false));
+                positive.fill(code.symbol(true));
+                short[entries].fill(code);
+            } else if size <= 11 {
+                table.long.push(code);
             }
             start = end;
         }
         if !dc {
-            table.fill_strides(0, WINDOW, Stride::default());
+            table.fill_strides(&short, 0, WINDOW, Stride::default());
         }
         table
     }
 
     /// Fills the entries that start with the symbols of `so_far`, after which `free` bits of the window remain.
-    fn fill_strides(&mut self, first: usize, free: u32, so_far: Stride) {
+    fn fill_strides(&mut self, codes: &[Code; ENTRIES], first: usize, free: u32, so_far: Stride) {
         let mut rest = 0;
         while rest < 1 << free {
-            let next = self.symbols[rest << (WINDOW - free)];
-            if next.length == 0 || u32::from(next.code_length) > free {
+            let next = codes[rest << (WINDOW - free)];
+            if next.length == 0 || u32::from(next.length) > free {
                 self.strides[first + rest] = so_far;
                 rest += 1;
                 continue;
             }
             let stride = Stride {
-                length: so_far.length + next.length,
+                length: so_far.length + next.length + next.size,
                 advance: so_far.advance + next.advance,
                 limit: END_OF_BLOCK - so_far.advance,
             };
-            let left = free.saturating_sub(next.length.into());
+            let left = free.saturating_sub((next.length + next.size).into());
+            let (start, span) = (first + rest, 1 << (free - u32::from(next.length)));
             if left == 0 || stride.advance >= END_OF_BLOCK {
-                let span = 1 << (free - u32::from(next.code_length));
-                self.strides[first + rest..][..span].fill(stride);
-                rest += span;
+                self.strides[start..start + span].fill(stride);
             } else {
-                self.fill_strides(first + rest, left, stride);
+                self.fill_strides(codes, start, left, stride);
                 // The value's bits change nothing that follows them.
-                let (start, span) = (first + rest, 1 << left);
                 for value in 1..1 << next.size {
-                    self.strides.copy_within(start..start + span, start + value * span);
+                    self.strides.copy_within(start..start + (1 << left), start + (value << left));
                 }
-                rest += span << next.size;
             }
+            rest += span;
         }
     }
 
     /// The symbol that `bits` starts with, when the window has none. Its length is 0 if there is no such code.
     #[cold]
     pub fn long_symbol(&self, bits: u64) -> Symbol {
-        let code = (bits >> 48) as u32;
-        match self.long.iter().find(|(end, _)| code < *end) {
-            Some(&(end, symbol)) if code + (1 << (16 - symbol.code_length)) >= end => symbol,
-            _ => Symbol::default(),
-        }
+        let matches = |code: &&Code| ((bits >> 48) as u16 ^ code.start) >> (16 - code.length) == 0;
+        self.long.iter().find(matches).map_or_else(Symbol::default, |code| code.symbol(bits << code.length >> 63 == 1))
     }
 }
 
