@@ -43,6 +43,7 @@ $(UV):
 	touch $@
 
 build/peers/installed: pyproject.toml | $(UV)
+	@/sbin/ldconfig -p | grep -q libavdevice || { echo "error: SPDL needs FFmpeg's libraries"; echo "hint: apt-get install ffmpeg"; exit 1; } >&2
 	$(UV) venv --allow-existing --python $(BIN)/python build/peers
 	$(UV) pip install --python build/peers/bin/python --group peers
 	touch $@

@@ -3,9 +3,11 @@
 import json
 import os
 import pty
+import re
 import select
 import signal
 import subprocess
+import tarfile
 from contextlib import contextmanager
 
 import pytest
@@ -91,7 +93,7 @@ def test_imports_only_itself(tmp_path, images):
         from PIL import Image
         class Files:
             __len__ = lambda self: 2
-            __getitem__ = lambda self, index: Image.open("{images}/0/00.jpg").resize((9, 9)).tobytes()
+            __getitem__ = lambda self, index: Image.open("{images}/0/00.jpg").resize((9, 9)).rotate(9).tobytes()
         list(torch.utils.data.DataLoader(Files()))
         print(sorted(name for name in sys.modules if not name.startswith("_stoker")))
         print(type(torch.__loader__), type(Image.__spec__.loader))
@@ -211,3 +213,24 @@ def test_doctor():
     assert "note" not in lines
     assert "portable" in run(STOKER, "doctor", "true", env={"STOKER_PORTABLE": 1}).stdout
     assert "no-such-python" in run(STOKER, "doctor", "no-such-python", check=False).stderr
+
+
+def test_cores_follow_the_affinity_mask():
+    one = {min(os.sched_getaffinity(0))}
+    assert "cores      1 " in run(STOKER, "doctor", "true", preexec_fn=lambda: os.sched_setaffinity(0, one)).stdout
+
+
+@pytest.mark.full
+def test_cores_and_memory_follow_a_container(tmp_path):
+    with tarfile.open(tmp_path / "image.tar", "w", dereference=True) as archive:
+        archive.add(STOKER, "stoker")
+        for library in re.findall(r"/\S+", run("ldd", STOKER).stdout):
+            archive.add(library)
+    image = run("docker", "import", tmp_path / "image.tar").stdout.strip()
+    try:
+        limits = ["--network", "none", "--cpus", "1", "--memory", "512m"]
+        lines = run("docker", "run", "--rm", *limits, image, "/stoker", "doctor", check=False).stdout
+    finally:
+        run("docker", "rmi", image)
+    assert "cores      1 " in lines
+    assert "memory     512 MiB" in lines

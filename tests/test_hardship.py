@@ -116,6 +116,7 @@ def test_an_unusable_home_and_few_descriptors(tmp_path, images):
     )
     _, report = run_with_report(PYTHON, path, images, env={"STOKER_HOME": "/dev/null/home"}, flags=["--cache", "1G"])
     assert report["loaders"][0]["native_share"] == 1
+    assert report["notes"][0].startswith("the cache is off: /dev/null/home")
 
 
 ENDLESS = """

@@ -44,6 +44,23 @@ for batch in DataLoader(range(1000), 100, num_workers=1, persistent_workers=True
     assert "needs the pixels (script.py:11, 15 times)" in result.stderr
 
 
+def test_a_sample_with_two_files_counts_once_and_a_killed_script_is_still_reported(tmp_path, images):
+    body = """
+import os
+class Pairs:
+    photos, masks = folder(), folder(numpy.array)
+    __len__ = lambda self: 15
+    __getitem__ = lambda self, index: (self.photos[index], self.masks[index])
+pairs = Pairs()
+for epoch in range(3):
+    list(DataLoader(pairs, 4))
+os.kill(os.getpid(), 9)
+"""
+    (loader,) = run_with_report(PYTHON, script(tmp_path, HEAD + body), images, check=False)[1]["loaders"]
+    assert (loader["samples"], loader["images"], loader["native_share"]) == (45, 90, 0)
+    assert [it["reason"] for it in loader["left_to_python"]] == ["np.array needs the pixels"]
+
+
 def test_one_report_covers_all_ranks(tmp_path, images):
     body = """
 torch.distributed.init_process_group("gloo")

@@ -110,6 +110,10 @@ def in_place_with_alias(tensor):
     return tensor.mul_(2) is tensor, tensor, alias, earlier
 
 
+class Mine(torch.Tensor):
+    pass
+
+
 def changed_mean(tensor):
     mean = [0.5]
     first = functional.normalize(tensor, mean, [2.0])
@@ -144,7 +148,12 @@ TENSOR_USES = {
     "torch.save": lambda x: (lambda file: (torch.save(x, file), file.seek(0), torch.load(file, weights_only=False)))(
         io.BytesIO()
     ),
-    "parameter": lambda x: torch.nn.Parameter(x, x.is_floating_point()).sum().item(),
+    "parameter": lambda x: torch.nn.Parameter(x),
+    "as data": lambda x: (lambda other: (setattr(other, "data", x), other))(torch.zeros(1, dtype=x.dtype)),
+    "its data": lambda x: (setattr(x, "data", x.data * 2), x),
+    "subclasses": lambda x: (torch.Tensor._make_subclass(Mine, x.clone()), torch.Tensor.as_subclass(x, Mine)),
+    "Variable": torch.autograd.Variable,
+    "one constant a column": lambda x: x * torch.ones(3),
     "gradient": lambda x: (x.requires_grad_().sum().backward(), x.grad),
     "constructors": lambda x: (torch.as_tensor(x), torch.as_tensor(x, dtype=torch.float64), torch.asarray(x)),
     "copy constructor": lambda x: torch.tensor(x),
@@ -307,6 +316,7 @@ def outside_a_loader():
     tensor = functional.to_tensor(load(JPEGS[0]))
     return (
         type(tensor) is torch.Tensor,
+        [type(torch.Tensor.data), type(torch.Tensor.as_subclass), torch.nn.Parameter.__new__.__module__],
         tensor,
         pickle.loads(pickle.dumps(functional.to_tensor)) is functional.to_tensor,
     )

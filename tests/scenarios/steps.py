@@ -102,7 +102,14 @@ def _v2_float(image, dtype=torch.float32):
     return v2.ToDtype(dtype, scale=True)(v2.ToImage()(image))
 
 
+def _by_hand(draw, image):
+    tensor = v1.ToTensor()(image)
+    mean = torch.tensor([draw.random() for _ in image.mode]).view(-1, 1, 1)
+    return (1 - 2 * (tensor - mean) / (mean + 1)).half()
+
+
 TENSOR_STEPS = {
+    "normalized by hand": _by_hand,
     "ToTensor": lambda draw, image: v1.ToTensor()(image),
     "PILToTensor": lambda draw, image: v1.PILToTensor()(image),
     "ToImage": lambda draw, image: v2.ToImage()(image),

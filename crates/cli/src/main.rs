@@ -13,7 +13,7 @@ use clap::{Parser, Subcommand};
 
 /// Runs unmodified machine-learning jobs and keeps their hardware busy.
 #[derive(Parser)]
-#[command(name = "stoker", version)]
+#[command(name = "stoker", version, after_help = "Example: stoker run python train.py")]
 struct Cli {
     #[command(subcommand)]
     command: Command,

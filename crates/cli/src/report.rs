@@ -110,6 +110,9 @@ impl Loader {
             "{line}, {}; waited for input {waited} of the time",
             counted(totals.cache_hits, "cache hit")
         ));
+        if totals.images == 0 && totals.left.is_empty() {
+            lines.push("  it read no image with Pillow, so it ran as it was".into());
+        }
         let describe = |remark: &Remark| {
             format!("{} ({}, {})", remark.reason, short(&remark.place), counted(remark.count, "time"))
         };

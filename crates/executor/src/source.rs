@@ -49,15 +49,20 @@ pub struct Read {
 impl Source {
     /// Pixels that are already decoded.
     pub fn from_pixels(image: Image) -> Self {
-        let decoder = Decoder::None(DISPUTED);
-        Self { shape: Shape::of(&image), bytes: Box::new([]), decoder, key: None, pixels: Some(image) }
+        let outline = Self::outline(Shape::of(&image));
+        Self { pixels: Some(image), ..outline }
+    }
+
+    /// Only a shape, for trying steps on. It can't be read.
+    pub fn outline(shape: Shape) -> Self {
+        Self { shape, bytes: Box::new([]), decoder: Decoder::None(Unusual("missing file")), key: None, pixels: None }
     }
 
     /// A file that the caller expects to have this `shape`. Whatever can't be shown sound without decoding it is
     /// decoded now, unless the cache has it, so that a bad file fails here and not in a later batch.
     pub fn from_file(format: Format, bytes: Bytes, shape: Shape, cache: Option<&Cache>) -> Result<Self, Unusual> {
         if !shape.is_valid() {
-            return Err(Unusual("image that is too large"));
+            return Err(Unusual("very large image"));
         }
         let data = (*bytes).as_ref();
         let decoder = match format {

@@ -31,6 +31,9 @@ type TensorJob<'py> = (Bound<'py, Recipe>, Bound<'py, Elements>, bool, Vec<Bound
 pub struct Engine {
     budget: Option<Budget>,
     cache: Option<Cache>,
+    /// Why the cache that was asked for is not in use.
+    #[pyo3(get)]
+    cache_error: Option<String>,
 }
 
 #[pyclass(frozen)]
@@ -53,14 +56,16 @@ impl Engine {
 
 #[pymethods]
 impl Engine {
-    /// `cache` is its folder, its limit, the decoder's name and the run's start. One that won't open is left out.
+    /// `cache` is its folder, its limit, the decoder's name and the run's start.
     #[new]
     fn new(budget: Option<PathBuf>, cache: Option<(PathBuf, u64, String, u64)>) -> Self {
+        let cache = cache.map(|(root, limit, decoder, started)| {
+            Cache::open(&root, limit, &decoder, UNIX_EPOCH + Duration::from_millis(started))
+        });
         Self {
             budget: budget.map(|path| Budget::new(path, budget::usable_cores())),
-            cache: cache.and_then(|(root, limit, decoder, started)| {
-                Cache::open(&root, limit, &decoder, UNIX_EPOCH + Duration::from_millis(started)).ok()
-            }),
+            cache_error: cache.as_ref().and_then(|cache| cache.as_ref().err()).map(ToString::to_string),
+            cache: cache.and_then(Result::ok),
         }
     }
 

@@ -44,6 +44,11 @@ impl Recipe {
         Ok(Self(recipe::Recipe::new(Source::from_pixels(image))))
     }
 
+    #[staticmethod]
+    fn outline(size: (usize, usize), channels: usize) -> Self {
+        Self(recipe::Recipe::new(Source::outline(Shape { width: size.0, height: size.1, channels })))
+    }
+
     #[getter]
     fn size(&self) -> (usize, usize) {
         (self.0.shape().width, self.0.shape().height)

@@ -11,6 +11,7 @@ from torch import Tensor
 from .._native import Patch, Recipe
 from .fetch import Fetch, Origin, contain, current, engine
 from .ramp import Ramp, bytes_of
+from .raw_access import raise_guards
 from .replay import Replay, correction, play
 
 # Each class of tensor that can be recorded, and the class that stands in for it.
@@ -49,8 +50,11 @@ class Cell:
         self.real: Tensor | None = None
         # A contiguous copy of its values, if one has been made.
         self.planar: Tensor | None = None
-        self.tensors: list[weakref.ref[Tensor]] = []
+        # Each with whether stock would have made it a view, which autograd can tell.
+        self.tensors: list[tuple[weakref.ref[Tensor], bool]] = []
         fetch.tensors.append(weakref.ref(self))
+        if fetch.lower_guards is None:
+            fetch.lower_guards = raise_guards()
 
     def shape(self) -> tuple[int, int, int]:
         width, height = self.recipe.size
@@ -63,7 +67,7 @@ class Cell:
             RECORDED_KINDS[kind], (ramp.channels, height, width), ramp.strides(width, height), dtype=ramp.dtype
         )
         tensor._stoker_cell = self
-        self.tensors.append(weakref.ref(tensor))
+        self.tensors.append((weakref.ref(tensor), ramp.is_view or bool(self.tensors)))
         return tensor  # type: ignore[no-any-return]
 
     def open_fetch(self) -> Fetch | None:
@@ -77,7 +81,7 @@ class Cell:
             # A `collate_fn` that reads one sample will read them all, and together they can use several threads.
             fetch.compute_tensors()
         elif fetch is not None:
-            fetch.leave(self.origin, "{} has no native form", operation)
+            fetch.leave(self.origin, "{} on a tensor", operation)
         if self.real is None:
             _allocate([self])
         assert self.real is not None
@@ -91,11 +95,11 @@ class Cell:
 
     def become_real(self) -> None:
         tensors, self.tensors = self.tensors, []
-        for reference in tensors:
+        for reference, is_view in tensors:
             tensor: Any = reference()
             if tensor is not None and self.real is not None:
                 with self._as_when_recorded():
-                    torch._C._swap_tensor_impl(tensor, self.real.detach())
+                    torch._C._swap_tensor_impl(tensor, self.real[...] if is_view else self.real.detach())
                 tensor.__class__ = tensor._stoker_kind
                 del tensor._stoker_cell
 

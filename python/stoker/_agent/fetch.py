@@ -1,5 +1,6 @@
 """One fetch of a batch: the only time when operations are recorded instead of computed."""
 
+import os
 import signal
 import sys
 import threading
@@ -26,7 +27,6 @@ _engine: _native.Engine | None = None
 
 
 def engine() -> _native.Engine:
-    """This process's engine. It has no threads or locks between calls, so a fork may inherit it."""
     global _engine
     if _engine is None:
         settings, cache = run.settings, None
@@ -34,7 +34,18 @@ def engine() -> _native.Engine:
             decoder = f"stoker {_native.VERSION}, Pillow {sys.modules['PIL'].__version__}"
             cache = (settings["cache_folder"], settings["cache_limit"], decoder, settings["started"])
         _engine = _native.Engine(f"{run.folder}/budget", cache)
+        if _engine.cache_error is not None:
+            run.note(f"the cache is off: {settings['cache_folder']}: {_engine.cache_error}")
     return _engine
+
+
+def _forget_engine() -> None:
+    global _engine
+    _engine = None
+
+
+# A worker may be given other cores than its parent.
+os.register_at_fork(after_in_child=_forget_engine)
 
 
 @contextmanager
@@ -73,6 +84,15 @@ class Origin:
         self.cached = False
 
 
+def _native_share(files: list[Origin], samples: int) -> float:
+    """Assumes that samples are made one after another, and from equally many files if the count allows."""
+    if not files:
+        return 0
+    each = len(files) // samples if samples and len(files) % samples == 0 else 1
+    starts = range(0, len(files), each)
+    return sum(not any(origin.left for origin in files[start : start + each]) for start in starts) / len(starts)
+
+
 class Fetch:
     """A fetcher keeps one, and uses it for batch after batch."""
 
@@ -89,6 +109,7 @@ class Fetch:
         # Only the images that would be smaller as pixels. The others may stay recipes, since nothing can tell.
         self.images: list[weakref.ref[Any]] = []
         self.tensors: list[weakref.ref[Any]] = []
+        self.lower_guards: Callable[[], None] | None = None
         self._held_bytes = 0
         self._core: _native.Claim | None = None
 
@@ -109,8 +130,8 @@ class Fetch:
 
     def leave(self, origin: Origin, reason: str, operation: str | None = None) -> None:
         """Notes that Python takes over an image. `{}` in the reason stands for the operation that is the cause."""
-        origin.left = True
-        if self.tally is not None:
+        first, origin.left = not origin.left, True
+        if self.tally is not None and (first or not origin.is_file):
             function, transform, place = places.culprit()
             reason = reason.replace("{}", transform or function or operation or "other code")
             self.tally.left[reason, place or self.tally.name.place] += 1
@@ -132,9 +153,16 @@ class Fetch:
 
     def finish(self, samples: int) -> None:
         """Counts a batch that met images, and gets ready for the next."""
+        if self.lower_guards is not None:
+            self.lower_guards()
+            self.lower_guards = None
         if self.tally is not None:
             files = [origin for origin in self.origins if origin.is_file]
-            native = samples * sum(not origin.left for origin in files) / max(len(files), 1)
+            native = samples * _native_share(files, samples)
+            if not files:
+                self.tally.left[
+                    "the steps before resize or to-tensor, on images already in memory", self.tally.name.place
+                ] += samples
             self.tally.images += len(files)
             self.tally.cache_hits += sum(origin.cached for origin in files)
             self.tally.native += native

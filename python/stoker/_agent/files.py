@@ -26,7 +26,7 @@ def start_recording(image: Any, fetch: Fetch) -> Recorded | None:
     format_ = _FORMATS.get((kind.__module__, kind.__name__))
     try:
         if format_ is None:
-            raise Unusual(f"{image.format} file")
+            raise Unusual(f"file of format {image.format}")
         file = _read(image, format_, fetch)
         try:
             recipe = fetch.engine().open(format_, file, image.size, CHANNELS[image.mode])

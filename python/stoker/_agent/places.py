@@ -9,11 +9,12 @@ Place = tuple[str, int]
 
 _AGENT = os.path.dirname(__file__)
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
+_CONTAINERS = ("Compose", "Lambda", "RandomApply", "RandomChoice", "RandomOrder")
 _kinds: dict[str, str] = {}
 
 
 def _kind(frame: FrameType) -> str:
-    """ "agent", "user", or the name of an installed package."""
+    """Either "agent", "user" or the name of an installed package."""
     file = frame.f_code.co_filename
     kind = _kinds.get(file)
     if kind is None:
@@ -51,8 +52,12 @@ def culprit() -> tuple[str | None, str | None, Place | None]:
             return function, transform, _place(frame)
         if kind == "PIL":
             function = getattr(code, "co_qualname", code.co_name)
+            function = "np.array" if code.co_name == "__array_interface__" else function
         elif kind == "torch" and code.co_name == "fetch":
             break
         elif transform is None and kind not in ("agent", "torch") and code.co_name in ("forward", "__call__"):
-            transform = type(frame.f_locals.get("self")).__name__
+            name = type(frame.f_locals.get("self")).__name__
+            transform = None if name in _CONTAINERS else name
+        elif kind == "torchvision" and code.co_name == "__new__":
+            function = f"tv_tensors.{getattr(frame.f_locals.get('cls'), '__name__', '')}"
     return function, transform, None

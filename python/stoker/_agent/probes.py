@@ -78,7 +78,7 @@ def _affine() -> list[Image.Image]:
         image.transform((47, 41), Image.Transform.AFFINE, matrix, Image.Resampling(resample), fillcolor=fill)
         for image in _images()
         for matrix in matrices
-        for resample, fill in ((0, None), (2, 77), (3, "tan"))
+        for resample, fill in ((0, None), (2, 77), (3, (9, 99, 199)[: len(image.mode)]))
     ]
 
 
@@ -158,7 +158,7 @@ PROBES: dict[str, Callable[[], list[Any]]] = {
     "flip": lambda: [image.transpose(method) for image in _images() for method in Image.Transpose],
     "resize": _resize,
     "affine": _affine,
-    "pad": lambda: _each(_OPS, "expand", (3,), ((1, 2), 99), ((1, 2, 0, 4), "tan")),
+    "pad": lambda: _each(_OPS, "expand", (3,), ((1, 2), 99), ((1, 2, 0, 4), 0x123456)),
     "pad from the edges": lambda: _each(
         _PIL, "pad", ([2, 60], 0, "reflect"), (3, 0, "edge"), ([1, 2, 3, 50], 0, "symmetric")
     ),

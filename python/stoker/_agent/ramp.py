@@ -44,8 +44,9 @@ class Step(NamedTuple):
 
 
 class Ramp:
-    def __init__(self, tensor: torch.Tensor) -> None:
-        self.tensor = tensor
+    def __init__(self, result: torch.Tensor) -> None:
+        tensor = self.tensor = result.as_subclass(torch.Tensor)
+        self.is_view = result._is_view()
         self.dtype = tensor.dtype
         self.channels = tensor.shape[0]
         self.interleaved = tensor.stride(2) == 3
@@ -59,7 +60,7 @@ class Ramp:
             return None
         dense = result.stride() in ((SIDE * SIDE, SIDE, 1), (1, SIDE * channels, channels))
         plain = result.dtype in _DTYPES and result.is_cpu and not result.requires_grad
-        return Ramp(result.as_subclass(torch.Tensor)) if dense and plain else None
+        return Ramp(result) if dense and plain else None
 
     def strides(self, width: int, height: int) -> tuple[int, int, int]:
         return (width * height, width, 1) if self._spaced else (1, width * self.channels, self.channels)

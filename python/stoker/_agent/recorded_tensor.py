@@ -24,10 +24,11 @@ _METADATA = {
 }
 # Each is exactly rounded, so that vector and scalar code in torch agree, wherever in the image a value falls.
 _POINTWISE = {
-    getattr(Tensor, name)
-    for base in ("add", "sub", "mul", "div")
-    for name in (base, f"{base}_", *(f"__{side}{base.replace('div', 'truediv')}__" for side in ("", "i")))
-} | {Tensor.float, Tensor.double, Tensor.to, Tensor.contiguous, Tensor.clone}
+    *(getattr(Tensor, f"{name}{suffix}") for name in ("add", "sub", "mul", "div") for suffix in ("", "_")),
+    *(getattr(Tensor, f"__{side}{name}__") for name in ("add", "sub", "mul", "truediv") for side in ("", "i")),
+    *(getattr(Tensor, name) for name in ("__radd__", "__rsub__", "__rmul__", "contiguous", "clone")),
+    *(getattr(Tensor, name) for name in ("to", "float", "double", "half", "bfloat16", "long")),
+}
 
 
 class _PassesForPlain(type(Tensor)):  # type: ignore[misc]
@@ -51,7 +52,12 @@ class RecordedTensor(Tensor, metaclass=_PassesForPlain):
             with DisableTorchFunctionSubclass():
                 return function(*arguments, **keywords)
         result = None
-        if function in _POINTWISE and not keywords and all(map(_is_scalar, arguments[1:])) and len(arguments) <= 2:
+        if (
+            function in _POINTWISE
+            and not keywords
+            and all(map(_may_be_constant, arguments[1:]))
+            and len(arguments) <= 2
+        ):
             cell = open_cell(arguments[0])
             if cell is not None and cell.ramp.dtype in (torch.uint8, torch.float32, torch.float64):
                 result = record_call(function, arguments, keywords)
@@ -63,7 +69,7 @@ class RecordedTensor(Tensor, metaclass=_PassesForPlain):
             return None
         if result is not None:
             return result
-        if make_real((arguments, keywords), f"Tensor.{getattr(function, '__name__', 'operation')}"):
+        if make_real((arguments, keywords), _name(function)):
             return function(*arguments, **keywords)
         # It is inside a container that can't be searched, so only the dispatcher will find it.
         with DisableTorchFunctionSubclass():
@@ -101,8 +107,13 @@ class RecordedTensor(Tensor, metaclass=_PassesForPlain):
 RECORDED_KINDS[Tensor] = RecordedTensor
 
 
-def _is_scalar(value: Any) -> bool:
-    return type(value) in (int, float, torch.dtype)
+def _may_be_constant(value: Any) -> bool:
+    return type(value) in (int, float, torch.dtype) or type(value) is Tensor
+
+
+def _name(function: Any) -> str:
+    name = getattr(function, "__name__", "an operation")
+    return f"`{getattr(function.__self__, '__name__', name) if name in ('__get__', '__set__') else name}`"
 
 
 def make_real(values: Any, operation: str) -> bool:

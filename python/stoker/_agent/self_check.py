@@ -54,11 +54,14 @@ def _passes(operator: str, candidate: str) -> bool:
     trial = _Trial(None, lambda name: candidate if name == operator else _ONLY_VARIANT[0])
     with recording(None):
         expected = [probes.describe(value) for value in probes.PROBES[operator]()]
-    with recording(trial):
-        values: list[Any] = probes.PROBES[operator]()
-        if any(map(probes.was_computed_by_stock, values)):
-            raise RuntimeError("the operation was not recorded")
-        return [probes.describe(value) for value in values] == expected
+    try:
+        with recording(trial):
+            values: list[Any] = probes.PROBES[operator]()
+            if any(map(probes.was_computed_by_stock, values)):
+                raise RuntimeError("the operation was not recorded")
+            return [probes.describe(value) for value in values] == expected
+    finally:
+        trial.finish(0)
 
 
 def _libraries() -> str:
@@ -71,7 +74,7 @@ def _path(operator: str) -> str | None:
     """Builds of one version can differ, in their JPEG library for one, so the files count too."""
     if run.settings["cache_folder"] is None:
         return None
-    identity: list[Any] = [operator, _libraries(), _avx2, sys.version]
+    identity: list[Any] = [operator, _libraries(), _avx2, sys.version, "torchvision.transforms.v2" in sys.modules]
     for module in (_native, *map(sys.modules.get, ("PIL._imaging", "PIL.Image", "torchvision.transforms.functional"))):
         with suppress(OSError, AttributeError, TypeError):
             file: Any = module.__file__  # type: ignore[union-attr]

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-# Each module, and the `module.function` of `hooks` that is given it. An entry may rely on those above it.
+# Each module, and the `module.function` of `hooks` that is given it.
 HOOKS = {
     "torch": "torch_loader.install",
     "PIL.Image": "pillow_image.install",
@@ -30,6 +30,8 @@ HOOKS = {
     "torchvision.tv_tensors": "torchvision_tensor.install_tv_tensors",
     "torchvision.transforms.v2.functional": "torchvision_tensor.install_v2",
 }
+# The other hooks need these, and work without each other.
+FOUNDATIONS = ("torch", "PIL.Image", "PIL.ImageFile")
 
 
 class Watcher:
@@ -64,11 +66,11 @@ class Watcher:
             hook_module, function = HOOKS[name].split(".")
             getattr(__import__(f"_stoker._agent.hooks.{hook_module}", fromlist=[function]), function)(module)
         except Exception as error:
-            # Later hooks build on earlier ones. Those already in place work without the rest.
-            self.waiting.clear()
+            if name in FOUNDATIONS:
+                self.waiting.clear()
             run = sys.modules.get("_stoker._agent.run")
             if run is not None:
-                run.note(f"left {name} and what builds on it alone: {error}")
+                run.note(f"left {name} alone: {error}")
             return
         if name == "torch":
             self.waiting = set(HOOKS) - {"torch"}

@@ -23,11 +23,15 @@ pub struct Arguments {
     #[arg(long, value_name = "SIZE", value_parser = cache::parse_size, allow_negative_numbers = true)]
     cache: Option<u64>,
     /// Also compute each loader's first N images the stock way, and compare
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    #[arg(long, value_name = "N", value_parser = parse_count, allow_negative_numbers = true)]
     verify: Option<u64>,
     /// The command and its arguments, such as `python train.py`
     #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
+}
+
+fn parse_count(text: &str) -> Result<u64, &'static str> {
+    text.parse().map_err(|_| "expected a number of images, such as 100")
 }
 
 pub fn run(arguments: Arguments) -> Result<Infallible, Failure> {
@@ -115,6 +119,12 @@ fn not_started(program: &OsStr, error: &io::Error) -> Failure {
         io::ErrorKind::NotFound => Failure::new(format!("{name}: command not found")).code(127),
         _ => Failure::new(format!("{name}: {error}")).code(126),
     };
+    if program.as_encoded_bytes().contains(&b' ') {
+        return failure.hint("give the command without quotes, or run it through `sh -c`");
+    }
+    if program.as_encoded_bytes().contains(&b'=') {
+        return failure.hint("set variables first, as in `NAME=value stoker run python train.py`");
+    }
     if Path::new(program).extension().is_some_and(|extension| extension == "py") {
         return failure.hint("name the interpreter too, as in `stoker run python train.py`");
     }

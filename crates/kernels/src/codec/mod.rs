@@ -7,7 +7,7 @@ pub mod webp;
 /// The most pixels that a decoder accepts.
 pub const MAX_PIXELS: usize = 1 << 28;
 
-/// Why a decoder refused a file. The text is a noun phrase, such as "progressive JPEG".
+/// Why a decoder refused a file. The text is a noun phrase that follows "a", such as "progressive JPEG".
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Unusual(pub &'static str);
@@ -17,6 +17,6 @@ fn require(condition: bool, otherwise: Unusual) -> Result<(), Unusual> {
 }
 
 fn check_size(width: usize, height: usize) -> Result<(), Unusual> {
-    require(width > 0 && height > 0, Unusual("image with no pixels"))?;
-    require(width.saturating_mul(height) <= MAX_PIXELS, Unusual("image of over 268 megapixels"))
+    require(width > 0 && height > 0, Unusual("file with no pixels"))?;
+    require(width.saturating_mul(height) <= MAX_PIXELS, Unusual("file of over 268 megapixels"))
 }

@@ -37,7 +37,7 @@ fn check_chunks(bytes: &[u8]) -> Result<(), Unusual> {
         match tail.first_chunk::<4>().ok_or(DAMAGED)? {
             b"IEND" => return Ok(()),
             b"IDAT" => after_pixels = true,
-            b"acTL" | b"fcTL" => return Err(Unusual("animated PNG")),
+            b"acTL" | b"fcTL" => return Err(Unusual("PNG animation")),
             _ => require(!after_pixels, Unusual("PNG with metadata after its pixels"))?,
         }
         rest = tail.get(u32::from_be_bytes(*length) as usize + 8..).ok_or(DAMAGED)?;

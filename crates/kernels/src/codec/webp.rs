@@ -17,7 +17,7 @@ pub fn decode(bytes: &[u8]) -> Result<Image, Unusual> {
     let (status, features) =
         unsafe { (WebPGetFeatures(bytes.as_ptr(), bytes.len(), features.as_mut_ptr()), features.assume_init()) };
     require(status == VP8StatusCode::VP8_STATUS_OK, DAMAGED)?;
-    require(features.has_animation == 0, Unusual("animated WebP"))?;
+    require(features.has_animation == 0, Unusual("WebP animation"))?;
     let (width, height) = (features.width as usize, features.height as usize);
     check_size(width, height)?;
     let mut pixels = vec![0; width * height * 4];
@@ -39,5 +39,5 @@ fn check_chunks(bytes: &[u8]) -> Result<(), Unusual> {
             return require(rest.is_empty(), Unusual("WebP with metadata after its pixels"));
         }
     }
-    Err(Unusual("animated WebP"))
+    Err(Unusual("WebP animation"))
 }

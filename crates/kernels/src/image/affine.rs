@@ -131,8 +131,9 @@ multiversion! {
                     let (x, y) = source((start + lane).min(last));
                     let (left, top) = ((x - 0.5).floor(), (y - 0.5).floor());
                     (across[lane], down[lane]) = (x - 0.5 - left, y - 0.5 - top);
+                    let corner = (top + 1.0) * stride as f64 + left + 1.0;
                     // SAFETY: the position is inside the image, so this is an index into the padded plane.
-                    corners[lane] = unsafe { ((top + 1.0) * stride as f64 + left + 1.0).to_int_unchecked::<i32>() } as usize;
+                    corners[lane] = unsafe { corner.to_int_unchecked::<i32>() } as usize;
                 }
                 for (channel, plane) in padded.planes().enumerate() {
                     for row in if bicubic { 0..4 } else { 1..3 } {

@@ -44,7 +44,8 @@ multiversion! {
             let (saturation, fraction) = (f32::from(*second) / 255.0, f32::from(rest) / 255.0);
             let dim = |amount: f64| truncate_double(f64::from(value) * (1.0 - amount) + 0.5);
             let low = dim(saturation.into());
-            let (falling, rising) = ((saturation * fraction).into(), f64::from(saturation) * (1.0 - f64::from(fraction)));
+            let falling = f64::from(saturation * fraction);
+            let rising = f64::from(saturation) * (1.0 - f64::from(fraction));
             let middle = dim(if sector & 1 == 1 { falling } else { rising });
             // Each channel is at its peak in two sectors, and between its extremes in the two beside them.
             let channel = |since_peak: u8| {

@@ -14,7 +14,7 @@ from PIL import Image
 from ..._native import Recipe
 from .. import files
 from ..fetch import current
-from ..recorded_image import BAD_ARGUMENTS, Core, Recorded, adopt, filter_name, image_of, snapshot
+from ..recorded_image import BAD_ARGUMENTS, CHANNELS, Core, Recorded, adopt, filter_name, image_of, snapshot
 from . import Function, replace
 
 # These do nothing with a core but call its methods.
@@ -122,6 +122,13 @@ def record_call(
     image: Any, operator: str, extend: Callable[[Recipe], Recipe | None], stock: Function, *arguments: Any
 ) -> Core:
     """Records `stock(image, *arguments)`. Gives the result's core, or None."""
+    if current.fetch is not None and isinstance(image, Image.Image) and image._im is None:
+        # A stock call that refuses its arguments does so before it loads the image.
+        try:
+            if extend(Recipe.outline(image.size, CHANNELS[image.mode])) is None:
+                return None
+        except BAD_ARGUMENTS:
+            return None
     core = recorded_core(image)
     return core and core.record(operator, extend, _on_image, stock, *arguments)
 

@@ -120,9 +120,12 @@ def _hook_next(stock: Function) -> Function:
         clock = getattr(self, "_stoker_clock", None)
         if clock is None:
             return stock(self)
-        start = perf_counter()
+        start, period = perf_counter(), 0.0
         try:
-            return stock(self)
+            batch = stock(self)
+            # The end of an epoch, or an error, is reported at once.
+            period = _TRAINER_PERIOD
+            return batch
         finally:
             tally, end = clock.tally, perf_counter()
             if clock.first:
@@ -130,7 +133,7 @@ def _hook_next(stock: Function) -> Function:
             tally.waited += end - start
             tally.elapsed += end - clock.last
             clock.last = end
-            if end - tally.sent_at > _TRAINER_PERIOD:
+            if end - tally.sent_at > period:
                 tally.send()
 
     return hook

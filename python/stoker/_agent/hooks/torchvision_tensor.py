@@ -11,6 +11,7 @@ from ..cell import RECORDED_KINDS, Cell, modes_are_active, open_cell
 from ..extensions import foreign_extension
 from ..fetch import Fetch, current, recording
 from ..ramp import SIDE, Ramp
+from ..raw_access import computing_first
 from ..recorded_image import Recorded, adopt, image_of
 from ..recorded_tensor import RecordedTensor, make_real
 from ..stacking import stack
@@ -26,9 +27,9 @@ def install(module: Any) -> None:
     replace(module, "erase", _hook_erase)
     collators = torch.utils.data._utils.collate.default_collate_fn_map
     collators[torch.Tensor] = _hook_collate(collators[torch.Tensor])
-    # This takes a tensor's memory without asking its class.
+    # Scripts import this one by name, so its guard stays up.
     for owner in (torch, torch.utils.dlpack):
-        replace(owner, "to_dlpack", _hook_raw_access)
+        replace(owner, "to_dlpack", computing_first)
 
 
 def install_conversions(module: Any) -> None:
@@ -148,12 +149,3 @@ def _hook_collate(stock: Function) -> Function:
         return stock(batch, **keywords)
 
     return wrap(stock, hook)
-
-
-def _hook_raw_access(stock: Function) -> Function:
-    def hook(*arguments: Any, **keywords: Any) -> Any:
-        if arguments and isinstance(arguments[0], RecordedTensor):
-            make_real(arguments[0], stock.__name__)
-        return stock(*arguments, **keywords)
-
-    return hook

@@ -75,7 +75,8 @@ impl Painter {
 multiversion! {
     fn blend(near: &[u8], far: &[u8], out: &mut [u16]) {
         in_spans(out.len(), #[inline(always)] |at, count| {
-            for ((out, &near), &far) in out[at..][..count].iter_mut().zip(&near[at..][..count]).zip(&far[at..][..count]) {
+            let (near, far) = (&near[at..][..count], &far[at..][..count]);
+            for ((out, &near), &far) in out[at..][..count].iter_mut().zip(near).zip(far) {
                 *out = 3 * u16::from(near) + u16::from(far);
             }
         });

@@ -1,5 +1,7 @@
 //! Reads a scan's coefficients, or steps over them.
 
+use std::ops::Range;
+
 use super::DAMAGED;
 use super::header::ZIGZAG;
 use super::huffman::{Symbol, Table, WINDOW};
@@ -212,7 +214,7 @@ multiversion! {
 }
 
 multiversion! {
-    fn read_mcus(scan: &mut Scan, coders: &[BlockCoder], mcus: std::ops::Range<usize>, rows: &mut [BlockRow]) -> Option<()> {
+    fn read_mcus(scan: &mut Scan, coders: &[BlockCoder], mcus: Range<usize>, rows: &mut [BlockRow]) -> Option<()> {
         #[inline(always)]
         fn step(bits: &mut Bits, table: &Table, position: usize, block: &mut [i16; PLACES]) -> Option<usize> {
             let (symbol, value) = bits.take(table)?;

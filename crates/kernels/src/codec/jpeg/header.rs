@@ -116,7 +116,8 @@ multiversion! {
         let is_marker = |first: u8, second: u8| (first == 0xFF) & (second != 0);
         let mut at = from;
         while let Some(span) = data[at..].first_chunk::<257>() {
-            if span.iter().zip(&span[1..]).fold(0, |any, (&first, &second)| any | u8::from(is_marker(first, second))) != 0 {
+            let pairs = span.iter().zip(&span[1..]);
+            if pairs.fold(0, |any, (&first, &second)| any | u8::from(is_marker(first, second))) != 0 {
                 break;
             }
             at += 256;
@@ -133,7 +134,7 @@ impl<'a> Segments<'a> {
         match marker {
             0xC0 | 0xC1 => require(self.frame.replace(body).is_none(), DAMAGED)?,
             0xC2 => return Err(Unusual("progressive JPEG")),
-            0xC3 | 0xC5..=0xCF => return Err(Unusual("arithmetic or lossless JPEG")),
+            0xC3 | 0xC5..=0xCF => return Err(Unusual("lossless or arithmetic-coded JPEG")),
             0xC4 => {
                 let end = start + body.len();
                 while let [id, rest @ ..] = body {
