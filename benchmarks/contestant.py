@@ -30,6 +30,7 @@ class Epoch(NamedTuple):
 
 class Contestant:
     def __init__(self, loader: str, folder: Path, warm_up: Path, *, stoker: bool, python: str = sys.executable) -> None:
+        self.folder = folder
         self.home = tempfile.TemporaryDirectory(dir=folder.parent)
         self.log = Path(self.home.name, "log")
         command = [python, str(Path(__file__).with_name("measure.py")), loader, str(folder), str(warm_up)]
@@ -62,6 +63,11 @@ class Contestant:
             (pixels / "ledger").unlink(missing_ok=True)
             for entry in pixels.glob("entries/*"):
                 entry.unlink()
+
+    def warm(self) -> None:
+        """Reads its files into the page cache. Some virtual machines evict idle pages while the others take turns."""
+        for path in (*self.folder.glob("*/*"), *Path(self.home.name).glob("cache/pixels-*/entries/*")):
+            path.read_bytes()
 
     def peak_memory(self, epochs: int) -> float:
         """In MiB: the most proportional set size, anonymous or shared, that its processes had between them."""

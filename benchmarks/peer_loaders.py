@@ -54,7 +54,8 @@ def dali(folder: str) -> Any:
 
 
 def tf_data(folder: str) -> Any:
-    """Decoding fused with the crop, and autotuned parallelism. Its resize is not antialiased, which is faster."""
+    """Decoding fused with the crop, and a thread a core, since autotuning stalls the end of each epoch for
+    seconds. Its resize is not antialiased, which is faster."""
     import tensorflow as tf
 
     def load(path: Any) -> Any:
@@ -72,7 +73,9 @@ def tf_data(folder: str) -> Any:
 
     files = _files(folder)
     images = tf.data.Dataset.from_tensor_slices(files).shuffle(len(files))
-    return images.map(load, tf.data.AUTOTUNE, deterministic=False).batch(BATCH).prefetch(tf.data.AUTOTUNE)
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return images.map(load, THREADS, deterministic=False).batch(BATCH).prefetch(2).with_options(options)
 
 
 def spdl(folder: str) -> Any:

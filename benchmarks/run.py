@@ -14,6 +14,8 @@ import photos
 from contestant import STOKER, Contestant, Epoch
 
 IMAGES = 3072
+# For margins of a few percent, and the 95% quantile that goes with that many.
+PAIRS, STUDENT_T = 10, 2.26
 PEERS = {"DALI on CPU": "dali", "tf.data": "tf_data", "SPDL": "spdl"}
 
 
@@ -45,13 +47,17 @@ class Benchmarks:
         contestant = Contestant(name, folder or self.data, self.warm_up, stoker=stoker, python=python)
         return stack.enter_context(closing(contestant))
 
-    def race(self, contestants: dict[str, Contestant], rounds: int, *, warm: str = "") -> dict[str, list[Epoch]]:
+    def race(
+        self, contestants: dict[str, Contestant], rounds: int, *, cached: str = "", files: bool = True
+    ) -> dict[str, list[Epoch]]:
         """Each takes an epoch in turn, in an order that reverses every round."""
         results: dict[str, list[Epoch]] = {name: [] for name in contestants}
         for index in range(rounds):
             for name in list(contestants)[:: -1 if index % 2 else 1]:
-                if name != warm:
+                if name != cached:
                     contestants[name].forget()
+                if files:
+                    contestants[name].warm()
                 results[name].append(contestants[name].epoch())
         return results
 
@@ -75,7 +81,7 @@ class Benchmarks:
             cached.epoch()
             filling = cached.epoch()
             os.sync()
-            results = self.race(contestants, self.options.rounds, warm="Stoker, from the cache")
+            results = self.race(contestants, self.options.rounds, cached="Stoker, from the cache")
         self.table("ImageNet recipe", results)
         print(f"\nThe second epoch, which fills the cache, took {filling.cpu_ms:.2f} CPU ms an image.")
         if self.options.peers:
@@ -95,13 +101,13 @@ class Benchmarks:
         )
         for loader in ("tensors", "text"):
             ratios, times = [], []
-            for _ in range(4 * self.options.rounds):
+            for _ in range(PAIRS):
                 with ExitStack() as stack:
                     pair = {name: self.start(stack, loader, stoker=name != "Stock") for name in ("Stock", "Stoker")}
-                    stock, stoker = self.race(pair, 16).values()
+                    stock, stoker = self.race(pair, 16, files=False).values()
                 ratios.append(statistics.median(b.seconds / a.seconds for a, b in zip(stock, stoker, strict=True)))
                 times += [1e6 / it.rate for it in stock]
-            margin = 2.1 * statistics.stdev(ratios) / len(ratios) ** 0.5
+            margin = STUDENT_T * statistics.stdev(ratios) / len(ratios) ** 0.5
             row(loader, f"{statistics.median(times):.1f}", f"{statistics.mean(ratios):.3f} ± {margin:.3f}")
 
     def memory(self) -> None:
