@@ -94,21 +94,23 @@ class Benchmarks:
             contestants = {name: self.start(stack, loader, stoker=name != "Stock") for name in ("Stock", "Stoker")}
             self.table(f"{title}, first epoch", self.race(contestants, self.options.rounds))
 
-    def unhelped(self) -> None:
+    def unhelped(self, loader: str) -> None:
         """Processes of one program differ by a percent or two, so each round starts a new pair."""
         heading(
-            "Loaders that Stoker can't help", "Loader", "Stock, µs a sample", "Stoker's time over stock's, 95% interval"
+            "A loader that Stoker can't help",
+            "Loader",
+            "Stock, µs a sample",
+            "Stoker's time over stock's, 95% interval",
         )
-        for loader in ("tensors", "text"):
-            ratios, times = [], []
-            for _ in range(PAIRS):
-                with ExitStack() as stack:
-                    pair = {name: self.start(stack, loader, stoker=name != "Stock") for name in ("Stock", "Stoker")}
-                    stock, stoker = self.race(pair, 16, files=False).values()
-                ratios.append(statistics.median(b.seconds / a.seconds for a, b in zip(stock, stoker, strict=True)))
-                times += [1e6 / it.rate for it in stock]
-            margin = STUDENT_T * statistics.stdev(ratios) / len(ratios) ** 0.5
-            row(loader, f"{statistics.median(times):.1f}", f"{statistics.mean(ratios):.3f} ± {margin:.3f}")
+        ratios, times = [], []
+        for _ in range(PAIRS):
+            with ExitStack() as stack:
+                pair = {name: self.start(stack, loader, stoker=name != "Stock") for name in ("Stock", "Stoker")}
+                stock, stoker = self.race(pair, 16, files=False).values()
+            ratios.append(statistics.median(b.seconds / a.seconds for a, b in zip(stock, stoker, strict=True)))
+            times += [1e6 / it.rate for it in stock]
+        margin = STUDENT_T * statistics.stdev(ratios) / len(ratios) ** 0.5
+        row(loader, f"{statistics.median(times):.1f}", f"{statistics.mean(ratios):.3f} ± {margin:.3f}")
 
     def memory(self) -> None:
         heading("Peak memory of the process tree, in MiB", "Work", "Stock", "Stoker")
@@ -144,7 +146,8 @@ PARTS: dict[str, Callable[[Benchmarks], None]] = {
     "simclr": lambda it: it.pair("SimCLR recipe", "simclr"),
     "timm": lambda it: it.pair("timm's loader with RandAugment", "timm"),
     "training": lambda it: it.pair("Training, with a 20 ms sleep as its step", "training"),
-    "unhelped": Benchmarks.unhelped,
+    "tensors": lambda it: it.unhelped("tensors"),
+    "text": lambda it: it.unhelped("text"),
     "memory": Benchmarks.memory,
     "start-up": Benchmarks.start_up,
 }

@@ -90,6 +90,7 @@ def test_imports_only_itself(tmp_path, images):
         f"""
         import sys, torch
         print(sorted(name for name in sys.modules if not name.startswith("_stoker")))
+        list(torch.utils.data.DataLoader(range(7), 2))
         from PIL import Image
         class Files:
             __len__ = lambda self: 2
@@ -101,7 +102,7 @@ def test_imports_only_itself(tmp_path, images):
     )
     result, report = run_with_report(PYTHON, path)
     assert result.stdout.replace(",", "\n").split("\n") == run(PYTHON, path).stdout.replace(",", "\n").split("\n")
-    assert report["loaders"][0]["partly_native_share"] == 1
+    assert [(it["samples"], it["partly_native_share"]) for it in report["loaders"]] == [(7, 0), (2, 1)]
 
 
 COUNT_SIGNALS = """

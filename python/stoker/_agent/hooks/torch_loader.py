@@ -5,6 +5,7 @@ import multiprocessing
 import operator
 import os
 import weakref
+from sys import modules
 from time import perf_counter
 from typing import Any
 
@@ -145,6 +146,8 @@ class _LoaderFetch(Fetch):
     def __init__(self, tally: Tally, collate: Function, *, batched: bool, in_worker: bool) -> None:
         super().__init__(tally, self_check.variant)
         self.in_worker = in_worker
+        # Without Pillow there is nothing to record, and the cheapest loaders would notice the rest of the hook.
+        self.dormant = False
         self.stock_collate, self.batched = collate, batched
         self.samples = self.batches = 0
         self.ended, self.took = perf_counter(), float("inf")
@@ -163,7 +166,10 @@ def _hook_fetcher(stock: Function, get_worker_info: Function) -> Function:
             if name is not None:
                 tally, in_worker = tally_for(LoaderName(*name)), get_worker_info() is not None
                 fetch = _LoaderFetch(tally, self.collate_fn, batched=self.auto_collation, in_worker=in_worker)
-                self._stoker_fetch, self.collate_fn = fetch, fetch.collate
+                self._stoker_fetch = fetch
+                fetch.dormant = self.auto_collation and not in_worker and type(self).__name__ == "_MapDatasetFetcher"
+                if not fetch.dormant:
+                    self.collate_fn = fetch.collate
         except Exception as error:
             contain(error)
 
@@ -175,6 +181,11 @@ def _hook_fetch(stock: Function) -> Function:
         fetch = getattr(self, "_stoker_fetch", None)
         if fetch is None:
             return stock(self, possibly_batched_index)
+        if fetch.dormant:
+            if "PIL.Image" not in modules and type(possibly_batched_index) is list:
+                fetch.tally.samples += len(possibly_batched_index)
+                return stock(self, possibly_batched_index)
+            fetch.dormant, self.collate_fn = False, fetch.collate
         if fetch.in_worker:
             start = perf_counter()
             # A worker that rests for longer than it works is well ahead of training.
