@@ -4,6 +4,7 @@ PHOTOS ?= ../shared/formats/photos
 
 BIN := .venv/bin
 UV := $(BIN)/uv
+CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find crates python packaging -not -path '*__pycache__*' -not -name '*.so')
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
 
@@ -21,11 +22,11 @@ lint: .venv/group-demo .venv/group-test
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 
-test test-full: install lint
+test test-full: install lint build/tokenizers/fetched build/seaweedfs/bin/weed
 	cargo test --locked
 	$(PYTEST) $(if $(filter test,$@),-m "not full")
 
-bench: install .venv/group-test build/peers/installed
+bench: install .venv/group-test build/peers/installed build/tokenizers/fetched
 	$(BIN)/python benchmarks/run.py --photos "$(PHOTOS)" --peers build/peers/bin/python $(PARTS)
 
 $(UV):
@@ -41,6 +42,14 @@ $(UV):
 	$(UV) build --wheel --python $(BIN)/python
 	$(UV) pip install --python $(BIN)/python --reinstall dist/*.whl
 	touch $@
+
+build/tokenizers/fetched: | .venv/group-test
+	$(BIN)/python scripts/fetch_tokenizers.py $(@D)
+	touch $@
+
+build/seaweedfs/bin/weed:
+	@test -n "$(CONDA)" || { echo "error: the S3 tests need SeaweedFS, from conda-forge"; echo "hint: install micromamba, or put weed at $@"; exit 1; } >&2
+	$(CONDA) create --yes --quiet --prefix "$(CURDIR)/build/seaweedfs" --override-channels --channel conda-forge seaweedfs
 
 build/peers/installed: pyproject.toml | $(UV)
 	@/sbin/ldconfig -p | grep -q libavdevice || { echo "error: SPDL needs FFmpeg's libraries"; echo "hint: apt-get install ffmpeg"; exit 1; } >&2

@@ -15,6 +15,11 @@ UV = str(Path(sys.executable).with_name("uv"))
 PYTHON = sys.executable
 FORMATS = Path(os.environ.get("STOKER_TEST_FORMATS", ROOT.parent / "shared" / "formats"))
 TIMEOUT = 1500
+# Runs a command that may listen on any address, with only a loopback of its own. Its descendants end with it.
+PRIVATE_NETWORK = (
+    *("unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"),
+    *("sh", "-c", 'ip link set lo up && "$@"', "sh"),
+)
 
 
 def run(*command, env=None, check=True, **options):

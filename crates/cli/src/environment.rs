@@ -1,11 +1,9 @@
-//! Every environment variable that a user can set.
+//! Every environment variable that the command reads.
 
 use std::env;
-use std::path::{PathBuf, absolute};
 
-fn path(name: &str) -> Option<PathBuf> {
-    absolute(env::var_os(name)?).ok()
-}
+/// `STOKER_HOME`, which the library reads too.
+pub use stoker_executor::cache::room::folder as cache_folder;
 
 fn switch(name: &str) -> bool {
     env::var_os(name).is_some_and(|value| !value.is_empty() && value != "0")
@@ -19,10 +17,4 @@ pub fn disabled() -> bool {
 /// `STOKER_PORTABLE`: the kernels leave AVX2 unused.
 pub fn portable() -> bool {
     switch("STOKER_PORTABLE")
-}
-
-/// Under `STOKER_HOME`, or else the XDG cache folder.
-pub fn cache_folder() -> Option<PathBuf> {
-    let default = || Some(path("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")))?.join("stoker"));
-    path("STOKER_HOME").map(|home| home.join("cache")).or_else(default)
 }

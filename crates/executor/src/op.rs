@@ -62,6 +62,7 @@ pub enum Op {
     DropAlpha,
     ToGray,
     ToRgb,
+    Permute([usize; 3]),
     Table(Arc<Table>),
     Brightness(f32),
     Contrast(f32),
@@ -92,6 +93,7 @@ impl Op {
             _ if input.channels == 4 => None,
             Self::ToGray => with_channels(3, 1),
             Self::ToRgb => with_channels(1, 3),
+            Self::Permute(order) => with_channels(3, 3).filter(|_| order.iter().all(|&channel| channel < 3)),
             Self::Pad([left, top, right, bottom], _) => {
                 Some(sized(left + input.width + right, top + input.height + bottom))
             }
@@ -134,6 +136,7 @@ impl Op {
             Self::DropAlpha => image.drop_alpha(),
             Self::ToGray => *image = color::to_gray(image),
             Self::ToRgb => *image = color::to_rgb(image),
+            Self::Permute(order) => *image = color::permute(image, *order),
             Self::Table(table) => color::look_up(image, table),
             Self::Brightness(factor) => color::brightness(image, *factor),
             Self::Contrast(factor) => color::contrast(image, *factor),

@@ -47,7 +47,9 @@ impl Output {
             Self::Pixels => image.write_interleaved(pixel_step(image.channels()), out),
             Self::Tensor { elements, layout, patches } => {
                 tensor::write(image, elements, *layout, out);
-                patches.iter().for_each(|patch| tensor::erase(patch, image.bounds(), elements, *layout, out));
+                patches
+                    .iter()
+                    .for_each(|patch| patch.write(image.bounds(), elements.channels(), elements.size(), *layout, out));
             }
         }
     }

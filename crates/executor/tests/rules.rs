@@ -11,6 +11,7 @@ use stoker_executor::rules::*;
 use stoker_kernels::cpu::force_portable;
 use stoker_kernels::image::Rect;
 use stoker_kernels::image::color::table_of;
+use stoker_kernels::image::geometry::Border;
 use stoker_kernels::image::resize::Filter;
 use stoker_kernels::image::tensor::Layout;
 use support::*;
@@ -44,6 +45,14 @@ fn a_crop_passes_a_flip_but_not_a_step_that_sees_the_whole_image() {
     let ops = [Op::Contrast(2.0), Op::Mirror, Op::Hue(9), Op::Crop(rect(0, 5, 10, 10))];
     let expected = [Op::Contrast(2.0), Op::Crop(rect(90, 5, 10, 10)), Op::Mirror, Op::Hue(9)];
     assert_eq!(after(crop_early, &ops, Output::Pixels).ops, expected);
+}
+
+#[test]
+fn a_crop_leaves_only_its_part_of_a_border() {
+    let black = Border::Constant([0; 3]);
+    let ops = [Op::Pad([10, 10, 10, 10], black), Op::Crop(rect(4, 20, 50, 75))];
+    let expected = [Op::Crop(rect(0, 10, 44, 70)), Op::Pad([6, 0, 0, 5], black)];
+    assert_eq!(after(crop_before_pad, &ops, Output::Pixels).ops, expected);
 }
 
 #[test]

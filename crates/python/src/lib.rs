@@ -1,5 +1,6 @@
 //! `stoker._native`. `python/stoker/_native.pyi` lists what it offers; none of it is public.
 
+mod data;
 mod engine;
 mod libraries;
 mod recipe;
@@ -17,6 +18,7 @@ mod _native {
     #[pymodule_export]
     use super::{
         Unusual,
+        data::{Loader, Operator, Server, Source, Trouble, die_with_parent, leave_python, parse_size, usable_cores},
         engine::{Claim, Engine},
         libraries::{libraries_loaded, libraries_that_see},
         recipe::Recipe,

@@ -4,11 +4,14 @@
 //! read and written with system calls, since a mapping would turn a full disk or a truncated file into a signal.
 //! Every failure is a miss.
 
+mod blob;
 mod entry;
 mod ledger;
+pub mod room;
 mod seen;
 
 use std::fs::{self, DirBuilder, File};
+use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -54,7 +57,7 @@ pub struct Slot<'a> {
 impl Cache {
     /// Opens the cache under `root`, to hold at most `limit` bytes. `decoder` names whatever else decides a file's
     /// pixels. Only entries that fell out of use before the run `started` are evicted to make room.
-    pub fn open(root: &Path, limit: u64, decoder: &str, started: SystemTime) -> std::io::Result<Self> {
+    pub fn open(root: &Path, limit: u64, decoder: &str, started: SystemTime) -> io::Result<Self> {
         let folder = root.join(FOLDER);
         let entries = folder.join("entries");
         DirBuilder::new().recursive(true).mode(0o700).create(&entries)?;
@@ -70,30 +73,46 @@ impl Cache {
         (shape.bounds().area() >= MIN_PIXELS).then(|| Key { hash: XxHash3_128::oneshot_with_seed(seed, file), shape })
     }
 
-    fn path(&self, key: Key) -> PathBuf {
-        self.entries.join(format!("{:032x}", key.hash))
+    fn path(&self, hash: u128) -> PathBuf {
+        self.entries.join(format!("{hash:032x}"))
     }
 
     /// Whether there is an entry, which may yet prove damaged.
     pub fn contains(&self, key: Key) -> bool {
-        self.path(key).exists()
+        self.path(key.hash).exists()
     }
 
     /// Reads a region. A damaged entry is removed.
     pub fn read(&self, key: Key, region: Rect) -> Option<Image> {
-        let path = self.path(key);
+        self.read_with(key.hash, |file| entry::read(file, key, region))
+    }
+
+    fn read_with<T>(&self, hash: u128, read: impl FnOnce(&File) -> io::Result<T>) -> Option<T> {
+        let path = self.path(hash);
         let file = File::open(&path).ok()?;
-        let Ok(image) = entry::read(&file, key, region) else {
+        let metadata = file.metadata().ok()?;
+        let Ok(contents) = read(&file) else {
             if fs::remove_file(path).is_ok() {
-                self.ledger.release(entry::length(key.shape));
+                self.ledger.release(metadata.len());
             }
             return None;
         };
-        let age = file.metadata().and_then(|metadata| metadata.modified()).map(|time| time.elapsed());
-        if matches!(age, Ok(Ok(age)) if age > RENEW_AFTER) {
+        if matches!(metadata.modified().map(|time| time.elapsed()), Ok(Ok(age)) if age > RENEW_AFTER) {
             let _ = file.set_modified(SystemTime::now());
         }
-        Some(image)
+        Some(contents)
+    }
+
+    /// Writes under a temporary name, so that no reader meets half of an entry. Its `length` has been reserved.
+    fn write_with(&self, hash: u128, length: u64, write: impl FnOnce(&mut File) -> io::Result<()>) {
+        let written = tempfile::NamedTempFile::new_in(&self.entries).and_then(|mut file| {
+            write(file.as_file_mut())?;
+            Ok(file.persist_noclobber(self.path(hash))?)
+        });
+        if let Err(error) = written {
+            self.ledger.release(length);
+            self.stopped.fetch_or(error.kind() != io::ErrorKind::AlreadyExists, Relaxed);
+        }
     }
 
     /// Notes a use of a file that has no entry, and makes room if it was used before or is wanted `at_once`.
@@ -104,16 +123,9 @@ impl Cache {
 }
 
 impl Slot<'_> {
-    /// Writes the entry under a temporary name, so that no reader meets half of it.
+    /// Writes the entry.
     pub fn fill(&self, image: &Image) {
         let Self { cache, key } = *self;
-        let written = tempfile::NamedTempFile::new_in(&cache.entries).and_then(|mut file| {
-            entry::write(file.as_file_mut(), key, image)?;
-            Ok(file.persist_noclobber(cache.path(key))?)
-        });
-        if let Err(error) = written {
-            cache.ledger.release(entry::length(key.shape));
-            cache.stopped.fetch_or(error.kind() != std::io::ErrorKind::AlreadyExists, Relaxed);
-        }
+        cache.write_with(key.hash, entry::length(key.shape), |file| entry::write(file, key, image));
     }
 }

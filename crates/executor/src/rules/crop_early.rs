@@ -11,7 +11,7 @@ pub fn crop_early(plan: &mut Plan) -> bool {
             Op::Mirror => Rect { x: plan.shape_before(index).width - rect.right(), ..rect },
             Op::Flip => Rect { y: plan.shape_before(index).height - rect.bottom(), ..rect },
             Op::Transpose => Rect { x: rect.y, y: rect.x, width: rect.height, height: rect.width },
-            Op::DropAlpha | Op::ToGray | Op::ToRgb => rect,
+            Op::DropAlpha | Op::ToGray | Op::ToRgb | Op::Permute(_) => rect,
             Op::Table(_) | Op::Brightness(_) | Op::Saturation(_) | Op::Hue(_) => rect,
             _ => return None,
         };

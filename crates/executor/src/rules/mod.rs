@@ -1,5 +1,6 @@
 //! Rules that make a plan cheaper without changing a bit of its result. Each says whether it changed anything.
 
+mod crop_before_pad;
 mod crop_during_decode;
 mod crop_early;
 mod fuse_tables;
@@ -7,6 +8,7 @@ mod merge_crops;
 mod narrow_resize;
 mod stay_gray;
 
+pub use crop_before_pad::crop_before_pad;
 pub use crop_during_decode::crop_during_decode;
 pub use crop_early::crop_early;
 pub use fuse_tables::fuse_tables;
@@ -20,7 +22,8 @@ use crate::plan::Plan;
 pub type Rule = fn(&mut Plan) -> bool;
 
 /// Every rule. Each removes a step, or moves a crop earlier or a widening later, so repeating them ends.
-pub const RULES: [Rule; 6] = [crop_during_decode, merge_crops, crop_early, narrow_resize, stay_gray, fuse_tables];
+pub const RULES: [Rule; 7] =
+    [crop_during_decode, merge_crops, crop_early, crop_before_pad, narrow_resize, stay_gray, fuse_tables];
 
 /// Applies the rules until none has anything to do.
 pub fn simplify(mut plan: Plan) -> Plan {

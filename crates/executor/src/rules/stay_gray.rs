@@ -11,7 +11,7 @@ pub fn stay_gray(plan: &mut Plan) -> bool {
     }
     plan.rewrite_pair(|_, _, first, next| match (first, next) {
         (Op::ToRgb, Op::ToGray) => Some(vec![]),
-        (Op::ToRgb, Op::Saturation(_) | Op::Hue(_)) => Some(vec![Op::ToRgb]),
+        (Op::ToRgb, Op::Saturation(_) | Op::Hue(_) | Op::Permute(_)) => Some(vec![Op::ToRgb]),
         (Op::ToRgb, _) if keeps_gray(next) => Some(vec![next.clone(), Op::ToRgb]),
         _ => None,
     })
@@ -30,6 +30,6 @@ fn keeps_gray(op: &Op) -> bool {
         Op::Pad(..) | Op::Mirror | Op::Flip | Op::Transpose | Op::Resize(_) => true,
         Op::Brightness(_) | Op::Contrast(_) | Op::Sharpness(_) | Op::Autocontrast | Op::Equalize => true,
         Op::Convolve { .. } | Op::BoxBlur { .. } | Op::GaussianBlur(_) => true,
-        Op::DropAlpha | Op::ToGray | Op::ToRgb | Op::Saturation(_) | Op::Hue(_) => false,
+        Op::DropAlpha | Op::ToGray | Op::ToRgb | Op::Saturation(_) | Op::Hue(_) | Op::Permute(_) => false,
     }
 }

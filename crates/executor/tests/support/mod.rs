@@ -61,6 +61,7 @@ fn random_ops(random: &mut Rng, shape: Shape) -> Vec<Op> {
         Op::Saturation(factor),
         Op::Sharpness(factor),
         Op::Hue(random.u8(..)),
+        Op::Permute([2, 0, 1]),
         Op::Autocontrast,
         Op::Equalize,
         Op::BoxBlur { radii: (factor, 3.0 * factor), passes: 3 },

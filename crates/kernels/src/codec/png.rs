@@ -7,6 +7,13 @@ use crate::image::Image;
 
 const DAMAGED: Unusual = Unusual("damaged PNG");
 
+/// The width and height that a file states, if it is a PNG.
+pub fn size(bytes: &[u8]) -> Option<(usize, usize)> {
+    let (sides, _) = bytes.strip_prefix(b"\x89PNG\r\n\x1A\n\0\0\0\rIHDR")?.as_chunks();
+    let side = |index: usize| sides.get(index).map(|&side| u32::from_be_bytes(side) as usize);
+    side(0).zip(side(1))
+}
+
 /// Decodes a whole file. Alpha becomes a fourth plane.
 pub fn decode(bytes: &[u8]) -> Result<Image, Unusual> {
     check_chunks(bytes)?;

@@ -2,12 +2,20 @@
 
 use std::mem::MaybeUninit;
 
-use libwebp_sys::{VP8StatusCode, WebPDecodeRGBAInto, WebPGetFeatures};
+use libwebp_sys::{VP8StatusCode, WebPDecodeRGBAInto, WebPGetFeatures, WebPGetInfo};
 
 use super::{Unusual, check_size, require};
 use crate::image::Image;
 
 const DAMAGED: Unusual = Unusual("damaged WebP");
+
+/// The width and height that a file states, if it is a WebP.
+pub fn size(bytes: &[u8]) -> Option<(usize, usize)> {
+    let (mut width, mut height) = (0, 0);
+    // SAFETY: libwebp reads only `bytes`, and writes only the two numbers.
+    let read = || unsafe { WebPGetInfo(bytes.as_ptr(), bytes.len(), &mut width, &mut height) };
+    (bytes.starts_with(b"RIFF").then(read)? != 0).then_some((width as usize, height as usize))
+}
 
 /// Decodes a whole file. Alpha becomes a fourth plane.
 pub fn decode(bytes: &[u8]) -> Result<Image, Unusual> {

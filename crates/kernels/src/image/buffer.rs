@@ -186,6 +186,13 @@ impl Image {
         &mut self.data[(channel * self.height + y) * self.width..]
     }
 
+    /// The same image in no more memory than it needs, for keeping.
+    pub fn trimmed(mut self) -> Self {
+        self.data.truncate(self.area() * self.channels + SLACK);
+        self.data.shrink_to_fit();
+        self
+    }
+
     /// Forgets the alpha plane, if there is one.
     pub fn drop_alpha(&mut self) {
         self.channels = self.channels.min(3);
@@ -232,6 +239,11 @@ multiversion! {
     fn extract(pixels: &[u8], step: usize, channel: usize, plane: &mut [u8]) {
         match step {
             1 => plane.copy_from_slice(pixels),
+            3 => match channel {
+                0 => plane.iter_mut().zip(pixels.as_chunks().0).for_each(|(out, &[red, _, _])| *out = red),
+                1 => plane.iter_mut().zip(pixels.as_chunks().0).for_each(|(out, &[_, green, _])| *out = green),
+                _ => plane.iter_mut().zip(pixels.as_chunks().0).for_each(|(out, &[_, _, blue])| *out = blue),
+            },
             4 => {
                 for (out, &pixel) in plane.iter_mut().zip(pixels.as_chunks().0) {
                     *out = (u32::from_le_bytes(pixel) >> (8 * channel)) as u8;

@@ -43,6 +43,13 @@ pub fn to_rgb(gray: &Image) -> Image {
     image
 }
 
+/// Gives each channel of a colour image the values of the one that `order` names.
+pub fn permute(image: &Image, order: [usize; 3]) -> Image {
+    let mut out = Image::new(image.width(), image.height(), 3);
+    out.planes_mut().zip(order).for_each(|(plane, channel)| plane.copy_from_slice(image.plane(channel)));
+    out
+}
+
 /// Goes from `base` towards `value`, and beyond it if `factor` is over 1.
 #[inline(always)]
 pub fn blend(base: u8, value: u8, factor: f32) -> u8 {

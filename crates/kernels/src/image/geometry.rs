@@ -74,7 +74,7 @@ pub enum Border {
 
 impl Border {
     /// Which of `length` pixels shows at `index`, which may lie outside them.
-    fn source(self, index: isize, length: usize) -> Option<usize> {
+    pub fn source(self, index: isize, length: usize) -> Option<usize> {
         let last = length as isize - 1;
         let fold = |period: isize, far: isize| {
             let index = index.rem_euclid(period.max(1));

@@ -5,6 +5,7 @@
 
 mod color;
 mod entropy;
+mod exif;
 mod header;
 mod huffman;
 mod idct;
@@ -14,6 +15,7 @@ use std::ops::Range;
 use super::{Unusual, require};
 use crate::image::{Image, Rect};
 use entropy::{BlockCoder, Scan};
+pub use exif::orientation;
 pub use header::Header;
 use huffman::Tables;
 use idct::BlockRow;

@@ -37,6 +37,11 @@ impl Elements {
         self.size
     }
 
+    /// Its tables, one after another.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
     /// How many channels it has tables for.
     pub fn channels(&self) -> usize {
         self.bytes.len() / self.size / 256
@@ -77,6 +82,18 @@ pub fn write(image: &Image, elements: &Elements, layout: Layout, out: &mut [u8])
 fn write_as<const SIZE: usize>(image: &Image, elements: &Elements, layout: Layout, out: &mut [u8]) {
     let out = out.as_chunks_mut::<SIZE>().0;
     let tables = elements.bytes.as_chunks::<SIZE>().0.as_chunks::<256>().0;
+    let is_unchanged =
+        |table: &[[u8; SIZE]; 256]| SIZE == 1 && (0..=255).zip(table).all(|(value, element)| element[0] == value);
+    if layout == Layout::Interleaved && image.channels() == 3 {
+        if tables.iter().all(is_unchanged) {
+            return image.write_interleaved(3, out.as_flattened_mut());
+        }
+        let values = image.plane(0).iter().zip(image.plane(1)).zip(image.plane(2));
+        for (pixel, ((&red, &green), &blue)) in out.as_chunks_mut().0.iter_mut().zip(values) {
+            *pixel = [tables[0][usize::from(red)], tables[1][usize::from(green)], tables[2][usize::from(blue)]];
+        }
+        return;
+    }
     for (channel, table) in tables.iter().enumerate() {
         let plane = image.plane(channel.min(image.channels() - 1));
         if layout == Layout::Interleaved && tables.len() == 3 {
@@ -86,7 +103,7 @@ fn write_as<const SIZE: usize>(image: &Image, elements: &Elements, layout: Layou
             continue;
         }
         let out = &mut out[channel * plane.len()..][..plane.len()];
-        if SIZE == 1 && table.iter().enumerate().all(|(value, element)| usize::from(element[0]) == value) {
+        if is_unchanged(table) {
             out.as_flattened_mut().copy_from_slice(plane);
             continue;
         }
@@ -111,19 +128,21 @@ pub struct Patch {
     pub values: Vec<u8>,
 }
 
-/// Overwrites part of the tensor that [`write`] made of an image with these `bounds`.
-pub fn erase(patch: &Patch, bounds: Rect, elements: &Elements, layout: Layout, out: &mut [u8]) {
-    let (size, channels, rect) = (elements.size, elements.channels(), patch.rect);
-    let (channel_step, pixel_step) = match layout {
-        Layout::Planar => (bounds.area(), 1),
-        Layout::Interleaved => (1, channels),
-    };
-    for (channel, values) in patch.values.chunks(patch.values.len() / channels).enumerate() {
-        let mut values = values.chunks(size).cycle();
-        for y in rect.y..rect.bottom() {
-            let row = &mut out[(channel * channel_step + (y * bounds.width + rect.x) * pixel_step) * size..];
-            for (element, value) in row.chunks_mut(pixel_step * size).take(rect.width).zip(&mut values) {
-                element[..size].copy_from_slice(value);
+impl Patch {
+    /// Overwrites part of a tensor with these `bounds` and `channels`, whose elements have `size` bytes.
+    pub fn write(&self, bounds: Rect, channels: usize, size: usize, layout: Layout, out: &mut [u8]) {
+        let rect = self.rect;
+        let (channel_step, pixel_step) = match layout {
+            Layout::Planar => (bounds.area(), 1),
+            Layout::Interleaved => (1, channels),
+        };
+        for (channel, values) in self.values.chunks(self.values.len() / channels).enumerate() {
+            let mut values = values.chunks(size).cycle();
+            for y in rect.y..rect.bottom() {
+                let row = &mut out[(channel * channel_step + (y * bounds.width + rect.x) * pixel_step) * size..];
+                for (element, value) in row.chunks_mut(pixel_step * size).take(rect.width).zip(&mut values) {
+                    element[..size].copy_from_slice(value);
+                }
             }
         }
     }

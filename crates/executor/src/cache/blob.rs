@@ -1,0 +1,51 @@
+//! Entries that are not pixels: any bytes, and then their checksum. The caller's hash names them.
+
+use std::io::{self, Read, Write};
+use std::sync::atomic::Ordering::Relaxed;
+
+use twox_hash::XxHash3_64;
+
+use super::Cache;
+
+fn checksum(hash: u128, bytes: &[u8]) -> [u8; 8] {
+    (XxHash3_64::oneshot(bytes) ^ hash as u64).to_le_bytes()
+}
+
+impl Cache {
+    /// Reads an entry into `bytes`, and says whether there was a sound one.
+    pub fn read_blob(&self, hash: u128, bytes: &mut Vec<u8>) -> bool {
+        let read = |mut file: &std::fs::File| {
+            bytes.clear();
+            file.read_to_end(bytes)?;
+            let (contents, stored) = bytes.split_last_chunk().ok_or(io::ErrorKind::InvalidData)?;
+            let length = (*stored == checksum(hash, contents)).then_some(contents.len());
+            length.map(|length| bytes.truncate(length)).ok_or(io::ErrorKind::InvalidData.into())
+        };
+        self.read_with(hash, read).is_some()
+    }
+
+    /// Notes a use of something that has no entry, and says whether it was used before.
+    pub fn was_wanted(&self, hash: u128) -> bool {
+        self.seen.note(hash)
+    }
+
+    /// Writes an entry, and says whether there was room.
+    pub fn write_blob(&self, hash: u128, bytes: &[u8]) -> bool {
+        let length = bytes.len() as u64 + 8;
+        let fits = !self.stopped.load(Relaxed) && self.ledger.reserve(length);
+        if fits {
+            self.write_with(hash, length, |file| {
+                file.write_all(bytes).and_then(|()| file.write_all(&checksum(hash, bytes)))
+            });
+        }
+        fits
+    }
+
+    /// Whether it can take an entry of about this `length`.
+    pub fn has_room(&self, length: u64) -> bool {
+        !self.stopped.load(Relaxed) && self.ledger.reserve(length) && {
+            self.ledger.release(length);
+            true
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! What goes wrong, as the user is told of it.
+
+use std::fmt;
+
+/// A bad record, or a reason that the loader can't go on.
+#[derive(Debug, Clone, Default, PartialEq, Eq, thiserror::Error, serde::Serialize)]
+pub struct Error {
+    /// The file, or the name of a source that has none.
+    pub file: Option<String>,
+    /// The line, row or record in the file, from 1; or the index in a sequence or iterable, from 0.
+    pub record: Option<u64>,
+    /// What `record` counts.
+    #[serde(skip)]
+    pub unit: &'static str,
+    /// The step that failed.
+    pub step: Option<String>,
+    /// Why, with any traceback and hint.
+    pub message: String,
+}
+
+impl Error {
+    /// The file, record and step.
+    pub(crate) fn place(&self) -> String {
+        let record = self.record.map(|record| format!("{} {record}", self.unit));
+        let parts = [self.file.clone(), record, self.step.as_ref().map(|step| format!("step {step}"))];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl From<String> for Error {
+    fn from(message: String) -> Self {
+        Self { message, ..Self::default() }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self.place().as_str() {
+            "" => formatter.write_str(&self.message),
+            place => write!(formatter, "{place}: {}", self.message),
+        }
+    }
+}

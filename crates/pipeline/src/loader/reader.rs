@@ -1,0 +1,71 @@
+//! The training loop's end of one pass.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use crossbeam_channel::{Receiver, Select, unbounded};
+
+use crate::plan::Node;
+use crate::run::tuning::Tuning;
+use crate::run::{Engine, Errand, Pass};
+use crate::sample::Fault;
+use crate::stream::ahead::{Ahead, Cut};
+use crate::stream::{Context, Next, Saved, Stream, open};
+
+pub struct Reader {
+    pass: Arc<Pass>,
+    ahead: Ahead,
+    errands: Receiver<Errand>,
+}
+
+impl Reader {
+    pub fn start(engine: &Arc<Engine>, tuning: &Arc<Tuning>, seed: u64, position: &[u64]) -> Result<Self, Arc<Fault>> {
+        let (sender, errands) = unbounded();
+        let pass = Arc::new(Pass {
+            engine: Arc::clone(engine),
+            tuning: Arc::clone(tuning),
+            abandoned: Arc::default(),
+            errands: sender,
+        });
+        let (end, cut) = match &tuning.shape.nodes[..] {
+            [before @ .., Node::Batch { size, collate }] => {
+                (before.len(), Cut::Batches { size: *size, collate: collate.clone() })
+            }
+            nodes => (nodes.len(), Cut::Results),
+        };
+        let (context, saved) = (Context { pass: Arc::clone(&pass), seed }, position.to_vec());
+        let open = move || open(&context.pass.tuning.shape, end, &context, &mut Saved(saved.iter()));
+        Ok(Self { ahead: Ahead::start(open, position.to_vec(), cut, &pass)?, pass, errands })
+    }
+
+    /// Whether there is work for this thread, which [`next`](Self::next) does only if it may wait.
+    pub fn has_errands(&self) -> bool {
+        !self.errands.is_empty()
+    }
+
+    /// The next sample, if it comes before the `deadline`. With none, nothing is waited for.
+    pub fn next(&mut self, deadline: Option<Instant>) -> Option<Next> {
+        loop {
+            self.errands.try_iter().take(deadline.map_or(0, |_| self.errands.len())).for_each(|errand| errand());
+            let awaited = match self.ahead.try_next() {
+                Ok(next) => return Some(next),
+                Err(awaited) => awaited,
+            };
+            let mut select = Select::new();
+            awaited.add_to(&mut select);
+            select.recv(&self.errands);
+            select.ready_deadline(deadline.filter(|&deadline| Instant::now() < deadline)?).ok()?;
+        }
+    }
+
+    pub fn position(&self) -> Vec<u64> {
+        self.ahead.position()
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.pass.abandoned.store(true, Relaxed);
+    }
+}

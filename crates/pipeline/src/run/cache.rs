@@ -1,0 +1,140 @@
+//! Results of a stage's pure steps, by a hash of their input. A changed record is therefore a different entry.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use stoker_value::{Value, wire};
+use twox_hash::XxHash3_128;
+
+use super::Engine;
+use crate::options::Tier;
+use crate::plan::Stage;
+use crate::source::Kind;
+use crate::step::Role;
+
+/// What an entry takes beyond its value.
+const OVERHEAD: u64 = 160;
+/// The most samples that are remembered as used once.
+const MOST_SEEN: usize = 1 << 20;
+
+/// The memory that the caches of all this process's loaders hold. The default limit is for them together.
+static HELD: AtomicU64 = AtomicU64::new(0);
+thread_local!(static BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
+
+#[derive(Default)]
+struct Memory {
+    values: HashMap<(usize, u128), Value>,
+    seen: HashSet<u64>,
+    bytes: u64,
+}
+
+#[derive(Default)]
+pub struct Cache {
+    memory: Mutex<Memory>,
+    pub hits: AtomicU64,
+    pub misses: AtomicU64,
+}
+
+/// Names an entry on disk. Another release may compute other bits, so it shares none.
+pub fn disk_key(meaning: &str, input: u128) -> u128 {
+    XxHash3_128::oneshot(format!("{} {} {input:x} {meaning}", env!("CARGO_PKG_VERSION"), wire::VERSION).as_bytes())
+}
+
+/// Stands for the input of a stage's cacheable steps. A file is known by its name and version, and is not read.
+pub fn key_of(engine: &Engine, stage: &Stage, input: &Value) -> Option<u128> {
+    if let (Role::Read(source), &Value::Int(index)) = (engine.steps[stage.steps[stage.cacheable.start]].role, input)
+        && let Kind::Folder(folder) = &engine.sources[source].kind
+    {
+        return folder.identity(index as usize);
+    }
+    wire::digest(input).ok()
+}
+
+fn stage_key(engine: &Engine, stage: &Stage, after: usize, input: u128) -> u128 {
+    let steps = stage.steps[stage.cacheable.start..after].iter().map(|&id| &engine.steps[id]);
+    let parts = steps.map(|step| (&step.fingerprint, &step.fields, step.operator.as_ref().map(|it| it.data_digest)));
+    disk_key(&format!("{:?}", parts.collect::<Vec<_>>()), input)
+}
+
+impl Cache {
+    pub fn get(&self, engine: &Engine, stage: &Stage, key: u128) -> Option<Value> {
+        let caching = stage.cache?;
+        let value = match caching.tier {
+            Tier::Memory => self.memory.lock().unwrap().values.get(&(stage.id, key)).cloned(),
+            Tier::Disk => BUFFER.with_borrow_mut(|bytes| {
+                engine
+                    .disk()?
+                    .read_blob(stage_key(engine, stage, caching.after, key), bytes)
+                    .then(|| wire::get(&mut &bytes[..]).ok())?
+            }),
+        };
+        if value.is_some() { &self.hits } else { &self.misses }.fetch_add(1, Relaxed);
+        value
+    }
+
+    /// Keeps `value` if it is wanted and there is room. It is computed then, so that its sample need not be again.
+    pub fn offer(&self, engine: &Engine, stage: &Stage, key: u128, value: &mut Value) -> Result<(), String> {
+        let Some(caching) = stage.cache else { return Ok(()) };
+        if caching.tier == Tier::Memory {
+            return self.offer_to_memory(engine, (stage.id, key), caching.at_once, value);
+        }
+        let key = stage_key(engine, stage, caching.after, key);
+        let Some(disk) = engine
+            .disk()
+            .filter(|disk| (caching.at_once || disk.was_wanted(key)) && disk.has_room(value.size() as u64))
+        else {
+            return Ok(());
+        };
+        engine.meters.deferred.time(|| value.settle())?;
+        BUFFER.with_borrow_mut(|bytes| {
+            bytes.clear();
+            engine.meters.caching.time(|| {
+                wire::put(bytes, value).map(|()| _ = disk.write_blob(key, bytes)).map_err(|error| error.to_string())
+            })
+        })
+    }
+
+    fn offer_to_memory(
+        &self,
+        engine: &Engine,
+        key: (usize, u128),
+        at_once: bool,
+        value: &mut Value,
+    ) -> Result<(), String> {
+        let used =
+            |memory: &Memory| if engine.options.cache_limit.is_some() { memory.bytes } else { HELD.load(Relaxed) };
+        {
+            let mut memory = self.memory.lock().unwrap();
+            let typical = memory.bytes / memory.values.len().max(1) as u64;
+            if used(&memory) + typical > engine.room.0 {
+                return Ok(());
+            }
+            if !at_once && !memory.seen.remove(&(key.1 as u64)) {
+                if memory.seen.len() < MOST_SEEN {
+                    memory.seen.insert(key.1 as u64);
+                }
+                return Ok(());
+            }
+        }
+        let bytes = engine.meters.deferred.time(|| value.settle())? as u64 + OVERHEAD;
+        let mut memory = self.memory.lock().unwrap();
+        if used(&memory) + bytes <= engine.room.0 && memory.values.insert(key, value.clone()).is_none() {
+            memory.bytes += bytes;
+            HELD.fetch_add(bytes, Relaxed);
+        }
+        Ok(())
+    }
+
+    /// What it holds in memory.
+    pub fn bytes(&self) -> u64 {
+        self.memory.lock().unwrap().bytes
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        HELD.fetch_sub(self.bytes, Relaxed);
+    }
+}

@@ -1,0 +1,81 @@
+//! Where samples come from.
+
+use std::sync::OnceLock;
+
+use stoker_sources::Format;
+use stoker_sources::folder::Folder;
+use stoker_stores::Listing;
+use twox_hash::XxHash3_128;
+
+/// The kinds of source.
+pub enum Kind {
+    /// A file for each sample.
+    Folder(Folder),
+    /// Files of many records, which are read in order.
+    Records {
+        /// The files.
+        listing: Listing,
+        /// How to read them.
+        format: Box<dyn Format>,
+        /// The format's name and options.
+        settings: String,
+    },
+    /// A Python sequence of this length.
+    Sequence(u64),
+    /// A Python iterable.
+    Iterable {
+        /// It can be read more than once.
+        replayable: bool,
+    },
+}
+
+/// A source, with its files found.
+pub struct Source {
+    /// As the user would write it.
+    pub name: String,
+    /// Which it is.
+    pub kind: Kind,
+    fingerprint: OnceLock<u128>,
+}
+
+impl Source {
+    /// A source of this `name` and `kind`.
+    pub fn new(name: String, kind: Kind) -> Self {
+        Self { name, kind, fingerprint: OnceLock::new() }
+    }
+
+    /// How many samples it has, if any of them can be read alone.
+    pub fn indexed_length(&self) -> Option<u64> {
+        match &self.kind {
+            Kind::Folder(folder) => Some(folder.listing().len() as u64),
+            Kind::Sequence(length) => Some(*length),
+            Kind::Records { .. } | Kind::Iterable { .. } => None,
+        }
+    }
+
+    /// Its files.
+    pub fn listing(&self) -> Option<&Listing> {
+        match &self.kind {
+            Kind::Folder(folder) => Some(folder.listing()),
+            Kind::Records { listing, .. } => Some(listing),
+            Kind::Sequence(_) | Kind::Iterable { .. } => None,
+        }
+    }
+
+    /// Changes when a saved position would no longer mean the same, but not when the files are moved.
+    pub(crate) fn fingerprint(&self) -> u128 {
+        *self.fingerprint.get_or_init(|| {
+            let mut hasher = XxHash3_128::new();
+            hasher.write(&self.indexed_length().unwrap_or(u64::MAX).to_le_bytes());
+            let Some(listing) = self.listing() else { return hasher.finish_128() };
+            for index in 0..listing.len() {
+                // A URL's query may be a signature that is renewed.
+                let path = listing.relative_path(index).split(|&byte| byte == b'?').next().unwrap_or_default();
+                hasher.write(path.rsplit(|&byte| byte == b'/').next().unwrap_or_default());
+                let size = if matches!(self.kind, Kind::Records { .. }) { listing.entry(index).size } else { 0 };
+                hasher.write(&size.to_le_bytes());
+            }
+            hasher.finish_128()
+        })
+    }
+}

@@ -1,0 +1,37 @@
+//! The bindings of `stoker.data`.
+
+mod convert;
+mod gate;
+mod host;
+mod links;
+mod loader;
+mod parts;
+mod server;
+
+use pyo3::exceptions::{PyException, PyValueError};
+use pyo3::prelude::*;
+
+pub use gate::leave_python;
+pub use loader::Loader;
+pub use parts::{Operator, Source};
+pub use server::{Server, die_with_parent};
+
+pyo3::create_exception!(_native, Trouble, PyException, "Its arguments are those of `DataError`.");
+
+fn trouble(error: stoker_pipeline::Error) -> PyErr {
+    Trouble::new_err((error.to_string(), error.file, error.record, error.step))
+}
+
+fn from_json<T: serde::de::DeserializeOwned>(json: &str) -> PyResult<T> {
+    serde_json::from_str(json).map_err(|error| PyValueError::new_err(error.to_string()))
+}
+
+#[pyfunction]
+pub fn usable_cores() -> usize {
+    stoker_executor::budget::usable_cores().len()
+}
+
+#[pyfunction]
+pub fn parse_size(text: &str) -> PyResult<u64> {
+    stoker_executor::cache::room::parse_size(text).map_err(PyValueError::new_err)
+}

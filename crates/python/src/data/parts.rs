@@ -1,0 +1,130 @@
+//! The parts of a pipeline that are made once: sources and operators.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use stoker_pipeline::Kind;
+use stoker_pipeline::step::Step;
+use stoker_sources::folder::Folder;
+use stoker_sources::{Format, csv, jsonl, lines, parquet, tfrecord, webdataset};
+
+use super::convert::from_python;
+use super::{from_json, trouble};
+
+const SIGNALS_EVERY: Duration = Duration::from_millis(50);
+
+#[pyclass(frozen)]
+pub struct Operator(Arc<stoker_operators::Operator>);
+
+#[pymethods]
+impl Operator {
+    #[new]
+    fn new(py: Python, description: &str, data: Option<Bound<PyAny>>) -> PyResult<Self> {
+        let data = data.map(|data| from_python(&data)?.to_array().map_err(PyValueError::new_err)).transpose()?;
+        let description = from_json(description)?;
+        let operator = py.detach(|| stoker_operators::Operator::build(&description, data));
+        operator.map(|operator| Self(Arc::new(operator))).map_err(PyValueError::new_err)
+    }
+}
+
+/// Each step's JSON, with its operator if it has one.
+pub fn steps_of(json: &str, operators: Vec<Option<Bound<Operator>>>) -> PyResult<Vec<Step>> {
+    let with_operator = |(step, operator): (Step, Option<Bound<Operator>>)| Step {
+        operator: operator.map(|it| Arc::clone(&it.get().0)),
+        ..step
+    };
+    Ok(from_json::<Vec<Step>>(json)?.into_iter().zip(operators).map(with_operator).collect())
+}
+
+#[pyclass(frozen)]
+pub struct Source(pub Arc<stoker_pipeline::Source>);
+
+/// Lists files on another thread, so that Ctrl-C is seen.
+fn find<T: Send + 'static>(
+    py: Python,
+    list: impl FnOnce() -> Result<T, stoker_stores::Error> + Send + 'static,
+) -> PyResult<T> {
+    let (stop, caller) = (Arc::new(AtomicBool::new(false)), std::thread::current());
+    let (flag, (sender, receiver)) = (Arc::clone(&stop), std::sync::mpsc::channel());
+    std::thread::Builder::new().name("stoker-list".into()).spawn(move || {
+        stoker_stores::stop_retrying_when(flag);
+        let _ = sender.send(stoker_value::guard(|| list().map_err(|error| error.to_string())).flatten());
+        caller.unpark();
+    })?;
+    loop {
+        py.detach(|| std::thread::park_timeout(SIGNALS_EVERY));
+        py.check_signals().inspect_err(|_| stop.store(true, Relaxed))?;
+        if let Ok(result) = receiver.try_recv() {
+            return result.map_err(|reason| trouble(reason.into()));
+        }
+    }
+}
+
+fn format_of(name: &str, options: &str) -> PyResult<Box<dyn Format>> {
+    #[derive(serde::Deserialize)]
+    struct Text {
+        encoding: Option<String>,
+        #[serde(default)]
+        keep_blank: bool,
+    }
+    fn boxed(format: Result<impl Format + 'static, String>) -> PyResult<Box<dyn Format>> {
+        Ok(Box::new(format.map_err(PyValueError::new_err)?))
+    }
+    match name {
+        "csv" => boxed(csv::Csv::new(from_json(options)?)),
+        "jsonl" => boxed(jsonl::JsonLines::new(from_json::<Text>(options)?.encoding.as_deref())),
+        "lines" => boxed(from_json(options).map(|it: Text| lines::Lines::new(it.encoding.as_deref(), it.keep_blank))?),
+        "parquet" => boxed(Ok(from_json::<parquet::Parquet>(options)?)),
+        "tfrecord" => boxed(Ok(from_json::<tfrecord::TfRecord>(options)?)),
+        _ => boxed(Ok(from_json::<webdataset::WebDataset>(options)?)),
+    }
+}
+
+impl Source {
+    fn of(name: String, kind: Kind) -> Self {
+        Self(Arc::new(stoker_pipeline::Source::new(name, kind)))
+    }
+}
+
+/// `paths` are joined by zero bytes, which spares an object for each of millions.
+fn listing_of(py: Python, paths: PyBackedBytes) -> PyResult<stoker_stores::Listing> {
+    find(py, move || stoker_stores::find(paths.split(|&byte| byte == 0)))
+}
+
+#[pymethods]
+impl Source {
+    #[staticmethod]
+    fn image_folder(py: Python, name: String, root: Vec<u8>, classes: Option<Vec<Vec<u8>>>) -> PyResult<Self> {
+        Ok(Self::of(name, Kind::Folder(find(py, move || Folder::of_images(&root, classes))?)))
+    }
+
+    #[staticmethod]
+    fn files(py: Python, name: String, paths: PyBackedBytes) -> PyResult<Self> {
+        Ok(Self::of(name, Kind::Folder(Folder::of_files(listing_of(py, paths)?))))
+    }
+
+    #[staticmethod]
+    fn records(py: Python, name: String, paths: PyBackedBytes, format: &str, options: &str) -> PyResult<Self> {
+        let (settings, format) = (format!("{format} {options}"), format_of(format, options)?);
+        Ok(Self::of(name, Kind::Records { listing: listing_of(py, paths)?, format, settings }))
+    }
+
+    #[staticmethod]
+    fn sequence(name: String, length: u64) -> Self {
+        Self::of(name, Kind::Sequence(length))
+    }
+
+    #[staticmethod]
+    fn iterable(name: String, replayable: bool) -> Self {
+        Self::of(name, Kind::Iterable { replayable })
+    }
+
+    #[getter]
+    fn classes(&self) -> Vec<String> {
+        if let Kind::Folder(folder) = &self.0.kind { folder.classes().to_vec() } else { Vec::new() }
+    }
+}

@@ -1,0 +1,220 @@
+//! Finds a table's delimiter and header from the start of its file.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use super::Options;
+use super::rows::Rows;
+use crate::Position;
+use crate::text::{self, BYTE_ORDER_MARK, SAMPLE_BYTES};
+
+const DELIMITERS: [u8; 4] = *b",;\t|";
+const SAMPLE_ROWS: usize = 200;
+const MOST_TITLE_ROWS: usize = 20;
+
+pub struct Layout {
+    pub delimiter: u8,
+    pub names: Vec<Arc<str>>,
+    pub has_header: bool,
+    /// The empty columns to the left of the table.
+    pub margin: usize,
+    /// Where its rows start.
+    pub start: Position,
+}
+
+struct Row {
+    line: u64,
+    cells: Vec<Vec<u8>>,
+    end: Position,
+}
+
+impl Row {
+    fn filled(&self) -> usize {
+        self.cells.iter().filter(|cell| !cell.is_empty()).count()
+    }
+
+    fn numbers(&self) -> usize {
+        let is_number = |cell: &[u8]| {
+            cell.iter().any(u8::is_ascii_digit) && cell.iter().all(|byte| b"0123456789.,+-".contains(byte))
+        };
+        self.cells.iter().filter(|cell| is_number(cell)).count()
+    }
+
+    fn is_followed_by_gap(&self, next: Option<&Self>) -> bool {
+        next.is_some_and(|next| next.line > self.end.passed + 1)
+    }
+}
+
+/// The sample as one delimiter splits it.
+struct Reading {
+    delimiter: u8,
+    /// Those that are not blank.
+    rows: Vec<Row>,
+    header: usize,
+    /// How many rows from the header on are as wide as it is.
+    agreeing: usize,
+}
+
+impl Reading {
+    fn new(sample: &[u8], start: Position, delimiter: u8, may_have_title: bool) -> Self {
+        let (mut reader, mut rows) = (Rows::new(&sample[start.offset as usize..], delimiter, start), Vec::new());
+        while let (true, Ok(Some(line))) = (rows.len() < SAMPLE_ROWS, reader.advance()) {
+            let is_cut = sample.len() == SAMPLE_BYTES && reader.position().offset == SAMPLE_BYTES as u64;
+            if !reader.is_blank() && !is_cut {
+                let cells = reader.cells().map(|cell| cell.trim_ascii().to_vec()).collect();
+                rows.push(Row { line, cells, end: reader.position() });
+            }
+        }
+        let header = if may_have_title { find_header(&rows) } else { 0 };
+        let agreeing = rows.iter().skip(header).filter(|row| row.cells.len() == rows[header].cells.len()).count();
+        Self { delimiter, rows, header, agreeing }
+    }
+
+    fn width(&self) -> usize {
+        self.rows.get(self.header).map_or(0, |row| row.cells.len())
+    }
+}
+
+/// The first row that has the table's usual width and is not a title.
+fn find_header(rows: &[Row]) -> usize {
+    let mut widths = BTreeMap::new();
+    // Later rows weigh more, so that a short table outvotes a long title.
+    rows.iter().enumerate().for_each(|(index, row)| *widths.entry(row.cells.len()).or_insert(0) += index + 1);
+    let Some((&width, _)) = widths.iter().max_by_key(|&(_, votes)| votes) else { return 0 };
+    let fullest = rows.iter().map(Row::filled).max().unwrap_or(0);
+    let is_header = |&index: &usize| {
+        let (row, next) = (&rows[index], rows.get(index + 1));
+        // A spreadsheet pads a title with empty cells. A header's one empty cell is pandas' index, on the left.
+        let is_padded =
+            row.filled() < fullest && row.cells.last().is_some_and(Vec::is_empty) && row.filled() <= 1.max(fullest / 2);
+        let heads_a_header = row.is_followed_by_gap(next)
+            && next.is_some_and(|next| next.numbers() == 0 && next.filled() == fullest)
+            && rows.get(index + 2).is_some_and(|row| row.numbers() > 0);
+        row.cells.len() == width && !is_padded && !heads_a_header
+    };
+    let found = (0..rows.len().min(MOST_TITLE_ROWS + 1)).find(is_header).unwrap_or(0);
+    // Rows that all end in a delimiter, or a header that does, differ in width by that alone.
+    let above = found.checked_sub(1).map(|above| &rows[above]);
+    found
+        - usize::from(above.is_some_and(|above| {
+            above.filled() == fullest && fullest > 1 && !above.is_followed_by_gap(rows.get(found))
+        }))
+}
+
+fn choose(mut readings: Vec<Reading>) -> Result<Reading, String> {
+    let whole = readings.iter().map(|reading| reading.rows.len()).max().unwrap_or(0);
+    // In a table of one column, some cells may happen to hold a delimiter.
+    let is_table =
+        |it: &Reading| it.width() > 1 && (it.header == 0 || 10 * it.agreeing >= 9 * (it.rows.len() - it.header));
+    if !readings.iter().any(is_table) || whole == 0 {
+        let mut single = readings.swap_remove(0);
+        single.header = 0;
+        return Ok(single);
+    }
+    readings.retain(is_table);
+    let names_columns = |it: &Reading| it.rows[it.header].numbers() == 0;
+    readings.sort_by_key(|it| std::cmp::Reverse((it.agreeing, names_columns(it))));
+    match &readings[..] {
+        [best, next, ..] if best.agreeing == next.agreeing && names_columns(best) == names_columns(next) => {
+            Err(format!(
+                "the file reads as well with {:?} as with {:?} between its cells\nhint: give delimiter=",
+                char::from(best.delimiter),
+                char::from(next.delimiter)
+            ))
+        }
+        _ => Ok(readings.swap_remove(0)),
+    }
+}
+
+/// Passes the mark, the lines that the user skips, and Excel's `sep=;` line.
+fn preamble(sample: &[u8], skip: u64) -> (Position, Option<u8>) {
+    let mut start = Position { offset: if sample.starts_with(BYTE_ORDER_MARK) { 3 } else { 0 }, passed: 0 };
+    let mut stated = None;
+    while let rest @ [_, ..] = &sample[start.offset as usize..] {
+        let length = rest.iter().position(|byte| b"\r\n".contains(byte)).unwrap_or(rest.len());
+        match rest[..length] {
+            [b's', b'e', b'p', b'=', delimiter] | [b'"', b's', b'e', b'p', b'=', delimiter, b'"']
+                if start.passed == 0 =>
+            {
+                stated = Some(delimiter)
+            }
+            _ if start.passed < skip => {}
+            _ => break,
+        }
+        let ending = if rest[length..].starts_with(b"\r\n") { 2 } else { 1 };
+        start = Position { offset: start.offset + rest.len().min(length + ending) as u64, passed: start.passed + 1 };
+    }
+    (start, stated)
+}
+
+impl Layout {
+    pub fn of(sample: &[u8], options: &Options) -> Result<Self, String> {
+        let (start, stated) = preamble(sample, options.skip.unwrap_or(0));
+        let may_have_title = options.skip.is_none() && options.names.is_none();
+        let read = |delimiter| Reading::new(sample, start, delimiter, may_have_title);
+        let reading = match options.delimiter.map(|it| it as u8).or(stated) {
+            Some(delimiter) => read(delimiter),
+            None => choose(DELIMITERS.map(read).into())?,
+        };
+        let Reading { delimiter, rows, header, .. } = &reading;
+        let mut layout =
+            Self { delimiter: *delimiter, names: Vec::new(), has_header: options.names.is_none(), margin: 0, start };
+        if let Some(names) = &options.names {
+            layout.names = names.iter().map(|name| name.as_str().into()).collect();
+            return layout.checked();
+        }
+        let Some(row) = rows.get(*header) else {
+            let is_empty = sample.len() < SAMPLE_BYTES && !sample[start.offset as usize..].contains(&b'"');
+            return if is_empty {
+                Ok(layout)
+            } else {
+                Err(format!("no header ends within the first {} KiB", SAMPLE_BYTES >> 10))
+            };
+        };
+        if may_have_title {
+            reading.check_header()?;
+        }
+        let is_unused =
+            |column: &usize| rows[*header..].iter().all(|row| row.cells.get(*column).is_none_or(Vec::is_empty));
+        layout.margin = (0..row.cells.len()).take_while(is_unused).count();
+        let end = row.cells.len() - (0..row.cells.len()).rev().take_while(is_unused).count();
+        let names = row.cells[layout.margin..end].iter().map(|cell| text::checked(cell).map(Arc::from));
+        layout.names =
+            names.collect::<Result<_, _>>().map_err(|reason| format!("the header on line {}: {reason}", row.line))?;
+        layout.start = row.end;
+        layout.checked()
+    }
+
+    fn checked(self) -> Result<Self, String> {
+        let mut seen = HashSet::new();
+        match self.names.iter().find(|name| !seen.insert(*name)) {
+            Some(name) => Err(format!(
+                "two columns are named {name:?}\nhint: name them with names=, and pass the header with skip="
+            )),
+            None => Ok(self),
+        }
+    }
+}
+
+impl Reading {
+    /// Refuses a header that may as well be a title or a row of data.
+    fn check_header(&self) -> Result<(), String> {
+        const HINT: &str = "hint: give the number of lines above the header as skip=, and names= if there is no header";
+        let (row, below) = (&self.rows[self.header], &self.rows[self.header + 1..]);
+        let counts_columns = row
+            .cells
+            .iter()
+            .filter(|it| !it.is_empty())
+            .enumerate()
+            .all(|(index, it)| *it == index.to_string().as_bytes());
+        let is_like_data = row.numbers() > 0 && below.first().is_some_and(|next| next.numbers() == row.numbers());
+        if is_like_data && !(counts_columns && row.filled() > 2) {
+            return Err(format!("line {} looks like a row of data, and not like a header\n{HINT}", row.line));
+        }
+        let gaps = below.windows(2).filter(|pair| pair[0].is_followed_by_gap(Some(&pair[1]))).count();
+        if row.cells.len() == 1 && row.is_followed_by_gap(below.first()) && gaps == 0 && below.len() > 1 {
+            return Err(format!("line {} may be a title or the header of the one column\n{HINT}", row.line));
+        }
+        Ok(())
+    }
+}

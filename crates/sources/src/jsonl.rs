@@ -1,0 +1,41 @@
+//! JSON Lines.
+
+use stoker_stores::{Error, File};
+use stoker_value::Value;
+
+use crate::lines::Lines;
+use crate::{Format, Position, Records};
+
+/// Gives each line's JSON value.
+pub struct JsonLines(Lines);
+
+impl JsonLines {
+    /// With no `encoding`, a file is UTF-8 or UTF-16.
+    pub fn new(encoding: Option<&str>) -> Result<Self, String> {
+        Lines::new(encoding, false).map(Self)
+    }
+}
+
+impl Format for JsonLines {
+    fn unit(&self) -> &'static str {
+        "line"
+    }
+
+    fn open(&self, file: &File, position: Position) -> Result<Box<dyn Records>, Error> {
+        self.0.open(file, position)
+    }
+
+    fn parse(&self, raw: Value) -> Result<Value, String> {
+        let Value::Text(line) = raw else { unreachable!("lines are text") };
+        serde_json::from_str(&line).map_err(|error| {
+            let reason = error.to_string().replace(" at line 1 column ", " at column ");
+            let opens = matches!(line.trim(), "[" | "{") || line.trim_end().ends_with("},");
+            let hint = if opens {
+                "\nhint: JSON Lines has one whole value on each line, and no array around them"
+            } else {
+                ""
+            };
+            format!("it is not JSON: {reason}{hint}")
+        })
+    }
+}

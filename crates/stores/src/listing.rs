@@ -1,0 +1,109 @@
+//! A list of files that stays small when there are tens of millions: the paths share one allocation.
+
+use std::sync::Arc;
+
+use crate::{File, Store};
+
+/// What a store says of a file.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Entry {
+    /// In bytes; 0 if it is not known.
+    pub size: u64,
+    /// Changes when the contents do; 0 if it is not known.
+    pub version: u64,
+}
+
+impl Entry {
+    /// `stamp` is an entity tag or a time of change.
+    pub(crate) fn new(size: u64, stamp: Option<&[u8]>) -> Self {
+        // FNV-1a.
+        let hash = |stamp: &[u8]| {
+            let bytes = stamp.iter().copied().chain(size.to_le_bytes());
+            bytes.fold(0xCBF2_9CE4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01B3)) | 1
+        };
+        Self { size, version: stamp.map_or(0, hash) }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Item {
+    start: usize,
+    root: u32,
+    length: u32,
+}
+
+/// Files in a fixed order.
+#[derive(Default)]
+pub struct Listing {
+    roots: Vec<(Arc<dyn Store>, Vec<u8>)>,
+    /// A remote path is followed by its entry.
+    paths: Vec<u8>,
+    items: Vec<Item>,
+}
+
+impl Listing {
+    /// The files pushed from now on are under this folder, which is empty or ends in a slash.
+    pub(crate) fn enter(&mut self, store: &Arc<dyn Store>, folder: &[u8]) {
+        if !self.roots.last().is_some_and(|(last, path)| Arc::ptr_eq(last, store) && path == folder) {
+            self.roots.push((Arc::clone(store), folder.to_vec()));
+        }
+    }
+
+    pub(crate) fn push(&mut self, path: &[u8], entry: Entry) {
+        let root = self.roots.len() - 1;
+        self.items.push(Item { start: self.paths.len(), root: root as u32, length: path.len() as u32 });
+        self.paths.extend_from_slice(path);
+        if self.roots[root].0.is_remote() {
+            self.paths.extend([entry.size, entry.version].map(u64::to_ne_bytes).as_flattened());
+        }
+    }
+
+    /// Sorts the files from `first` on as torchvision does: by top folder, then folder, then name.
+    pub(crate) fn sort_from(&mut self, first: usize) {
+        let paths = &self.paths;
+        let key = |item: &Item| {
+            let path = &paths[item.start..][..item.length as usize];
+            let top = path.iter().position(|&byte| byte == b'/').unwrap_or(0);
+            let last = path.iter().rposition(|&byte| byte == b'/').unwrap_or(0);
+            (&path[..top], &path[top..last], &path[last..])
+        };
+        self.items[first..].sort_unstable_by(|left, right| key(left).cmp(&key(right)));
+    }
+
+    /// How many files it has.
+    pub fn len(&self) -> usize {
+        self.items.len()
+    }
+
+    /// Whether it has none.
+    pub fn is_empty(&self) -> bool {
+        self.items.is_empty()
+    }
+
+    /// A file's path from the folder that it was found under.
+    pub fn relative_path(&self, index: usize) -> &[u8] {
+        let item = self.items[index];
+        &self.paths[item.start..][..item.length as usize]
+    }
+
+    /// One of its files.
+    pub fn file(&self, index: usize) -> File {
+        let (store, folder) = &self.roots[self.items[index].root as usize];
+        File { store: Arc::clone(store), path: [folder, self.relative_path(index)].concat() }
+    }
+
+    /// A local file's size and version as they are now, and a remote one's as they were listed.
+    pub fn entry(&self, index: usize) -> Entry {
+        let item = self.items[index];
+        if !self.roots[item.root as usize].0.is_remote() {
+            return self.file(index).stat().unwrap_or_default();
+        }
+        let words = self.paths[item.start + item.length as usize..].as_chunks().0;
+        Entry { size: u64::from_ne_bytes(words[0]), version: u64::from_ne_bytes(words[1]) }
+    }
+
+    /// Whether any of its files is read over a network.
+    pub fn is_remote(&self) -> bool {
+        self.roots.iter().any(|(store, _)| store.is_remote())
+    }
+}

@@ -1,0 +1,161 @@
+//! Finds the files that a path, a folder or a pattern stands for.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+
+use globset::GlobBuilder;
+
+use crate::{Error, Listing, Store, locate};
+
+/// The most names that the braces of one pattern may stand for.
+const MOST_EXPANSIONS: usize = 1 << 20;
+
+/// The files of each of `patterns` in turn. A pattern is a file, a folder, or has `*`, `**`, `?`, `[…]`, `{a,b}` or
+/// `{000..123}`. One that matches nothing is an error, which names it.
+pub fn find<P: AsRef<[u8]>>(patterns: impl IntoIterator<Item = P>) -> Result<Listing, Error> {
+    let mut finder = Finder::default();
+    for pattern in patterns {
+        let (store, path) = finder.locate(pattern.as_ref())?;
+        let named = |error| about(&store, &path, error);
+        if store.is_remote() || !finder.add_literal(&store, &path).map_err(named)? {
+            for path in expand(&path).map_err(named)? {
+                finder.add(&store, &path).map_err(|error| about(&store, &path, error))?;
+            }
+        }
+    }
+    Ok(finder.listing)
+}
+
+/// The files under `folder` whose paths from there are `wanted`.
+pub fn find_under(folder: &[u8], wanted: impl Fn(&[u8]) -> bool) -> Result<Listing, Error> {
+    let (store, path) = locate(folder)?;
+    let mut finder = Finder::default();
+    finder.add_under(&store, &path, usize::MAX, wanted).map_err(|error| about(&store, &path, error))?;
+    Ok(finder.listing)
+}
+
+fn about(store: &Arc<dyn Store>, path: &[u8], error: Error) -> Error {
+    match error {
+        Error::Bad(reason) => Error::Bad(format!("{}: {reason}", store.name(path))),
+        Error::Unavailable(reason) => Error::Unavailable(format!("{}: {reason}", store.name(path))),
+    }
+}
+
+/// Whether any part of a path starts with a dot, as macOS's `._photo.jpg` and Jupyter's checkpoints do.
+fn is_hidden(path: &[u8]) -> bool {
+    path.split(|&byte| byte == b'/').any(|part| part.starts_with(b"."))
+}
+
+#[derive(Default)]
+struct Finder {
+    listing: Listing,
+    /// The latest remote store and the start of the URLs in it, so that a long list shares its connections.
+    latest: Option<(Arc<dyn Store>, Vec<u8>)>,
+    local: Option<Arc<dyn Store>>,
+}
+
+impl Finder {
+    fn locate(&mut self, url: &[u8]) -> Result<(Arc<dyn Store>, Vec<u8>), Error> {
+        if let Some((store, start)) = &self.latest
+            && let Some(path) = url.strip_prefix(&start[..]).filter(|_| start.ends_with(b"/"))
+        {
+            return Ok((Arc::clone(store), path.to_vec()));
+        }
+        let (store, path) = locate(url)?;
+        if store.is_remote() {
+            self.latest = Some((Arc::clone(&store), url[..url.len() - path.len()].to_vec()));
+            return Ok((store, path));
+        }
+        Ok((Arc::clone(self.local.get_or_insert(store)), path))
+    }
+
+    /// Adds `path` if it is a file or a folder with files, whatever characters it has.
+    fn add_literal(&mut self, store: &Arc<dyn Store>, path: &[u8]) -> Result<bool, Error> {
+        if !path.is_empty()
+            && !path.ends_with(b"/")
+            && let Some(entry) = store.stat(path)?
+        {
+            self.listing.enter(store, b"");
+            self.listing.push(path, entry);
+            return Ok(true);
+        }
+        // Hadoop and Spark leave markers such as `_SUCCESS` beside their output.
+        let is_marker =
+            |path: &[u8]| path.ends_with(b"_SUCCESS") || path == b"_metadata" || path == b"_common_metadata";
+        let nameless = path.is_empty() && !store.is_remote();
+        Ok(!nameless && self.add_under(store, path, usize::MAX, |path| !is_marker(path))?)
+    }
+
+    fn add(&mut self, store: &Arc<dyn Store>, path: &[u8]) -> Result<(), Error> {
+        let first_wild = path.iter().position(|byte| b"*?[".contains(byte)).filter(|_| store.can_list());
+        let Some(first_wild) = first_wild else {
+            let found = self.add_literal(store, path)?;
+            return if found {
+                Ok(())
+            } else {
+                Err(Error::Bad("there is no such file, or it is an empty folder".into()))
+            };
+        };
+        let (folder, rest) =
+            path.split_at(path[..first_wild].iter().rposition(|&byte| byte == b'/').map_or(0, |at| at + 1));
+        let rest = String::from_utf8_lossy(rest);
+        let glob =
+            GlobBuilder::new(&rest).literal_separator(true).build().map_err(|error| Error::Bad(error.to_string()))?;
+        let (glob, depth) =
+            (glob.compile_matcher(), if rest.contains("**") { usize::MAX } else { rest.split('/').count() });
+        if self.add_under(store, folder, depth, |path| glob.is_match(OsStr::from_bytes(path)))? {
+            return Ok(());
+        }
+        Err(Error::Bad("no file matches this pattern".into()))
+    }
+
+    fn add_under(
+        &mut self,
+        store: &Arc<dyn Store>,
+        folder: &[u8],
+        depth: usize,
+        wanted: impl Fn(&[u8]) -> bool,
+    ) -> Result<bool, Error> {
+        let slash: &[u8] = if folder.is_empty() || folder.ends_with(b"/") { b"" } else { b"/" };
+        let (folder, first) = ([folder, slash].concat(), self.listing.len());
+        self.listing.enter(store, &folder);
+        store.list(&folder, depth, &mut |path, entry| {
+            if !is_hidden(path) && wanted(path) {
+                self.listing.push(path, entry);
+            }
+        })?;
+        self.listing.sort_from(first);
+        Ok(self.listing.len() > first)
+    }
+}
+
+/// Writes out the alternatives and ranges in braces, as a shell does.
+fn expand(pattern: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
+    let too_many = || Error::Bad(format!("a pattern's braces stand for over {MOST_EXPANSIONS} names"));
+    let (mut names, mut rest) = (vec![Vec::new()], pattern);
+    while let Some(close) = rest.iter().position(|&byte| byte == b'}') {
+        let open = rest[..close].iter().rposition(|&byte| byte == b'{');
+        let inside = open.and_then(|open| str::from_utf8(&rest[open + 1..close]).ok()).unwrap_or_default();
+        let range =
+            inside.split_once("..").and_then(|(low, high)| Some((low.len(), low.parse().ok()?, high.parse().ok()?)));
+        let (before, choices): (_, Vec<String>) = match (open, range) {
+            (Some(open), Some((width, low, high))) if low <= high => {
+                let numbers = (low..=high).take(MOST_EXPANSIONS + 1);
+                (&rest[..open], numbers.map(|number: u64| format!("{number:0width$}")).collect())
+            }
+            (Some(open), _) if inside.contains(',') => (&rest[..open], inside.split(',').map(String::from).collect()),
+            _ => (&rest[..=close], vec![String::new()]),
+        };
+        if names.len() * choices.len() > MOST_EXPANSIONS {
+            return Err(too_many());
+        }
+        names = names
+            .iter()
+            .flat_map(|name| choices.iter().map(|it| [name, before, it.as_bytes()].concat()).collect::<Vec<_>>())
+            .collect();
+        rest = &rest[close + 1..];
+    }
+    names.iter_mut().for_each(|name| name.extend_from_slice(rest));
+    Ok(names)
+}

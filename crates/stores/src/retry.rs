@@ -1,0 +1,80 @@
+//! Tries again after a failure that may pass.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use crate::Error;
+
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(60);
+/// A server that has never answered is more likely misspelled than restarting.
+const PATIENCE_WITH_STRANGERS: Duration = Duration::from_secs(5);
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+thread_local!(static STOP: RefCell<Option<Arc<AtomicBool>>> = const { RefCell::new(None) });
+
+/// Makes this thread, and the read-ahead that it starts, give up as soon as `flag` is set.
+pub fn stop_retrying_when(flag: Arc<AtomicBool>) {
+    STOP.set(Some(flag));
+}
+
+pub(crate) fn stop_flag() -> Option<Arc<AtomicBool>> {
+    STOP.with_borrow(Clone::clone)
+}
+
+pub enum Failure {
+    /// It may pass.
+    Passing(String),
+    Lasting(Error),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Lasting(error)
+    }
+}
+
+/// How long a store is tried after it first fails.
+pub struct Patience {
+    limit: Duration,
+    answered: AtomicBool,
+}
+
+impl Patience {
+    /// Reads `STOKER_RETRY_SECONDS`.
+    pub fn new() -> Result<Self, Error> {
+        let limit = match std::env::var("STOKER_RETRY_SECONDS").ok().filter(|text| !text.is_empty()) {
+            None => DEFAULT_PATIENCE,
+            Some(text) => {
+                text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).ok_or_else(|| {
+                    Error::Unavailable(format!("STOKER_RETRY_SECONDS is {text:?}, and should be a number of seconds"))
+                })?
+            }
+        };
+        Ok(Self { limit, answered: AtomicBool::new(false) })
+    }
+
+    pub fn retry<T>(&self, mut attempt: impl FnMut() -> Result<T, Failure>) -> Result<T, Error> {
+        let (mut first_failure, mut pause) = (None, FIRST_PAUSE);
+        loop {
+            let reason = match attempt() {
+                Ok(result) => {
+                    self.answered.store(true, Relaxed);
+                    return Ok(result);
+                }
+                Err(Failure::Lasting(error)) => return Err(error),
+                Err(Failure::Passing(reason)) => reason,
+            };
+            let waited = first_failure.get_or_insert_with(Instant::now).elapsed();
+            let limit = if self.answered.load(Relaxed) { self.limit } else { self.limit.min(PATIENCE_WITH_STRANGERS) };
+            if waited >= limit || stop_flag().is_some_and(|flag| flag.load(Relaxed)) {
+                let seconds = waited.as_secs();
+                return Err(Error::Unavailable(format!("{reason} (tried for {seconds} s; see STOKER_RETRY_SECONDS)")));
+            }
+            std::thread::sleep(pause.min(limit - waited));
+            pause = LONGEST_PAUSE.min(2 * pause);
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! A bucket of S3, or of a server that speaks its protocol.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rusty_s3::actions::ListObjectsV2;
+use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
+use ureq::Body;
+use ureq::http::Response;
+
+use crate::remote::{Client, Remote, download, request_range};
+use crate::retry::Failure;
+use crate::{Entry, Error, Reader, Store};
+
+const SIGNED_FOR: Duration = Duration::from_secs(3600);
+const HINT: &str = "\nhint: check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or AWS_PROFILE, and AWS_REGION";
+
+pub struct S3 {
+    client: Client,
+    bucket: Bucket,
+    /// From the environment.
+    credentials: Option<Credentials>,
+    /// Read for each request, so that a tool can renew the keys in it during a long run.
+    credentials_file: Option<PathBuf>,
+    profile: String,
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn aws_file(variable_name: &str, name: &str) -> Option<PathBuf> {
+    variable(variable_name).map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".aws").join(name)))
+}
+
+/// A setting in one of AWS's INI files.
+fn setting<'a>(file: &'a str, profile: &str, key: &str) -> Option<&'a str> {
+    let is_profile = |line: &str| {
+        let name = line.strip_prefix('[').and_then(|line| line.strip_suffix(']'));
+        name.is_some_and(|name| name.strip_prefix("profile ").unwrap_or(name).trim() == profile)
+    };
+    let lines = file.lines().map(str::trim).skip_while(|line| !is_profile(line)).skip(1);
+    let mut pairs = lines.take_while(|line| !line.starts_with('[')).filter_map(|line| line.split_once('='));
+    pairs.find(|(name, _)| name.trim() == key).map(|(_, value)| value.trim())
+}
+
+fn credentials(key: Option<&str>, secret: Option<&str>, token: Option<&str>) -> Option<Credentials> {
+    Some(match token {
+        Some(token) => Credentials::new_with_token(key?, secret?, token),
+        None => Credentials::new(key?, secret?),
+    })
+}
+
+impl S3 {
+    pub fn new(bucket: &str) -> Result<Self, Error> {
+        let profile = variable("AWS_PROFILE").unwrap_or_else(|| "default".into());
+        let config = aws_file("AWS_CONFIG_FILE", "config").and_then(|path| std::fs::read_to_string(path).ok());
+        let configured = |key| setting(config.as_deref()?, &profile, key).map(String::from);
+        let region = variable("AWS_REGION").or_else(|| variable("AWS_DEFAULT_REGION")).or_else(|| configured("region"));
+        let region = region.unwrap_or_else(|| "us-east-1".into());
+        let endpoint = variable("AWS_ENDPOINT_URL_S3")
+            .or_else(|| variable("AWS_ENDPOINT_URL"))
+            .or_else(|| configured("endpoint_url"));
+        // Amazon's certificate covers no bucket with a dot in its name.
+        let style = if endpoint.is_some() || bucket.contains('.') { UrlStyle::Path } else { UrlStyle::VirtualHost };
+        let endpoint = endpoint.unwrap_or_else(|| format!("https://s3.{region}.amazonaws.com"));
+        let unusable = |reason: String| {
+            Error::Unavailable(format!("s3://{bucket} at {endpoint:?}: {reason}\nhint: check AWS_ENDPOINT_URL"))
+        };
+        let url = endpoint.parse().map_err(|error| unusable(format!("{error}")))?;
+        let [key, secret, token] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"].map(variable);
+        Ok(Self {
+            client: Client::new(HINT)?,
+            bucket: Bucket::new(url, style, bucket.to_owned(), region).map_err(|error| unusable(error.to_string()))?,
+            credentials: credentials(key.as_deref(), secret.as_deref(), token.as_deref()),
+            credentials_file: aws_file("AWS_SHARED_CREDENTIALS_FILE", "credentials"),
+            profile,
+        })
+    }
+
+    /// With none, requests are anonymous.
+    fn credentials(&self) -> Option<Credentials> {
+        self.credentials.clone().or_else(|| {
+            let file = std::fs::read_to_string(self.credentials_file.as_ref()?).ok()?;
+            let [key, secret, token] = ["aws_access_key_id", "aws_secret_access_key", "aws_session_token"]
+                .map(|key| setting(&file, &self.profile, key));
+            credentials(key, secret, token)
+        })
+    }
+
+    fn url(&self, key: &str) -> String {
+        self.bucket.get_object(self.credentials().as_ref(), key).sign(SIGNED_FOR).into()
+    }
+
+    fn page_url(&self, prefix: &str, one_level: bool, token: Option<&str>) -> String {
+        let credentials = self.credentials();
+        let mut request = self.bucket.list_objects_v2(credentials.as_ref());
+        request.with_prefix(prefix);
+        if one_level {
+            request.with_delimiter("/");
+        }
+        if let Some(token) = token {
+            request.with_continuation_token(token);
+        }
+        request.sign(SIGNED_FOR).into()
+    }
+}
+
+impl Remote for S3 {
+    fn client(&self) -> &Client {
+        &self.client
+    }
+
+    fn request(&self, path: &str, start: u64, end: Option<u64>) -> Result<Option<(Response<Body>, u64)>, Failure> {
+        request_range(&self.client, &self.url(path), start, end)
+    }
+}
+
+impl Store for S3 {
+    fn stat(&self, path: &[u8]) -> Result<Option<Entry>, Error> {
+        self.client.stat(|| self.url(&String::from_utf8_lossy(path)))
+    }
+
+    fn list(&self, folder: &[u8], depth: usize, found: &mut dyn FnMut(&[u8], Entry)) -> Result<(), Error> {
+        let (prefix, mut token) = (String::from_utf8_lossy(folder), None);
+        loop {
+            let Some(page) = self.client.text(|| self.page_url(&prefix, depth == 1, token.as_deref()))? else {
+                return Ok(());
+            };
+            let page = ListObjectsV2::parse_response(&page)
+                .map_err(|error| Error::Unavailable(format!("the server's listing is not S3's: {error}")))?;
+            for object in page.contents {
+                // A key that ends in a slash only marks a folder.
+                if let Some(path) =
+                    object.key.strip_prefix(&*prefix).filter(|path| !path.is_empty() && !path.ends_with('/'))
+                {
+                    found(
+                        path.as_bytes(),
+                        Entry::new(object.size.unwrap_or(0), object.etag.as_deref().map(str::as_bytes)),
+                    );
+                }
+            }
+            token = page.next_continuation_token;
+            if token.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn open(self: Arc<Self>, path: &[u8], start: u64, end: Option<u64>) -> Result<Reader, Error> {
+        download(self, path, start, end)
+    }
+
+    fn name(&self, path: &[u8]) -> String {
+        format!("s3://{}/{}", self.bucket.name(), String::from_utf8_lossy(path))
+    }
+}

@@ -1,0 +1,12 @@
+//! The values that samples are made of, their memory and their encoding.
+
+mod array;
+pub mod buffer;
+mod deserialize;
+mod guard;
+mod value;
+pub mod wire;
+
+pub use array::{Array, Dtype, Element, Flavor};
+pub use guard::guard;
+pub use value::{Deferred, Key, MAX_DEPTH, Object, Value};

@@ -1,0 +1,202 @@
+"""Runs a pipeline."""
+
+import atexit
+import json
+import os
+import time
+import warnings
+import weakref
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from .. import _native
+from ._errors import DataError, as_data_error, whole
+
+if TYPE_CHECKING:
+    from ._pipeline import Pipeline
+    from ._session import Session
+
+_WARN_AFTER_SECONDS = 30.0
+_NOTHING = object()
+
+# Registered before any loader's finalizer, so that it runs after them.
+atexit.register(_native.leave_python)
+
+
+class Loader:
+    """Made by `Pipeline.load`. Each `for` loop over it is one epoch."""
+
+    def __init__(
+        self, pipeline: "Pipeline", options: dict[str, Any], framework: str, timeout: float | None, ray: bool | str
+    ) -> None:
+        self._arguments = pipeline, options, framework, ray
+        self._timeout = timeout
+        # Only the latest iterator may be used.
+        self._turn = 0
+        self._start()
+
+    def _start(self) -> None:
+        # It needs NumPy, which importing this package does not.
+        from ._session import Session
+
+        self._session: Session = Session(*self._arguments)
+        self._process = os.getpid()
+        self._close = weakref.finalize(self, self._session.close)
+
+    @property
+    def _extension(self) -> _native.Loader:
+        if self._process != os.getpid():
+            # A fork copies no threads, so the child starts over with its own.
+            self._start()
+        return self._session.loader
+
+    def _prepared(self) -> _native.Loader:
+        native, wait = self._extension, _Wait(self._timeout)
+        self._session.prepare_workers()
+        with as_data_error():
+            while not native.prepare():
+                wait.check(native)
+        return native
+
+    def __iter__(self) -> Iterator[Any]:
+        self._extension.rewind()
+        self._session.prepare_workers()
+        self._turn += 1
+        return _Epoch(self, self._turn)
+
+    def __len__(self) -> int:
+        """The batches that this rank has in an epoch, if that is known without reading them."""
+        count, is_endless = self._extension.count()
+        if count is None:
+            reason = (
+                "it repeats for ever" if is_endless else "it streams its source, or has a step that is not one-to-one"
+            )
+            raise TypeError(f"this loader has no length, since {reason}")
+        return count
+
+    def __bool__(self) -> bool:
+        return True
+
+    @property
+    def epoch(self) -> int:
+        """The current epoch, from 0. A finished pass advances it."""
+        return self._extension.epoch()
+
+    def set_epoch(self, epoch: int) -> None:
+        """Chooses the epoch of the next pass. A position that was just loaded within that epoch is kept."""
+        self._extension.set_epoch(whole("epoch", epoch, 0))
+        self._turn += 1
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the last batch that was given, as a small dict that JSON can hold."""
+        return dict(json.loads(self._prepared().state()))
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next pass go on from a `state_dict`, with its seed and its order of steps."""
+        if not isinstance(state, Mapping):
+            raise TypeError(f"expected the dict from state_dict(), and got {type(state).__name__}")
+        self._extension.load_state(json.dumps(dict(state)))
+        self._turn += 1
+
+    def explain(self) -> str:
+        """Prints and returns the plan, with the reason and cost of each choice so far."""
+        text = _Printed(self._prepared().explain())
+        print(text, end="")
+        return text
+
+    def stats(self) -> dict[str, Any]:
+        """Counts and times so far, with the `bottleneck` and the `errors` that were skipped."""
+        return dict(json.loads(self._extension.stats()))
+
+    def for_keras(self, x: Any = None, y: Any = None, sample_weight: Any = None) -> Any:
+        """A data set for Keras's `fit`, of these fields of each batch. A list of fields gives a dict."""
+        from ._keras import Batches
+
+        fields = tuple(field for field in (x, y, sample_weight) if field is not None)
+        if fields != (x, y, sample_weight)[: len(fields)]:
+            raise ValueError("y needs x, and sample_weight needs y")
+        return Batches(self, fields, self._extension.count()[0])
+
+    def close(self) -> None:
+        """Ends its threads and workers and frees its cache, as dropping it does."""
+        self._close()
+
+    def __enter__(self) -> "Loader":
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a loader can't be pickled or copied\nhint: save its state_dict()")
+
+
+class _Printed(str):
+    """So that a prompt or a notebook doesn't show the plan a second time."""
+
+    def __repr__(self) -> str:
+        return ""
+
+
+class _Wait:
+    """Names the step that a batch is waiting for: in a warning, and past the timeout in an error."""
+
+    def __init__(self, timeout: float | None) -> None:
+        self.timeout = timeout
+        self.started = time.monotonic()
+        self.warn_after = _WARN_AFTER_SECONDS
+
+    def check(self, native: _native.Loader) -> None:
+        waited = time.monotonic() - self.started
+        if self.timeout is not None and waited > self.timeout:
+            native.stalled(f"it has stalled: nothing came within the timeout of {self.timeout:g} s")
+        if waited > self.warn_after:
+            self.warn_after *= 4
+            hint = 'hint: a step that uses TensorFlow, JAX or threads may hang in a forked worker; try where="local"'
+            try:
+                native.stalled(f"it may have stalled: nothing has come for {waited:.0f} s\n{hint}")
+            except _native.Trouble as trouble:
+                warnings.warn(trouble.args[0], RuntimeWarning, stacklevel=3)
+
+
+class _Epoch(Iterator[Any]):
+    """After an error, the next call tries the same batch again."""
+
+    def __init__(self, loader: Loader, turn: int) -> None:
+        self.loader = loader
+        self.native = loader._extension
+        self.turn = turn
+        self.process = os.getpid()
+        self.ended = False
+        # If a whole batch is skipped, another is given twice, so that no other rank waits for ever.
+        self.may_repeat = loader._arguments[1]["skip_errors"]
+        self.previous: Any = _NOTHING
+        self.owed = 0
+
+    def __next__(self) -> Any:
+        if self.ended:
+            raise StopIteration
+        if self.turn != self.loader._turn or self.process != os.getpid():
+            raise RuntimeError("this iterator is out of date: its loader has since been restarted, moved or forked")
+        wait = None
+        try:
+            while not self.owed or self.previous is _NOTHING:
+                outcome, batch = self.native.poll()
+                if outcome == "ready":
+                    self.previous = batch if self.may_repeat else _NOTHING
+                    return batch
+                if outcome == "end":
+                    self.ended, self.previous = True, _NOTHING
+                    raise StopIteration
+                self.owed += outcome == "lost"
+                wait = wait or _Wait(self.loader._timeout)
+                wait.check(self.native)
+        except _native.Trouble as trouble:
+            raise DataError(*trouble.args) from None
+        self.owed -= 1
+        return self.previous
+
+    def __del__(self) -> None:
+        is_current = not self.ended and self.turn == self.loader._turn and self.process == os.getpid()
+        if is_current and self.loader._close.alive:
+            self.native.stop()

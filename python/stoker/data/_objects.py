@@ -1,0 +1,103 @@
+"""Takes apart and rebuilds the objects that the extension doesn't know, so that each keeps its class on a journey."""
+
+import pickle
+import sys
+import traceback
+from collections.abc import Mapping
+from typing import Any
+
+import numpy
+
+PLAIN, SCALAR, TORCH, PILLOW = range(4)
+_NUMERIC = frozenset("?bBhHiIlLqQefdFD")
+
+unpickle = pickle.loads
+
+
+def _numbers(array: Any) -> Any:
+    """Contiguous and in this machine's byte order, or None if it holds something else."""
+    if array.dtype.char not in _NUMERIC:
+        return None
+    return numpy.asarray(array, None if array.dtype.isnative else array.dtype.newbyteorder("="), order="C")
+
+
+def _of_tensor(tensor: Any) -> Any:
+    try:
+        return _numbers(tensor.numpy(force=True))
+    except (TypeError, RuntimeError):  # bfloat16, sparse and the like.
+        return None
+
+
+def _plain_form(value: Any) -> Any:
+    """What batching and the native operators should see in it, if anything."""
+    if isinstance(value, Mapping):
+        return dict(value) if all(type(key) is str for key in value) else None
+    if isinstance(value, str):
+        return None if type(value) is str else str.__str__(value)
+    if isinstance(value, bytearray | memoryview):
+        return bytes(value)
+    for kind in (tuple, list, int, float, bytes):
+        if isinstance(value, kind):
+            return None if type(value) is kind else kind(value)
+    if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+        return _of_tensor(value)
+    is_array = hasattr(type(value), "__array__") or hasattr(type(value), "__array_interface__")
+    return _numbers(numpy.asarray(value)) if is_array else None
+
+
+def take_apart(value: Any) -> tuple[int | bytes, Any]:
+    """A flavor and an array, or else a pickle and any plain form."""
+    kind, flavor, array = type(value), PLAIN, None
+    if kind is numpy.ndarray:
+        array = _numbers(value)
+    elif isinstance(value, numpy.generic):
+        flavor, array = SCALAR, _numbers(value)
+    elif kind is getattr(sys.modules.get("torch"), "Tensor", None):
+        flavor, array = TORCH, _of_tensor(value)
+    elif isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ())):
+        if value.mode in ("L", "RGB") and "exif" not in value.info:
+            flavor, array = PILLOW, numpy.asarray(value)
+    elif kind is memoryview:
+        return pickle.dumps(bytes(value)), bytes(value)
+    return (pickle.dumps(value, pickle.HIGHEST_PROTOCOL), _plain_form(value)) if array is None else (flavor, array)
+
+
+def restore(memory: Any, flavor: int) -> Any:
+    array = numpy.asarray(memory)
+    if flavor == PLAIN:
+        return array
+    if flavor == SCALAR:
+        return array[()]
+    if flavor == TORCH:
+        import torch
+
+        return torch.from_numpy(array)
+    from PIL import Image
+
+    return Image.fromarray(array)
+
+
+def private_copy(value: Any) -> Any:
+    """So that a step that changes its sample in place doesn't change the data set."""
+    kind = type(value)
+    if kind is dict:
+        return {key: private_copy(item) for key, item in value.items()}
+    if kind is list or kind is tuple:
+        return kind(map(private_copy, value))
+    if kind is numpy.ndarray:
+        return value.copy()
+    return value.clone() if kind is getattr(sys.modules.get("torch"), "Tensor", None) else value
+
+
+def describe(error: BaseException) -> str:
+    """The error, and then its traceback from the user's own code on."""
+    frames = error.__traceback__
+    while frames is not None and frames.tb_frame.f_globals.get("__package__") == __package__:
+        frames = frames.tb_next
+    summary = "".join(traceback.format_exception_only(error)).strip()
+    text = (
+        f"{summary}\n\n{''.join(traceback.format_exception(type(error), error, frames)).rstrip()}"
+        if frames
+        else summary
+    )
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,218 @@
+"""A pipeline as the user writes it. Each method gives a longer one, and leaves its own unchanged."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ._errors import choice, key, whole
+from ._loader import Loader
+from ._operator import Operator
+from ._options import options_of
+from ._steps import Join, Key, Source, Step, name_of
+
+_Function = Callable[[Any], Any]
+_LARGEST_BATCH = 2**24
+_MOST_NODES = 500
+
+
+def placement(where: str | None) -> str | None:
+    return "caller" if choice("where", where, (None, "local", "process", "ray")) == "local" else where
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Pipeline:
+    """Make one with a source, such as `image_folder`. `classes` has the name of each label of an image folder."""
+
+    _head: Source | Join
+    # Steps, and other nodes as the extension takes them.
+    _nodes: tuple[Any, ...]
+    _targets: dict[Key, dict[str, Any]] = field(default_factory=dict)
+    classes: tuple[str, ...] = ()
+
+    def _then(self, *nodes: Any) -> "Pipeline":
+        if len(self._nodes) >= _MOST_NODES:
+            raise ValueError(f"a pipeline may have at most {_MOST_NODES} steps")
+        return replace(self, _nodes=(*self._nodes, *nodes))
+
+    def _step(self, role: str, function: Any, on: Key, name: str | None, where: str | None, **marks: Any) -> Step:
+        if isinstance(function, type) and issubclass(function, Operator):
+            raise TypeError(f"{role}() needs an operator, and got its class\nhint: write {function.__name__}()")
+        if not callable(function) or (isinstance(function, Operator) and role != "map"):
+            raise TypeError(f"{role}() needs a function, and got {function!r}")
+        if marks.get("version") is not None:
+            marks["version"] = str(marks["version"])
+        targets = self._targets.get(key("on", on), {}) if isinstance(function, Operator) else {}
+        return Step(name or name_of(function), role, function, on, targets, place=placement(where), **marks)
+
+    def _find(self, wanted: Any) -> list[Step]:
+        steps = [node for node in self._nodes if isinstance(node, Step)]
+        if found := [step for step in steps if step.function is wanted or step.name == wanted]:
+            return found
+        raise ValueError(f"depends_on names {wanted!r}, and the earlier steps are {[step.name for step in steps]}")
+
+    def map(
+        self,
+        function: Operator | _Function,
+        *,
+        on: Key = None,
+        pure: bool = False,
+        version: str | int | None = None,
+        movable: bool = False,
+        depends_on: Any = (),
+        name: str | None = None,
+        where: str | None = None,
+    ) -> "Pipeline":
+        """Replaces each sample, or its field `on`, by what an operator or a function makes of it.
+
+        A `pure` function's result depends on its input alone, so it may be cached, and on disk if it has a `version`.
+        A `movable` step may change places with movable neighbours, but stays after the steps that it `depends_on`,
+        given by `name` or as themselves. `where` is "process", "local" or "ray", in place of the optimizer's choice.
+        """
+        earlier = depends_on if isinstance(depends_on, list | tuple | set) else [depends_on]
+        marks = {"pure": bool(pure), "version": version, "movable": bool(movable)}
+        needed = tuple(step for wanted in earlier for step in self._find(wanted))
+        return self._then(self._step("map", function, on, name, where, depends_on=needed, **marks))
+
+    def filter(
+        self,
+        function: _Function,
+        *,
+        on: Key = None,
+        pure: bool = False,
+        name: str | None = None,
+        where: str | None = None,
+    ) -> "Pipeline":
+        """Keeps the samples for which `function`, of the sample or of its field `on`, is true."""
+        return self._then(self._step("filter", function, on, name, where, pure=bool(pure)), "filter")
+
+    def flat_map(
+        self,
+        function: Callable[[Any], Iterable[Any]],
+        *,
+        pure: bool = False,
+        version: str | int | None = None,
+        name: str | None = None,
+        where: str | None = None,
+    ) -> "Pipeline":
+        """Replaces each sample by the items that `function` returns or yields."""
+        return self._then(
+            self._step("flat_map", function, None, name, where, pure=bool(pure), version=version), "flatten"
+        )
+
+    def with_targets(
+        self, on: Key, *, boxes: Key = None, masks: Key = None, labels: Key | Sequence[Key] = ()
+    ) -> "Pipeline":
+        """Makes these fields follow the geometry of the image `on`, in the image operators that come later.
+
+        Boxes are `[count, 4]` corners in pixels. `labels` are the fields with an item for each box.
+        """
+        several = [labels] if isinstance(labels, str | int) else labels or ()
+        targets = {
+            "boxes": key("boxes", boxes),
+            "masks": key("masks", masks),
+            "labels": [key("labels", it) for it in several],
+        }
+        return replace(self, _targets={**self._targets, key("on", on): targets})
+
+    def shuffle(self, buffer: int | None = None) -> "Pipeline":
+        """Gives a new order in each epoch. An indexed pipeline is shuffled whole; any other, `buffer` samples at a time."""
+        return self._then({"shuffle": {"buffer": None if buffer is None else whole("buffer", buffer, 1)}})
+
+    def take(self, count: int) -> "Pipeline":
+        """Ends the epoch after `count` samples over all ranks; or after `batch`, `count` batches on each."""
+        return self._then({"take": whole("count", count, 0)})
+
+    def repeat(self, times: int | None = None) -> "Pipeline":
+        """Goes round `times` times within an epoch, or for ever. Each round has its own random numbers."""
+        return self._then({"repeat": None if times is None else whole("times", times, 0)})
+
+    def pack(self, length: int, *, on: Key = None, pad: int | None = None) -> "Pipeline":
+        """Joins rows of token ids and cuts them to `length`. The short last row is dropped, or filled with `pad`."""
+        pad = None if pad is None else whole("pad", pad, -(2**62))
+        return self._then({"pack": {"length": whole("length", length, 1, 2**27), "on": key("on", on), "pad": pad}})
+
+    def batch(self, size: int, *, collate: _Function | None = None) -> "Pipeline":
+        """Stacks `size` samples on each rank. `collate` is given the list of them instead, and may be `list` itself."""
+        batched = self._then(
+            {"batch": {"size": whole("size", size, 1, _LARGEST_BATCH), "collate": "list" if collate else "stack"}}
+        )
+        return batched if collate in (None, list) else batched.map(collate)
+
+    def padded_batch(self, size: int, *, pad: float | Mapping[str, float] = 0, lengths: bool = False) -> "Pipeline":
+        """As `batch`, with arrays padded at their ends to the largest. `pad` may name a value for each field.
+
+        With `lengths`, each array comes as a pair, with its samples' own lengths or shapes.
+        """
+        by_field = [(name, repr(float(value))) for name, value in pad.items()] if isinstance(pad, Mapping) else []
+        padding = {
+            "value": "0" if isinstance(pad, Mapping) else repr(float(pad)),
+            "by_field": by_field,
+            "lengths": bool(lengths),
+        }
+        return self._then({"batch": {"size": whole("size", size, 1, _LARGEST_BATCH), "collate": {"pad": padding}}})
+
+    def bucket_batch(
+        self,
+        size: int,
+        *,
+        by: Key = None,
+        window: int = 64,
+        pad: float | Mapping[str, float] = 0,
+        lengths: bool = False,
+    ) -> "Pipeline":
+        """As `padded_batch`, with less padding: `window` batches at a time are sorted by the length of the field `by`,
+        and then come in a random order."""
+        bucket = {
+            "size": whole("size", size, 1, _LARGEST_BATCH),
+            "window": whole("window", window, 1),
+            "by": key("by", by),
+        }
+        return self._then({"bucket": bucket}).padded_batch(size, pad=pad, lengths=lengths)
+
+    def load(
+        self,
+        *,
+        seed: int = 0,
+        framework: str = "numpy",
+        threads: int | None = None,
+        workers: int | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+        remainder: str = "spread",
+        cache: int | str | None = None,
+        prefetch: int | str = "256M",
+        on_error: str = "raise",
+        timeout: float | None = None,
+        ray: bool | str = False,
+        without: Sequence[str] = (),
+    ) -> Loader:
+        """Gives the loader that runs this pipeline. `docs/data-reference.md` describes each argument."""
+        options = options_of(seed, threads, workers, (rank, world_size), remainder, cache, prefetch, on_error, without)
+        if timeout is not None and not timeout > 0:
+            raise ValueError(f"timeout should be a positive number of seconds, and is {timeout!r}")
+        return Loader(self, options, framework, timeout, ray)
+
+    def __iter__(self) -> Any:
+        raise TypeError("a pipeline is only a plan\nhint: iterate over pipeline.load()")
+
+
+def _pipelines(function: str, pipelines: Iterable[Pipeline]) -> tuple[Pipeline, ...]:
+    found = (pipelines,) if isinstance(pipelines, Pipeline) else tuple(pipelines)
+    if not found or not all(isinstance(pipeline, Pipeline) for pipeline in found):
+        raise TypeError(f"{function} needs one or more pipelines, and got {[type(it).__name__ for it in found]}")
+    return found
+
+
+def zip(*pipelines: Pipeline) -> Pipeline:
+    """A tuple with a sample of each pipeline, until the shortest ends."""
+    return Pipeline(Join(_pipelines("zip(a, b)", pipelines)), ())
+
+
+def mix(pipelines: Sequence[Pipeline], weights: Sequence[float] | None = None) -> Pipeline:
+    """Draws each sample from one of the pipelines, by their weights, until all have ended."""
+    inputs = _pipelines("mix([a, b])", pipelines)
+    shares = (1.0,) * len(inputs) if weights is None else tuple(map(float, weights))
+    if len(shares) != len(inputs) or not all(0 < share < math.inf for share in shares):
+        raise ValueError(f"mix() needs a positive weight for each of its {len(inputs)} pipelines, and got {weights!r}")
+    return Pipeline(Join(inputs, shares), ())

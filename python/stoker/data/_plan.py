@@ -1,0 +1,70 @@
+"""Writes a pipeline out as the extension takes it: a tree, with tables of its steps and sources."""
+
+import hashlib
+import json
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+from .. import _native
+from ._steps import Join, Source, Step
+
+if TYPE_CHECKING:
+    from ._pipeline import Pipeline
+
+_DEEPEST_JOIN = 20
+
+
+class Plan:
+    def __init__(self, pipeline: "Pipeline") -> None:
+        self.steps: list[Step] = []
+        self.sources: list[Source] = []
+        self._descriptions: list[dict[str, Any]] = []
+        self._seen: Counter[str] = Counter()
+        self.tree = json.dumps(self._chain(pipeline, 0))
+
+    def _salt(self, kind: str) -> int:
+        """It counts only steps of one kind, so that adding a step leaves the draws of other kinds as they were."""
+        self._seen[kind] += 1
+        return int.from_bytes(hashlib.sha256(f"{kind} {self._seen[kind]}".encode()).digest()[:8], "little")
+
+    def _chain(self, pipeline: "Pipeline", depth: int) -> dict[str, Any]:
+        if depth > _DEEPEST_JOIN:
+            raise ValueError(f"zip() and mix() may nest at most {_DEEPEST_JOIN} deep")
+        head: dict[str, Any]
+        if isinstance(join := pipeline._head, Join):
+            inputs = [self._chain(inner, depth + 1) for inner in join.inputs]
+            head = {"zip": inputs} if join.weights is None else {"mix": [inputs, join.weights, self._salt("mix")]}
+        else:
+            head = {"source": {"id": len(self.sources)}}
+            self.sources.append(join)
+        ids: dict[Step, int] = {}
+        return {"head": head, "nodes": [self._node(node, ids) for node in pipeline._nodes]}
+
+    def _node(self, node: Any, ids: dict[Step, int]) -> Any:
+        if not isinstance(node, Step):
+            return {"shuffle": {**node["shuffle"], "salt": self._salt("shuffle")}} if "shuffle" in node else node
+        ids[node] = len(self.steps)
+        self.steps.append(node)
+        roles = {"read": {"read": len(self.sources) - 1}, "flat_map": "map"}
+        kind = node.role if node.operator is None else node.operator._description()["name"]
+        description = {
+            "name": node.name,
+            "role": roles.get(node.role, node.role),
+            "fields": {"on": node.on, **node.targets},
+            "salt": self._salt(kind),
+            "pure": node.pure,
+            "volatile": node.volatile,
+            "deferred": node.operator is not None and node.operator._deferred,
+            "movable": node.movable,
+            "depends_on": [ids[step] for step in node.depends_on],
+            "fingerprint": node.fingerprint(),
+            "wish": "threads" if node.place == "caller" and not node.is_python else node.place,
+        }
+        self._descriptions.append(description)
+        return {"map": [ids[node]]}
+
+    def steps_json(self, portable: frozenset[int] = frozenset()) -> str:
+        return json.dumps([{**step, "portable": index in portable} for index, step in enumerate(self._descriptions)])
+
+    def operators(self) -> list[_native.Operator | None]:
+        return [step.operator and step.operator._built for step in self.steps]

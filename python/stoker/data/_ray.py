@@ -1,0 +1,76 @@
+"""Runs steps as tasks on an existing Ray cluster. Tasks hold no state, so a lost node loses nothing."""
+
+import contextlib
+import dataclasses
+import pickle
+import uuid
+from typing import Any
+
+from .. import _native
+from ._plan import Plan
+from ._runner import Runner
+from ._steps import Step
+
+_MOST_TASKS = 256
+_SERVERS_KEPT = 4
+
+# In a Ray worker: those of the latest loaders.
+_servers: dict[str, _native.Server] = {}
+
+
+def _answer(version: str, name: str, bundle: list[Any], request: bytes) -> bytes:
+    """Runs on Ray. The `bundle` is wrapped in a list, so that Ray sends it only to a worker that lacks it."""
+    import ray
+
+    if version != _native.VERSION:
+        raise RuntimeError(f"this node has Stoker {_native.VERSION}, and the training process has {version}")
+    if name not in _servers:
+        for old in list(_servers)[: 1 - _SERVERS_KEPT]:
+            del _servers[old]
+        description, pickles = ray.get(bundle[0])
+        steps = [pickle.loads(step) if step else Step("", "read") for step in pickles]
+        operators = [step.operator and step.operator._built for step in steps]
+        _servers[name] = _native.Server(description, operators, Runner(steps, board=[0, 0]))
+    return _servers[name].answer(request)
+
+
+class Cluster:
+    def __init__(self, plan: Plan, address: bool | str) -> None:
+        import ray
+
+        if not ray.is_initialized():
+            ray.init(address=address if isinstance(address, str) else "auto")
+        pickles = [self._pickle(step) for step in plan.steps]
+        self.portable = frozenset(index for index, step in enumerate(pickles) if step)
+        self.size = min(_MOST_TASKS, max(1, int(ray.cluster_resources().get("CPU", 1))))
+        self._ray: Any = ray
+        self._task = ray.remote(num_cpus=1, max_retries=3, scheduling_strategy="SPREAD")(_answer)
+        self._arguments = _native.VERSION, uuid.uuid4().hex, [ray.put((plan.steps_json(), pickles))]
+        self._running: set[Any] = set()
+
+    @staticmethod
+    def _pickle(step: Step) -> bytes | None:
+        from ray import cloudpickle
+
+        # A data set is not sent unasked: it may be large, and its files may be only on this machine.
+        if step.place != "ray" and (step.place or step.role in ("read", "fetch")):
+            return None
+        try:
+            return bytes(cloudpickle.dumps(dataclasses.replace(step, depends_on=())))
+        except Exception as error:
+            if step.place == "ray":
+                raise ValueError(f"the step {step.name} can't be sent to Ray: {error}") from error
+            return None
+
+    def call(self, request: bytes) -> bytes:
+        task = self._task.remote(*self._arguments, request)
+        self._running.add(task)
+        try:
+            return bytes(self._ray.get(task))
+        finally:
+            self._running.discard(task)
+
+    def close(self) -> None:
+        for task in list(self._running) if self._ray.is_initialized() else ():
+            with contextlib.suppress(Exception):  # The cluster may have gone.
+                self._ray.cancel(task, force=True)

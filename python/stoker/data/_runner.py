@@ -1,0 +1,118 @@
+"""Runs a pipeline's Python steps and iterables, in the training process or in a worker."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableSequence, Sequence
+from typing import Any
+
+from . import _seeding
+from ._objects import describe, private_copy
+from ._steps import Step
+
+_DROPPED = object()
+
+
+def _get(sample: Any, on: Any) -> Any:
+    has_field = (
+        on in sample if isinstance(sample, Mapping) else isinstance(sample, tuple | list) and on in range(len(sample))
+    )
+    if not has_field:
+        what = f"a dict with the keys {list(sample)}" if isinstance(sample, Mapping) else f"a {type(sample).__name__}"
+        raise LookupError(f"the sample has no field {on!r}: it is {what}")
+    return sample[on]
+
+
+def _with(sample: Any, on: Any, value: Any) -> Any:
+    if isinstance(sample, Mapping):
+        return {**sample, on: value}
+    return (tuple if isinstance(sample, tuple) else list)([*sample[:on], value, *sample[on + 1 :]])
+
+
+def _items(result: Any) -> list[Any]:
+    if isinstance(result, str | bytes | Mapping) or not isinstance(result, Iterable):
+        raise TypeError(f"flat_map() needs a list of samples or a generator, and got {type(result).__name__}")
+    return [private_copy(item) for item in result] if isinstance(result, Iterator) else list(result)
+
+
+def _action(step: Step, is_followed: bool) -> Callable[[Any], Any]:
+    function: Callable[[Any], Any] = step.function
+    on = step.on
+    if step.role == "fetch":
+        return (lambda index: private_copy(step.function[index])) if is_followed else step.function.__getitem__
+    if step.role == "filter":
+        return lambda sample: sample if function(sample if on is None else _get(sample, on)) else _DROPPED
+    if step.role == "flat_map":
+        return lambda sample: _items(function(sample))
+    return function if on is None else lambda sample: _with(sample, on, function(_get(sample, on)))
+
+
+class Runner:
+    def __init__(self, steps: Sequence[Step], iterables: Sequence[Any] = (), board: Any = None) -> None:
+        """A worker has a `board`, where it shows which step and sample it is at."""
+        self.steps = steps
+        self.iterables = iterables
+        self.is_worker = board is not None
+        self.board: MutableSequence[int] = board or [0, 0]
+
+    def run(self, ids: list[int], seeds: list[int], samples: list[Any]) -> Iterator[Any]:
+        """Yields for each sample `(None, result)`, or the step that stopped it and any error; and then the times."""
+        is_seeded = [not self.steps[id].pure for id in ids]
+        # The training loop draws from the same generators.
+        outer = _seeding.save() if any(is_seeded) and not self.is_worker else None
+        plan = [(at, id, _action(self.steps[id], at + 1 < len(ids)), is_seeded[at]) for at, id in enumerate(ids)]
+        times, board, clock, seed = [0] * len(ids), self.board, time.perf_counter_ns, _seeding.seed
+        try:
+            if any(is_seeded):
+                _seeding.seed_torch_on_import()
+            for index in range(len(samples)):
+                sample, samples[index], board[1], stop = samples[index], None, index, None
+                for at, id, action, seeded in plan:
+                    board[0] = id + 1
+                    if seeded:
+                        seed(seeds[index * len(ids) + at])
+                    started = clock()
+                    try:
+                        sample = action(sample)
+                    except Exception as error:
+                        stop = id, describe(error)
+                        break
+                    times[at] += clock() - started
+                    if sample is _DROPPED:
+                        stop = id, None
+                        break
+                yield stop or (None, sample)
+        finally:
+            board[0] = 0
+            if outer is not None:
+                _seeding.stop_seeding_torch()
+                _seeding.restore(outer)
+        yield times
+
+    def iterate(self, source: int, seed: int) -> "_Pass":
+        return _Pass(self.iterables[source], seed)
+
+
+class _Pass:
+    """One pass over an iterable. Between `enter` and `leave`, the global generators are its own."""
+
+    def __init__(self, iterable: Any, seed: int) -> None:
+        self.iterable = iterable
+        self.seed = seed
+        self.items: Iterator[Any] | None = None
+        self.own: tuple[Any, ...] = ()
+        self.outer: tuple[Any, ...] = ()
+
+    def enter(self) -> Iterator[Any]:
+        self.outer = _seeding.save()
+        if self.items is None:
+            _seeding.seed(self.seed)
+            _seeding.seed_torch_on_import()
+            is_factory = callable(self.iterable) and not isinstance(self.iterable, Iterable)
+            self.items = (item for item in (self.iterable() if is_factory else self.iterable))
+        else:
+            _seeding.restore(self.own)
+        return self.items
+
+    def leave(self) -> None:
+        _seeding.stop_seeding_torch()
+        self.own = _seeding.save()
+        _seeding.restore(self.outer)

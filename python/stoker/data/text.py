@@ -1,0 +1,64 @@
+"""Text operators. Token ids are int64 arrays. To pack them, see `Pipeline.pack`."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ._operator import Operator
+
+__all__ = ["AddToken", "Embedding", "Tokenize", "Truncate"]
+
+
+@dataclass(frozen=True)
+class Tokenize(Operator):
+    """Gives the ids of a text. `tokenizer` is the path of a Hugging Face `tokenizer.json`, or of its folder.
+
+    The file's own padding and truncation are ignored. `max_length` truncates, and leaves room for the special tokens.
+    """
+
+    tokenizer: str | os.PathLike[str]
+    add_special_tokens: bool = True
+    max_length: int | None = None
+
+    def _data(self) -> Any:
+        import numpy
+
+        # Kept, since a worker on another machine may not have the file.
+        if "_contents" not in vars(self):
+            if not isinstance(self.tokenizer, str | os.PathLike):
+                raise TypeError(f"Tokenize takes the path of a tokenizer.json, and got {type(self.tokenizer).__name__}")
+            path = Path(self.tokenizer)
+            vars(self)["_contents"] = (path / "tokenizer.json" if path.is_dir() else path).read_bytes()
+        return numpy.frombuffer(vars(self)["_contents"], numpy.uint8)
+
+
+@dataclass(frozen=True)
+class Truncate(Operator):
+    """Keeps the first ids."""
+
+    max_seq_len: int
+
+
+@dataclass(frozen=True)
+class AddToken(Operator):
+    """Adds an id at the start, or with `begin=False` at the end."""
+
+    token: int
+    begin: bool = True
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Embedding(Operator):
+    """Replaces each id by its row of `weight`, an array or tensor that is copied once."""
+
+    _deferred = True
+    weight: Any
+
+    def _arguments(self) -> dict[str, Any]:
+        return {}
+
+    def _data(self) -> Any:
+        import numpy
+
+        return numpy.asarray(self.weight.detach().cpu() if hasattr(self.weight, "detach") else self.weight)

@@ -1,0 +1,193 @@
+"""Servers on loopback: a real SeaweedFS, a web server that misbehaves on request, and a stand-in for WebHDFS."""
+
+import contextlib
+import getpass
+import json
+import os
+import socket
+import subprocess
+import threading
+import urllib.request
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
+
+from support import ROOT, wait_for
+
+_direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def _put(url, contents):
+    _direct.open(
+        urllib.request.Request(url, contents, {"Content-Type": "application/octet-stream"}, method="PUT")
+    ).close()
+
+
+class SeaweedFS:
+    KEY, SECRET = "reader", "not/a+secret"
+
+    def __init__(self, folder):
+        self.folder = folder
+        names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
+        with contextlib.ExitStack() as stack:
+            self.ports = {
+                name: stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for name in names
+            }
+        self.endpoint = f"http://127.0.0.1:{self.ports['s3.port']}"
+        keys = [{"accessKey": self.KEY, "secretKey": self.SECRET}]
+        (folder / "s3.json").write_text(
+            json.dumps({"identities": [{"name": "reader", "credentials": keys, "actions": ["Read", "List"]}]})
+        )
+
+    def start(self):
+        flags = {
+            **self.ports,
+            **{"ip": "127.0.0.1", "dir": ".", "master.telemetry": "false", "master.peers": "none", "volume.max": 99},
+            **{
+                "master.volumeSizeLimitMB": 256,
+                "volume.minFreeSpace": 0,
+                "s3": "true",
+                "s3.config": "s3.json",
+                "s3.port.iceberg": 0,
+            },
+            **{"s3.localSocket": "s3.sock", "filer.localSocket": "filer.sock"},
+        }
+        command = [ROOT / "build/seaweedfs/bin/weed", "server", *(f"-{name}={value}" for name, value in flags.items())]
+        with (self.folder / "log").open("a") as log:
+            self.process = subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log)
+        wait_for(self._is_ready)
+
+    def _is_ready(self):
+        assert self.process.poll() is None, (self.folder / "log").read_text()[-3000:]
+        with contextlib.suppress(OSError):
+            _direct.open(f"{self.endpoint}/status").close()
+            self.put("ready", b"x" * 9999)
+            return True
+
+    def put(self, key, contents):
+        _put(f"http://127.0.0.1:{self.ports['filer.port']}/buckets/data/{quote(key)}", contents)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+@contextlib.contextmanager
+def uploaded_to_hdfs(folder, files):
+    """Puts files on a real cluster for a while."""
+    url, user = urlsplit(folder), os.environ.get("HADOOP_USER_NAME", getpass.getuser())
+
+    def ask(method, name, operation):
+        address = f"http://{url.netloc}/webhdfs/v1{url.path}/{quote(name)}?op={operation}&user.name={quote(user)}"
+        return json.load(_direct.open(urllib.request.Request(address, method=method)))
+
+    try:
+        for name, contents in files.items():
+            _put(ask("PUT", name, "CREATE&noredirect=true")["Location"], contents)
+        yield
+    finally:
+        ask("DELETE", "", "DELETE&recursive=true")
+
+
+@contextlib.contextmanager
+def serve(handler, files):
+    """`faults` on the server lists what goes wrong with the next downloads: a status, "cut", or a call and a cut."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler, bind_and_activate=False) as server:
+        server.request_queue_size = 128
+        server.server_bind(), server.server_activate()
+        server.files, server.faults, server.ranges, server.address = files, [], True, f"127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def handle(self):
+        with contextlib.suppress(ConnectionError):
+            super().handle()
+
+    def answer(self, status, body=b"", headers=(), cut=False):
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **dict(headers)}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body[: len(body) // 2] if cut else body)
+        self.close_connection = cut
+
+    def download(self, status, body, headers=()):
+        fault = self.server.faults.pop(0) if self.server.faults else None
+        if callable(fault):
+            fault()
+        return self.answer(fault) if isinstance(fault, int) else self.answer(status, body, headers, cut=bool(fault))
+
+
+class Web(_Handler):
+    def do_GET(self):
+        if (file := self.server.files.get(unquote(urlsplit(self.path).path[1:]))) is None:
+            return self.answer(404)
+        headers = {"ETag": f'"{hash(file)}"'}
+        if "Range" not in self.headers or not self.server.ranges:
+            return self.download(200, file, headers)
+        first, last = self.headers["Range"].removeprefix("bytes=").split("-")
+        first, last = int(first), min(int(last or len(file)), len(file) - 1)
+        if first >= len(file):
+            return self.answer(416, headers={"Content-Range": f"bytes */{len(file)}"})
+        self.download(206, file[first : last + 1], headers | {"Content-Range": f"bytes {first}-{last}/{len(file)}"})
+
+
+class WebHDFS(_Handler):
+    """GETFILESTATUS, LISTSTATUS and OPEN of Hadoop's WebHDFS REST API. Whatever that does not define is refused."""
+
+    USER = "alice"
+
+    def json(self, status, value):
+        self.answer(status, json.dumps(value, separators=(",", ":")).encode(), {"Content-Type": "application/json"})
+
+    def refuse(self, status, exception, message):
+        name = exception.rpartition(".")[2]
+        self.json(status, {"RemoteException": {"exception": name, "javaClassName": exception, "message": message}})
+
+    def status(self, path, suffix):
+        file = self.server.files.get(path)
+        kind = {"type": "DIRECTORY", "length": 0} if file is None else {"type": "FILE", "length": len(file)}
+        times = {"accessTime": 0, "modificationTime": 1320171722771, "blockSize": 1 << 27, "replication": 1}
+        return {"pathSuffix": suffix, "owner": self.USER, "group": "supergroup", "permission": "700", **kind, **times}
+
+    def do_GET(self):
+        url = urlsplit(self.path)
+        query, path = dict(parse_qsl(url.query, strict_parsing=True)), unquote(url.path).removeprefix("/webhdfs/v1/")
+        operation, user, is_data_node = (query.pop(name, None) for name in ("op", "user.name", "namenoderpcaddress"))
+        allowed = {"GETFILESTATUS": set(), "LISTSTATUS": set(), "OPEN": {"offset", "length", "buffersize"}}
+        is_valid = operation in allowed and set(query) <= allowed[operation] and all(map(str.isdigit, query.values()))
+        if not is_valid or path.startswith("/") or "//" in path or "Range" in self.headers:
+            return self.refuse(400, "java.lang.IllegalArgumentException", f"Invalid request {self.path}")
+        if user != self.USER:
+            return self.refuse(
+                403, "org.apache.hadoop.security.AccessControlException", f"Permission denied: user={user}"
+            )
+        file, prefix = self.server.files.get(path), f"{path}/".lstrip("/")
+        children = sorted({name[len(prefix) :].split("/")[0] for name in self.server.files if name.startswith(prefix)})
+        if file is None and (not children or operation == "OPEN"):
+            return self.refuse(404, "java.io.FileNotFoundException", f"File does not exist: /{path}")
+        if operation == "GETFILESTATUS":
+            return self.json(200, {"FileStatus": self.status(path, "")})
+        if operation == "LISTSTATUS":
+            statuses = [self.status(prefix + name, name) for name in children] or [self.status(path, "")]
+            return self.json(200, {"FileStatuses": {"FileStatus": statuses}})
+        offset = int(query.get("offset", 0))
+        if offset and offset >= len(file):
+            return self.refuse(403, "java.io.IOException", f"Offset={offset} out of the range [0, {len(file)})")
+        if not is_data_node:
+            return self.answer(
+                307, headers={"Location": f"http://{self.server.address}{self.path}&namenoderpcaddress=here"}
+            )
+        self.download(
+            200, file[offset:][: int(query.get("length", len(file)))], {"Content-Type": "application/octet-stream"}
+        )

@@ -1,0 +1,191 @@
+"""S3, HTTP and HDFS give what the local disk does, through failures."""
+
+import gzip
+import io
+import os
+import random
+import threading
+import uuid
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from servers import SeaweedFS, Web, WebHDFS, serve, uploaded_to_hdfs
+from streams import check_resumes, failure, read, tar_of
+
+from stoker import data
+
+ODD_NAME = "images/b/a b+c%20&é=.jpg"
+
+
+def parquet_file():
+    file = io.BytesIO()
+    pq.write_table(pa.table({"n": range(50)}), file, row_group_size=20)
+    return file.getvalue()
+
+
+FILES = {
+    "text/0.txt": b"".join(b"%d\n" % n for n in range(50)),
+    "text/1.txt": gzip.compress(b"a\nb\n"),
+    "text/2.txt": b"",
+    "shard.tar": tar_of((f"{n}.cls", b"%d" % n) for n in range(50)),
+    "table.parquet": parquet_file(),
+    "images/a/0.jpg": b"0",
+    "images/a/deep/1.jpg": b"1",
+    ODD_NAME: b"2",
+}
+LINES = [*map(str, range(50)), "a", "b"]
+
+
+@pytest.fixture(scope="module")
+def seaweed(tmp_path_factory):
+    server = SeaweedFS(tmp_path_factory.mktemp("seaweed"))
+    try:
+        server.start()
+        for name, contents in FILES.items():
+            server.put(name, contents)
+        yield server
+    finally:
+        server.kill()
+
+
+@pytest.fixture
+def s3(seaweed, monkeypatch, tmp_path):
+    for name, value in {
+        "ENDPOINT_URL": seaweed.endpoint,
+        "ACCESS_KEY_ID": seaweed.KEY,
+        "SECRET_ACCESS_KEY": seaweed.SECRET,
+    }.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    return "s3://data"
+
+
+@pytest.fixture
+def web():
+    with serve(Web, dict(FILES)) as server:
+        yield server
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    monkeypatch.setenv("HADOOP_USER_NAME", WebHDFS.USER)
+    with serve(WebHDFS, dict(FILES)) as server:
+        yield server
+
+
+@pytest.fixture
+def hdfs(request):
+    """`STOKER_TEST_HDFS_URL` is a folder to write in, as `webhdfs://HOST:PORT/PATH`."""
+    if not (real := os.environ.get("STOKER_TEST_HDFS_URL")):
+        yield f"hdfs://{request.getfixturevalue('stand_in').address}"
+        return
+    folder = f"{real.rstrip('/')}/{uuid.uuid4().hex}"
+    with uploaded_to_hdfs(folder, FILES):
+        yield folder
+
+
+@pytest.fixture
+def http(web):
+    return f"http://{web.address}"
+
+
+@pytest.mark.parametrize("store", ["s3", "http", "hdfs"])
+def test_reading_and_resuming(store, request):
+    root = request.getfixturevalue(store)
+    assert read(data.lines(f"{root}/text/{{0..2}}.txt")) == LINES
+    assert [row["n"] for row in read(data.parquet(f"{root}/table.parquet"))] == list(range(50))
+    for source in (
+        data.lines(f"{root}/text/{{0..2}}.txt"),
+        data.webdataset(f"{root}/shard.tar"),
+        data.parquet(f"{root}/table.parquet"),
+    ):
+        check_resumes(source.batch(25))
+    with pytest.raises(data.DataError, match=f"{root}/missing"):
+        data.lines(f"{root}/missing")
+
+
+@pytest.mark.parametrize("store", ["s3", "hdfs"])
+def test_listing(store, request):
+    root = request.getfixturevalue(store)
+    assert read(data.lines(f"{root}/text")) == read(data.lines(f"{root}/t*/*.txt")) == LINES
+    assert [tuple(it.values()) for it in read(data.image_folder(f"{root}/images"))] == [(b"0", 0), (b"1", 0), (b"2", 1)]
+    assert read(data.files(f"{root}/{ODD_NAME}")) == [{"path": f"{root}/{ODD_NAME}", "bytes": b"2"}]
+
+
+def test_s3_lists_more_than_a_page(s3, seaweed):
+    for number in range(1100):
+        seaweed.put(f"many/{number:04}", b"%d" % number)
+    assert [int(it["bytes"]) for it in read(data.files(f"{s3}/many"))] == list(range(1100))
+
+
+def test_s3_keys(s3, seaweed, monkeypatch, tmp_path):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+    with pytest.raises(data.DataError, match=r"(?s)403.*AWS_ACCESS_KEY_ID"):
+        data.lines(f"{s3}/text")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    monkeypatch.setenv("AWS_PROFILE", "lab")
+    (tmp_path / ".aws").mkdir()
+    (tmp_path / ".aws/credentials").write_text(
+        f"[lab]\naws_access_key_id = {seaweed.KEY}\naws_secret_access_key={seaweed.SECRET}\n"
+    )
+    assert read(data.lines(f"{s3}/text")) == LINES
+
+
+def test_s3_is_killed_during_a_read(s3, seaweed, monkeypatch):
+    parts = [random.Random(number).randbytes(200_000) for number in range(400)]
+    seaweed.put("large.tar", tar_of((f"{number}.bin", part) for number, part in enumerate(parts)))
+
+    def killed_after_one(loader):
+        samples = iter(loader)
+        first = next(samples)
+        seaweed.kill()
+        return samples, [first]
+
+    with data.webdataset(f"{s3}/large.tar").load(prefetch="1M") as loader:
+        samples, seen = killed_after_one(loader)
+        restart = threading.Thread(target=seaweed.start)
+        restart.start()
+        seen.extend(samples)
+        restart.join()
+    assert [sample["bin"] for sample in seen] == parts
+
+    # An outage that lasts is never skipped as a bad record, and the same iterator goes on after it.
+    monkeypatch.setenv("STOKER_RETRY_SECONDS", "0.5")
+    with data.webdataset(f"{s3}/large.tar").load(prefetch="1M", on_error="skip") as loader:
+        samples, seen = killed_after_one(loader)
+        with pytest.raises(data.DataError, match=r"s3://data/large\.tar.*STOKER_RETRY_SECONDS"):
+            seen.extend(samples)
+        seaweed.start()
+        seen.extend(samples)
+    assert [sample["bin"] for sample in seen] == parts
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_http_goes_on_where_it_broke_off(ranges, web, http):
+    source = data.lines(f"{http}/text/0.txt")
+    web.ranges, web.faults = ranges, [503, "cut", 429, "cut"]
+    assert read(source) == LINES[:50] and not web.faults
+
+
+def test_a_file_that_changes_during_a_read_is_an_error(web, http):
+    source = data.lines(f"{http}/text/0.txt")
+    web.faults = [lambda: web.files.update({"text/0.txt": b"other\n" * 99})]
+    assert "changed while" in str(failure(source, on_error="skip"))
+
+
+def test_messages_hold_no_password_or_signature(web):
+    source = data.jsonl(f"http://user:secret@{web.address}/shard.tar?signature=secret")
+    with source.load() as loader:
+        assert "secret" not in f"{failure(source)} {loader.explain()}"
+
+
+def test_hdfs_goes_on_where_it_broke_off(stand_in):
+    stand_in.faults = ["cut", 500, "cut"]
+    assert read(data.lines(f"webhdfs://{stand_in.address}/text/0.txt")) == LINES[:50] and not stand_in.faults
+
+
+def test_hdfs_names_a_refusal(stand_in, monkeypatch):
+    monkeypatch.setenv("HADOOP_USER_NAME", "bob&op=DELETE")
+    with pytest.raises(data.DataError, match="Permission denied: user=bob&op=DELETE"):
+        data.lines(f"hdfs://{stand_in.address}/text")

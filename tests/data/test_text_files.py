@@ -1,0 +1,128 @@
+"""CSV, JSON Lines and lines, as people save them."""
+
+import csv
+import gzip
+import io
+import json
+import math
+import random
+
+import pytest
+import zstandard
+from streams import failure, read
+
+from stoker import data
+
+ROWS = [
+    {"name": "Zoë", "note": 'says "hi", twice', "age": "31"},
+    {"name": "007", "note": "two\nlines; one\tcell", "age": ""},
+    {"name": "李", "note": "NA", "age": "4.50"},
+]
+
+
+def table(rows=ROWS, **dialect):
+    file = io.StringIO()
+    writer = csv.DictWriter(file, list(rows[0]), **{"lineterminator": "\n", **dialect})
+    writer.writeheader()
+    writer.writerows(rows)
+    return file.getvalue()
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(contents, name="file"):
+        (tmp_path / name).write_bytes(contents.encode() if isinstance(contents, str) else contents)
+        return tmp_path / name
+
+    return save
+
+
+SAVINGS = {
+    "plain": str.encode,
+    "byte-order mark": lambda text: text.encode("utf-8-sig"),
+    "UTF-16": lambda text: text.encode("utf-16"),
+    "big-endian UTF-16": lambda text: ("\ufeff" + text).encode("utf-16-be"),
+    "UTF-16 with no mark": lambda text: text.encode("utf-16-le"),
+    "no last newline": lambda text: text.rstrip("\r\n").encode(),
+    "blank lines around": lambda text: f"\n\n{text}\n\n".encode(),
+    "gzip": lambda text: gzip.compress(text.encode()[:9]) + gzip.compress(text.encode()[9:]),
+    "zstd": lambda text: zstandard.compress(text.encode("utf-16")),
+}
+TABLES = {
+    "commas": table(),
+    "CRLF": table(lineterminator="\r\n"),
+    "CR": table(lineterminator="\r", quoting=csv.QUOTE_ALL),
+    "semicolons": table(delimiter=";"),
+    "tabs": table(delimiter="\t"),
+    "blank rows": table(lineterminator="\n\n,,\n"),
+    "title": "Survey of 2024\n" + table(),
+    "padded title": "Survey;;\nExported on 1 May, by hand;;\n;;\n" + table(delimiter=";"),
+    "trailing delimiters": table(lineterminator=",\n"),
+    "header again": table(ROWS[:1]) + table(ROWS[1:]),
+}
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+def test_variants_give_the_clean_rows(saving, save):
+    for name, text in TABLES.items():
+        assert read(data.csv(save(SAVINGS[saving](text)))) == ROWS, name
+    for ending in ("\n", "\r\n", "\r", "\n \n"):
+        lines = [json.dumps(row, ensure_ascii=False) for row in ROWS]
+        path = save(SAVINGS[saving](ending.join(lines) + "\n" * (ending != "\r")))
+        assert read(data.jsonl(path)) == ROWS and read(data.lines(path)) == lines
+
+
+def test_random_tables_read_as_python_wrote_them(save):
+    for seed in range(200):
+        generator = random.Random(seed)
+        cell = lambda: "x" + "".join(generator.choices('ab ,;\t"\n1é', k=generator.randrange(6)))  # noqa: B023, E731
+        rows = [{name: cell() for name in ("first", "second", "third")} for _ in range(generator.randint(1, 9))]
+        assert read(data.csv(save(table(rows, delimiter=generator.choice(",;\t"))))) == rows, seed
+
+
+def test_types(save):
+    (first, second) = read(
+        data.csv(save("n;x;ok;id\n1;2,5;TRUE;007\n-2;;no;1\n"), types={"n": int, "x": float, "ok": bool})
+    )
+    assert first == {"n": 1, "x": 2.5, "ok": True, "id": "007"} and math.isnan(second["x"])
+
+
+def test_options_settle_what_is_unclear(save):
+    assert read(data.csv(save("1,2\n3,4\n"), names=["a", "b"])) == [{"a": "1", "b": "2"}, {"a": "3", "b": "4"}]
+    assert read(data.csv(save("a,b;c\nd,e;f\n"), delimiter=";")) == [{"a,b": "d,e", "c": "f"}]
+    assert read(data.csv(save("x,y\na,b\nc,d\n"), skip=1)) == [{"a": "c", "b": "d"}]
+    assert read(data.lines(save(b"caf\xe9\n\n"), encoding="latin1", keep_blank=True)) == ["café", ""]
+
+
+@pytest.mark.parametrize(
+    ("source", "contents", "line", "message"),
+    [
+        (data.csv, "a,b;c\nd,e;f\n", None, "delimiter="),
+        (data.csv, "1,2\n3,4\n", None, "names="),
+        (data.csv, "a,a\nb,c\n", None, 'two columns are named "a"'),
+        (data.csv, "a,b\n1,2\n3,4,5\n6,7\n", 3, "has 3 cells"),
+        (data.csv, 'a,b\n1,2\n3,"4\n5,6\n', 3, "quote"),
+        (data.csv, b"PK\x03\x04\x14\0\0\0", None, "zip"),
+        (lambda path: data.csv(path, types={"b": int}), "a,b\n1,x\n", 2, 'column "b": expected int'),
+        (lambda path: data.csv(path, types={"b": float}), "a;b\nx;1,234\n", 2, "decimal="),
+        (data.jsonl, '{"a": 1}\n{"a": \n', 2, "not JSON"),
+        (data.jsonl, '[\n{"a": 1}\n]\n', 1, "no array around them"),
+        (data.jsonl, "[" * 100_000, 1, "limit"),
+        (data.lines, b"one\ncaf\xe9\n", 2, "encoding="),
+        (data.lines, gzip.compress(b"one\n" * 9)[:-9], None, "cut short"),
+    ],
+    ids=lambda it: it[:20] if isinstance(it, str) else "",
+)
+def test_what_can_not_be_read_is_named(source, contents, line, message, save):
+    error = failure(source(path := save(contents)))
+    assert error.file == str(path) and message in str(error) and line in (None, error.record)
+
+
+def test_one_bad_line_is_skipped_alone(save):
+    assert read(data.jsonl(save(b"1\n{\n\xff\n2\n")), on_error="skip") == [1, 2]
+
+
+@pytest.mark.parametrize("source", [data.lines, data.csv])
+def test_an_endless_line_is_refused(source, save):
+    block = zstandard.compress(b"x" * (1 << 26))
+    assert "limit of 256 MiB" in str(failure(source(save(zstandard.compress(b"a\nb\n") + block * 1000))))

@@ -1,0 +1,69 @@
+"""Text operators against the `tokenizers` package."""
+
+import random
+
+import numpy as np
+import pytest
+import torch
+from streams import apply, failure, read
+from support import ROOT
+from tokenizers import Tokenizer
+
+from stoker import data
+from stoker.data import text
+
+PIECES = [
+    *"abc XYZ 019 .,'\t\n",
+    "the ",
+    "n't",
+    "  ",
+    "é",
+    "e\u0301",
+    "ß",
+    "İ",
+    "日本語",
+    "🙂",
+    "\u00a0",
+    "\u200b",
+    "[SEP]",
+    "</s>",
+    "<|endoftext|>",
+]
+TEXTS = [
+    "",
+    *(ROOT / "LICENSE").read_text().split("\n\n"),
+    *("".join(random.Random(n).choices(PIECES, k=n % 40)) for n in range(500)),
+]
+
+
+@pytest.mark.parametrize("model", ["gpt2", "bert-base-uncased", "t5-small"])
+def test_tokenizing_is_exact(model):
+    folder = ROOT / "build/tokenizers" / model
+    reference = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    for special in (True, False):
+        expected = [reference.encode(it, add_special_tokens=special).ids for it in TEXTS]
+        assert read(data.sequence(TEXTS).map(text.Tokenize(folder, special))) == expected
+    reference.enable_truncation(9)
+    assert read(data.sequence(TEXTS).map(text.Tokenize(folder, max_length=9))) == [
+        reference.encode(it).ids for it in TEXTS
+    ]
+
+
+def test_a_file_that_is_no_tokenizer_is_named(tmp_path):
+    (tmp_path / "config.json").write_text("{}")
+    with pytest.raises(ValueError, match=r"config\.json.* is not a Hugging Face tokenizer"):
+        text.Tokenize(tmp_path / "config.json")
+
+
+def test_truncating_and_adding_tokens():
+    assert apply([1, 2, 3], text.Truncate(2), text.AddToken(8), text.AddToken(9, begin=False)).tolist() == [8, 1, 2, 9]
+
+
+@pytest.mark.parametrize("width", [3, 764])
+def test_embedding_is_exact(width):
+    table = torch.nn.Embedding(50, width)
+    rows = [torch.randint(50, (length,)) for length in (700, 0, 31, 256)]
+    expected = torch.nn.utils.rnn.pad_sequence([table(row) for row in rows], batch_first=True)
+    pipeline = data.sequence(rows).map(text.Embedding(table.weight)).padded_batch(4)
+    assert np.array_equal(next(iter(pipeline.load())), expected.detach())
+    assert "token 50 is outside" in str(failure(data.sequence([[50]]).map(text.Embedding(table.weight))))
