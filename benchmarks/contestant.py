@@ -7,11 +7,19 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from measure import family
 
 STOKER = str(Path(sys.executable).with_name("stoker"))
+# Ray listens on every address, and may leave processes behind.
+_PRIVATE_NETWORK = (
+    *("unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"),
+    *("sh", "-c", 'ip link set lo up && "$@"', "sh"),
+)
 
 
 class Epoch(NamedTuple):
@@ -29,11 +37,29 @@ class Epoch(NamedTuple):
 
 
 class Contestant:
-    def __init__(self, loader: str, folder: Path, warm_up: Path, *, stoker: bool, python: str = sys.executable) -> None:
+    def __init__(
+        self,
+        loader: str,
+        folder: Path,
+        warm_up: Path,
+        *,
+        stoker: bool = False,
+        python: str = sys.executable,
+        **options: Any,
+    ) -> None:
         self.folder = folder
         self.home = tempfile.TemporaryDirectory(dir=folder.parent)
         self.log = Path(self.home.name, "log")
-        command = [python, str(Path(__file__).with_name("measure.py")), loader, str(folder), str(warm_up)]
+        command = [
+            python,
+            str(Path(__file__).with_name("measure.py")),
+            loader,
+            str(folder),
+            str(warm_up),
+            json.dumps(options),
+        ]
+        if ".ray_data." in loader:
+            command = [*_PRIVATE_NETWORK, *command]
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
                 [STOKER, "run", *command] if stoker else command,
@@ -75,7 +101,7 @@ class Contestant:
         worker.start()
         peak = 0
         while worker.is_alive():
-            peak = max(peak, _memory(self.process.pid))
+            peak = max(peak, sum(map(_memory, family(self.process.pid))))
             time.sleep(0.02)
         return peak / 1024
 
@@ -85,9 +111,22 @@ class Contestant:
 
 
 def _memory(process: int) -> int:
-    total = 0
     with suppress(OSError):  # Workers come and go.
         lines = Path(f"/proc/{process}/smaps_rollup").read_text().splitlines()
-        total = sum(int(line.split()[1]) for line in lines if line.startswith(("Pss_Anon", "Pss_Shmem")))
-        total += sum(map(_memory, map(int, Path(f"/proc/{process}/task/{process}/children").read_text().split())))
-    return total
+        return sum(int(line.split()[1]) for line in lines if line.startswith(("Pss_Anon", "Pss_Shmem")))
+    return 0
+
+
+def race(
+    contestants: dict[str, Contestant], rounds: int, *, cached: Container[str] = (), files: bool = True
+) -> dict[str, list[Epoch]]:
+    """Each takes an epoch in turn, in an order that reverses every round."""
+    results: dict[str, list[Epoch]] = {name: [] for name in contestants}
+    for index in range(rounds):
+        for name in list(contestants)[:: -1 if index % 2 else 1]:
+            if name not in cached:
+                contestants[name].forget()
+            if files:
+                contestants[name].warm()
+            results[name].append(contestants[name].epoch())
+    return results

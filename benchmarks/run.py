@@ -6,12 +6,14 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 import photos
-from contestant import STOKER, Contestant, Epoch
+from contestant import STOKER, Contestant, Epoch, race
+from pipelines import Pipelines
+from tables import heading, row, spread
 
 IMAGES = 3072
 # For margins of a few percent, and the 95% quantile that goes with that many.
@@ -19,47 +21,20 @@ PAIRS, STUDENT_T = 10, 2.26
 PEERS = {"DALI on CPU": "dali", "tf.data": "tf_data", "SPDL": "spdl"}
 
 
-def spread(values: Sequence[float], digits: int = 2) -> str:
-    return f"{statistics.median(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
-
-
-def row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def heading(title: str, *columns: str) -> None:
-    print(f"\n{title}\n")
-    row(*columns)
-    print("|---" * len(columns) + "|")
-
-
 class Benchmarks:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
         self.data = photos.cut(options.photos, options.data / "images", IMAGES)
         self.warm_up = photos.cut(options.photos, options.data / "warm-up", 256, quality=95)
+        self.pipelines = Pipelines(options, self.data, self.warm_up)
 
     def start(self, stack: ExitStack, loader: str, *, stoker: bool, folder: Path | None = None) -> Contestant:
         peer = loader in PEERS.values()
         name, python = (
-            (f"peer_loaders.{loader}", self.options.peers) if peer else (f"torch_loaders.{loader}", sys.executable)
+            (f"peers.{loader}.imagenet", self.options.peers) if peer else (f"torch_loaders.{loader}", sys.executable)
         )
         contestant = Contestant(name, folder or self.data, self.warm_up, stoker=stoker, python=python)
         return stack.enter_context(closing(contestant))
-
-    def race(
-        self, contestants: dict[str, Contestant], rounds: int, *, cached: str = "", files: bool = True
-    ) -> dict[str, list[Epoch]]:
-        """Each takes an epoch in turn, in an order that reverses every round."""
-        results: dict[str, list[Epoch]] = {name: [] for name in contestants}
-        for index in range(rounds):
-            for name in list(contestants)[:: -1 if index % 2 else 1]:
-                if name != cached:
-                    contestants[name].forget()
-                if files:
-                    contestants[name].warm()
-                results[name].append(contestants[name].epoch())
-        return results
 
     def table(self, title: str, results: dict[str, list[Epoch]]) -> None:
         heading(
@@ -81,7 +56,7 @@ class Benchmarks:
             cached.epoch()
             filling = cached.epoch()
             os.sync()
-            results = self.race(contestants, self.options.rounds, cached="Stoker, from the cache")
+            results = race(contestants, self.options.rounds, cached=["Stoker, from the cache"])
         self.table("ImageNet recipe", results)
         print(f"\nThe second epoch, which fills the cache, took {filling.cpu_ms:.2f} CPU ms an image.")
         if self.options.peers:
@@ -92,7 +67,7 @@ class Benchmarks:
     def pair(self, title: str, loader: str) -> None:
         with ExitStack() as stack:
             contestants = {name: self.start(stack, loader, stoker=name != "Stock") for name in ("Stock", "Stoker")}
-            self.table(f"{title}, first epoch", self.race(contestants, self.options.rounds))
+            self.table(f"{title}, first epoch", race(contestants, self.options.rounds))
 
     def unhelped(self, loader: str) -> None:
         """Processes of one program differ by a percent or two, so each round starts a new pair."""
@@ -106,7 +81,7 @@ class Benchmarks:
         for _ in range(PAIRS):
             with ExitStack() as stack:
                 pair = {name: self.start(stack, loader, stoker=name != "Stock") for name in ("Stock", "Stoker")}
-                stock, stoker = self.race(pair, 16, files=False).values()
+                stock, stoker = race(pair, 16, files=False).values()
             ratios.append(statistics.median(b.seconds / a.seconds for a, b in zip(stock, stoker, strict=True)))
             times += [1e6 / it.rate for it in stock]
         margin = STUDENT_T * statistics.stdev(ratios) / len(ratios) ** 0.5
@@ -150,6 +125,15 @@ PARTS: dict[str, Callable[[Benchmarks], None]] = {
     "text": lambda it: it.unhelped("text"),
     "memory": Benchmarks.memory,
     "start-up": Benchmarks.start_up,
+    "data-imagenet": lambda it: it.pipelines.imagenet(),
+    "data-cached": lambda it: it.pipelines.cached(),
+    "data-simclr": lambda it: it.pipelines.simclr(),
+    "data-ssd": lambda it: it.pipelines.ssd(),
+    "data-text": lambda it: it.pipelines.text(),
+    "data-speech": lambda it: it.pipelines.speech(),
+    "data-python": lambda it: it.pipelines.python_only(),
+    "data-rules": lambda it: it.pipelines.rules(),
+    "data-index": lambda it: it.pipelines.index(),
 }
 
 
@@ -157,8 +141,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")
     parser.add_argument("--photos", type=Path, required=True, help="a folder of real .jpg photos")
+    parser.add_argument("--speech", type=Path, required=True, help="a folder of .wav files of real speech")
     parser.add_argument("--data", type=Path, default=Path("build/bench"), help="where the data sets are kept")
-    parser.add_argument("--peers", metavar="PYTHON", help="an interpreter with DALI, TensorFlow and SPDL")
+    parser.add_argument("--peers", metavar="PYTHON", help="an interpreter with the `peers` group")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):

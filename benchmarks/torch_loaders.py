@@ -1,21 +1,18 @@
 """Ordinary PyTorch loaders. None knows about Stoker."""
 
-import os
 import time
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch.utils.data import DataLoader, TensorDataset
+from workloads import BATCH, MEAN, STD, THREADS
 
-BATCH = 64
-WORKERS = len(os.sched_getaffinity(0))
-MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # A step on a GPU that could take 3,200 images a second.
 STEP_SECONDS = 0.02
 
 
-def _folder(folder: str, *steps: Any, batch: int = BATCH, workers: int = WORKERS) -> Any:
+def _folder(folder: str, *steps: Any, batch: int = BATCH, workers: int = THREADS) -> Any:
     from torchvision import datasets, transforms
 
     dataset = datasets.ImageFolder(folder, transforms.Compose(steps))
@@ -72,7 +69,7 @@ def timm(folder: str) -> Any:
         "persistent_workers": False,
     }
     loader: Any = create_loader(
-        dataset, (3, 224, 224), BATCH, is_training=True, num_workers=WORKERS, device=torch.device("cpu"), **options
+        dataset, (3, 224, 224), BATCH, is_training=True, num_workers=THREADS, device=torch.device("cpu"), **options
     )
     return loader.loader
 
@@ -98,7 +95,7 @@ def tensors(folder: str) -> Any:
 
 def text(folder: str) -> Any:
     lines: Any = [f"line {index} of a corpus that is tokenized as it is read " * 4 for index in range(8192)]
-    return DataLoader(lines, 32, shuffle=True, num_workers=WORKERS, collate_fn=_tokenize)
+    return DataLoader(lines, 32, shuffle=True, num_workers=THREADS, collate_fn=_tokenize)
 
 
 def _tokenize(lines: list[str]) -> list[torch.Tensor]:
