@@ -1,6 +1,7 @@
 PYTHON ?= python3
-# Real photos for the benchmarks to cut their data sets from.
+# Real photos and speech for the benchmarks to cut their data sets from.
 PHOTOS ?= ../shared/formats/photos
+SPEECH ?= ../shared/formats/wav/librispeech
 
 BIN := .venv/bin
 UV := $(BIN)/uv
@@ -27,7 +28,7 @@ test test-full: install lint build/tokenizers/fetched build/seaweedfs/bin/weed
 	$(PYTEST) $(if $(filter test,$@),-m "not full")
 
 bench: install .venv/group-test build/peers/installed build/tokenizers/fetched
-	$(BIN)/python benchmarks/run.py --photos "$(PHOTOS)" --peers build/peers/bin/python $(PARTS)
+	$(BIN)/python benchmarks/run.py --photos "$(PHOTOS)" --speech "$(SPEECH)" --peers build/peers/bin/python $(PARTS)
 
 $(UV):
 	$(PYTHON) -m venv .venv

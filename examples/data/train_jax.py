@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from shapes import image_root
-
 from stoker import data
 from stoker.data import image
 

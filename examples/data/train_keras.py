@@ -2,7 +2,6 @@
 
 import keras
 from shapes import image_root
-
 from stoker import data
 from stoker.data import image
 

@@ -2,10 +2,9 @@
 
 import torch
 from shapes import image_root
-from torch import nn
-
 from stoker import data
 from stoker.data import image
+from torch import nn
 
 pipeline = (
     data.image_folder(image_root())

@@ -41,15 +41,18 @@ class SeaweedFS:
     def start(self):
         flags = {
             **self.ports,
-            **{"ip": "127.0.0.1", "dir": ".", "master.telemetry": "false", "master.peers": "none", "volume.max": 99},
-            **{
-                "master.volumeSizeLimitMB": 256,
-                "volume.minFreeSpace": 0,
-                "s3": "true",
-                "s3.config": "s3.json",
-                "s3.port.iceberg": 0,
-            },
-            **{"s3.localSocket": "s3.sock", "filer.localSocket": "filer.sock"},
+            "ip": "127.0.0.1",
+            "dir": ".",
+            "master.telemetry": "false",
+            "master.peers": "none",
+            "volume.max": 99,
+            "master.volumeSizeLimitMB": 256,
+            "volume.minFreeSpace": 0,
+            "s3": "true",
+            "s3.config": "s3.json",
+            "s3.port.iceberg": 0,
+            "s3.localSocket": "s3.sock",
+            "filer.localSocket": "filer.sock",
         }
         command = [ROOT / "build/seaweedfs/bin/weed", "server", *(f"-{name}={value}" for name, value in flags.items())]
         with (self.folder / "log").open("a") as log:

@@ -7,7 +7,6 @@ import tarfile
 
 import numpy as np
 import pytest
-
 from stoker import data
 
 

@@ -7,11 +7,10 @@ import time
 from pathlib import Path
 
 import pytest
-from streams import failure, read
-from support import PYTHON, run, script, state_of, wait_for
-
 from stoker import data
 from stoker.data import image
+from streams import failure, read
+from support import PYTHON, run, script, state_of, wait_for
 
 
 def invert(number):

@@ -3,10 +3,9 @@
 import re
 
 import pytest
+from stoker import data
 from streams import failure, read
 from support import PYTHON, ROOT, run, script
-
-from stoker import data
 
 NO_COPY = """
 import sys, numpy
@@ -55,12 +54,13 @@ for source in (data.sequence(rows), data.iterable(rows)):
     pipeline = source.shuffle().batch(4)
     loader = pipeline.load()
     batches = [(batch["x"], batch["y"]) for _ in range(3) for batch in loader]
-    expected, _ = fit(iter(batches), shuffle=False)
-    steps = {} if source._head.iterable is None else {"steps_per_epoch": 3}
-    model, losses = fit(pipeline.load().for_keras("x", "y"), epochs=3, **steps)
-    assert len(losses) == 3 and numpy.allclose(model.scale.numpy(), expected.scale.numpy()), (steps, model.scale, expected.scale)
+    expected, _ = fit((batch for batch in batches), shuffle=False)
+    for options in ({"epochs": 3}, {"epochs": 9, "steps_per_epoch": 1}):
+        model, losses = fit(pipeline.load().for_keras("x", "y"), **options)
+        assert len(losses) == options["epochs"] and numpy.allclose(model.scale.numpy(), expected.scale.numpy()), options
 
 inputs = data.sequence(rows).batch(4).load().for_keras("x")
+model.predict(inputs, steps=1, verbose=0)
 for _ in range(2):
     assert numpy.allclose(model.predict(inputs, verbose=0), [row["x"] * model.scale.numpy() for row in rows])
 """

@@ -9,12 +9,11 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageOps
+from stoker import data
+from stoker.data import image
 from streams import apply, digest, encoded, failure, samples
 from torchvision import transforms, tv_tensors
 from torchvision.transforms import InterpolationMode, v2
-
-from stoker import data
-from stoker.data import image
 
 
 def noise(width, height, channels=3):
@@ -170,7 +169,8 @@ def test_boxes_and_masks_follow_the_geometry(name, arguments, keywords):
     operators = ([getattr(module, name)(*arguments, **keywords)] for module in (image, v2))
     (ours,), (theirs,) = both_with_targets((48, 36), [[3, 4, 30, 20], [20.5, 10, 48, 36]], *operators)
     is_affine = name in ("RandomRotation", "RandomAffine")
-    np.testing.assert_allclose(ours["boxes"], theirs["boxes"], atol=1e-3)
+    # When an image grows, torchvision's boxes ignore the rounding of its size.
+    np.testing.assert_allclose(ours["boxes"], theirs["boxes"], atol=1 if keywords.get("expand") else 1e-3)
     assert (ours["masks"] != theirs["masks"].numpy()).mean() <= 0.01 * is_affine
 
 

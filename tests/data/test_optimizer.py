@@ -5,11 +5,10 @@ import time
 
 import numpy as np
 import pytest
-from streams import digest, read, samples
-from support import wait_for
-
 from stoker import data
 from stoker.data import image
+from streams import digest, read, samples
+from support import wait_for
 
 
 def on_images(folder, *steps, **marks):
@@ -166,7 +165,10 @@ def test_workers_follow_the_bottleneck():
         return number
 
     def go_until(pause, condition):
-        wait_for(lambda: (next(batches), time.sleep(pause), condition(loader.stats()["workers"]))[-1])
+        deadline = time.monotonic() + 60
+        while not condition(loader.stats()["workers"]):
+            assert time.monotonic() < deadline, loader.stats()
+            next(batches), time.sleep(pause)
 
     with data.sequence(range(9)).repeat().map(fetch).batch(2).load(workers=8) as loader:
         batches = iter(loader)

@@ -4,10 +4,9 @@ import itertools
 import json
 
 import pytest
+from stoker import data
 from streams import read
 from support import PRIVATE_NETWORK, PYTHON, run, script
-
-from stoker import data
 
 SHAPES = {
     "indexed": lambda shards: data.sequence(range(103)).shuffle(),

@@ -4,13 +4,13 @@ import gzip
 import itertools
 import json
 import random
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from streams import check_resumes, plain, read, tar_of
-
 from stoker import data
+from streams import check_resumes, plain, read, tar_of
 
 
 def jitter(number):
@@ -130,11 +130,11 @@ def test_a_state_of_other_data_is_refused():
         resumed(data.sequence(range(10)), state_after(data.sequence(range(9)), 2)[1])
 
 
-# As the first release wrote them, after two batches.
-STORED = {}
+# Saved after two batches. Never write these anew: they stand for users' checkpoints.
+STORED = dict(map(json.loads, Path(__file__).with_name("states-1.jsonl").read_text().splitlines()))
 
 
 @pytest.mark.parametrize("name", STORED)
 def test_states_of_version_1_keep_opening(name, shards):
     pipeline = PIPELINES[name](shards)
-    assert resumed(pipeline, json.loads(STORED[name])) == read(pipeline, seed=3)[2:]
+    assert resumed(pipeline, STORED[name]) == read(pipeline, seed=3)[2:]

@@ -6,11 +6,10 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from streams import digest, encoded, read, samples
-from support import PYTHON, run, script
-
 from stoker import data
 from stoker.data import audio, image
+from streams import digest, encoded, read, samples
+from support import PYTHON, run, script
 
 
 def draws(sample):
@@ -107,11 +106,17 @@ def pictures(*operators):
 
 # A digest that changes is a broken promise. Only add to these.
 GOLDEN = {
-    "shuffle": (lambda _: data.sequence(range(1000)).shuffle().repeat(2).batch(7), "?"),
-    "files": (lambda shards: data.jsonl(shards).shuffle(16).batch(5), "?"),
-    "mix": (lambda shards: data.mix([data.jsonl(shards), data.iterable(range(50)).shuffle()], [1, 2]), "?"),
-    "bucket": (lambda _: data.sequence([[n] * (n * 7 % 13) for n in range(99)]).bucket_batch(4, window=5), "?"),
-    "python": (lambda _: data.sequence(range(9)).flat_map(lambda n: [n, n]).map(draws), "?"),
+    "shuffle": (lambda _: data.sequence(range(1000)).shuffle().repeat(2).batch(7), "d4938b0bd397cab5"),
+    "files": (lambda shards: data.jsonl(shards).shuffle(16).batch(5), "ca2a73cea9d5b4cb"),
+    "mix": (
+        lambda shards: data.mix([data.jsonl(shards), data.iterable(range(50)).shuffle()], [1, 2]),
+        "e6fef9af548a0d03",
+    ),
+    "bucket": (
+        lambda _: data.sequence([[n] * (n * 7 % 13) for n in range(99)]).bucket_batch(4, window=5),
+        "884ddaf40360a9ab",
+    ),
+    "python": (lambda _: data.sequence(range(9)).flat_map(lambda n: [n, n]).map(draws), "bb3bc22391ce6587"),
     "crops": (
         lambda _: pictures(
             image.RandomResizedCrop(20),
@@ -119,9 +124,12 @@ GOLDEN = {
             image.RandomHorizontalFlip(),
             image.RandomVerticalFlip(),
         ),
-        "?",
+        "efbbff120a67639a",
     ),
-    "affine": (lambda _: pictures(image.RandomRotation(30), image.RandomAffine(9, (0.1, 0.1), (0.8, 1.2), 5)), "?"),
+    "affine": (
+        lambda _: pictures(image.RandomRotation(30), image.RandomAffine(9, (0.1, 0.1), (0.8, 1.2), 5)),
+        "2e4084f1f4e6831a",
+    ),
     "colour": (
         lambda _: pictures(
             image.RandomApply([image.ColorJitter(0.4, 0.4, 0.4, 0.1)]),
@@ -132,9 +140,12 @@ GOLDEN = {
             image.Normalize(0.5, 0.2),
             image.RandomErasing(value="random"),
         ),
-        "?",
+        "a2df56fb6a0aac00",
     ),
-    "policies": (lambda _: pictures(image.RandAugment(), image.TrivialAugmentWide(), image.AutoAugment()), "?"),
+    "policies": (
+        lambda _: pictures(image.RandAugment(), image.TrivialAugmentWide(), image.AutoAugment()),
+        "875f23a8e4ae2b77",
+    ),
     "ssd": (
         lambda _: pictures(
             image.RandomZoomOut(),
@@ -142,7 +153,7 @@ GOLDEN = {
             image.SanitizeBoundingBoxes(),
             image.RandomPhotometricDistort(),
         ),
-        "?",
+        "aba13c63df6f3269",
     ),
     "masks": (
         lambda _: (
@@ -150,7 +161,7 @@ GOLDEN = {
             .map(audio.TimeMasking(9))
             .map(audio.FrequencyMasking(9, iid_masks=True))
         ),
-        "?",
+        "e5e1bb464f7ff4a1",
     ),
 }
 

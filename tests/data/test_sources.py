@@ -15,10 +15,9 @@ import torchvision
 import webdataset
 import zstandard
 from PIL import Image
-from streams import failure, plain, read, samples, tar_of
-
 from stoker import data
 from stoker.data import image
+from streams import failure, plain, read, samples, tar_of
 
 
 def test_an_image_folder_has_torchvisions_samples(images):

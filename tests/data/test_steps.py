@@ -8,10 +8,9 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from streams import apply, failure, plain, read, samples
-
 from stoker import data
 from stoker.data import image
+from streams import apply, failure, plain, read, samples
 
 Pair = collections.namedtuple("Pair", "left right")
 

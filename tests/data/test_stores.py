@@ -11,9 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from servers import SeaweedFS, Web, WebHDFS, serve, uploaded_to_hdfs
-from streams import check_resumes, failure, read, tar_of
-
 from stoker import data
+from streams import check_resumes, failure, read, tar_of
 
 ODD_NAME = "images/b/a b+c%20&é=.jpg"
 

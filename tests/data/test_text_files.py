@@ -9,9 +9,8 @@ import random
 
 import pytest
 import zstandard
-from streams import failure, read
-
 from stoker import data
+from streams import failure, read
 
 ROWS = [
     {"name": "Zoë", "note": 'says "hi", twice', "age": "31"},
@@ -59,6 +58,7 @@ TABLES = {
     "padded title": "Survey;;\nExported on 1 May, by hand;;\n;;\n" + table(delimiter=";"),
     "trailing delimiters": table(lineterminator=",\n"),
     "header again": table(ROWS[:1]) + table(ROWS[1:]),
+    "joined files": table(ROWS[:1]) + "\ufeff" + table(ROWS[1:], quoting=csv.QUOTE_ALL),
 }
 
 

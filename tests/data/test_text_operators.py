@@ -5,12 +5,11 @@ import random
 import numpy as np
 import pytest
 import torch
-from streams import apply, failure, read
-from support import ROOT
-from tokenizers import Tokenizer
-
 from stoker import data
 from stoker.data import text
+from streams import apply, failure, read
+from support import ROOT
+from tokenizers import Tokenizer, Truncation
 
 PIECES = [
     *"abc XYZ 019 .,'\t\n",
@@ -40,12 +39,14 @@ TEXTS = [
 def test_tokenizing_is_exact(model):
     folder = ROOT / "build/tokenizers" / model
     reference = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    whole = reference.compile()
     for special in (True, False):
-        expected = [reference.encode(it, add_special_tokens=special).ids for it in TEXTS]
+        expected = [whole.encode(it, add_special_tokens=special).ids for it in TEXTS]
         assert read(data.sequence(TEXTS).map(text.Tokenize(folder, special))) == expected
-    reference.enable_truncation(9)
+    reference.truncation = Truncation(max_length=9)
+    truncating = reference.compile()
     assert read(data.sequence(TEXTS).map(text.Tokenize(folder, max_length=9))) == [
-        reference.encode(it).ids for it in TEXTS
+        truncating.encode(it).ids for it in TEXTS
     ]
 
 

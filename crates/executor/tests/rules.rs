@@ -80,7 +80,7 @@ fn tables_fuse_with_each_other_and_with_the_output() {
 fn no_rule_changes_a_bit_and_nor_does_avx2() {
     let mut random = Rng::with_seed(0);
     let mut uses = [0; RULES.len()];
-    for _ in 0..3000 {
+    for _ in 0..5000 {
         let source = random_source(&mut random, 200);
         let (recipe, output) = random_view(&mut random, source);
         let mut plan = Plan::new(&recipe, output);

@@ -32,6 +32,8 @@ impl Format for JsonLines {
             let opens = matches!(line.trim(), "[" | "{") || line.trim_end().ends_with("},");
             let hint = if opens {
                 "\nhint: JSON Lines has one whole value on each line, and no array around them"
+            } else if line.contains("NaN") || line.contains("Infinity") {
+                "\nhint: JSON has no NaN or Infinity, which Python writes; lines(paths).map(json.loads) reads them"
             } else {
                 ""
             };

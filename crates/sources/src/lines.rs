@@ -38,9 +38,9 @@ impl Format for Lines {
 
     fn open(&self, file: &File, position: Position) -> Result<Box<dyn Records>, Error> {
         let (input, sample) = text::open(file, self.encoding)?;
-        // Old Macs end lines with a carriage return alone. The sample's last byte may be half of a CRLF.
-        let returns_only =
-            !sample.contains(&b'\n') && sample.split_last().is_some_and(|(_, rest)| rest.contains(&b'\r'));
+        // Old Macs end lines with a carriage return alone.
+        let body = sample.trim_ascii();
+        let returns_only = !body.contains(&b'\n') && body.contains(&b'\r');
         let ending = if returns_only { b'\r' } else { b'\n' };
         let input = input.seek(file, position.offset)?;
         Ok(Box::new(Reader { input, line: Vec::new(), passed: position.passed, ending, keep_blank: self.keep_blank }))
@@ -60,7 +60,7 @@ impl Records for Reader {
             self.passed += 1;
             // Joining files leaves their marks at the starts of later lines.
             let line = self.line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.line);
-            let text = text::checked(line).map(|line| line.trim_end_matches(['\n', '\r']));
+            let text = text::checked(line).map(|line| line.trim_matches(['\n', '\r']));
             if self.keep_blank || !text.as_ref().is_ok_and(|text| matches!(text.trim_start(), "" | "\x1A")) {
                 return Ok(Some(Record { number: self.passed, raw: text.map(|text| Value::Text(text.into())) }));
             }

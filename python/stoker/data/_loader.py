@@ -14,7 +14,6 @@ from ._errors import DataError, as_data_error, whole
 
 if TYPE_CHECKING:
     from ._pipeline import Pipeline
-    from ._session import Session
 
 _WARN_AFTER_SECONDS = 30.0
 _NOTHING = object()
@@ -108,14 +107,18 @@ class Loader:
         """Counts and times so far, with the `bottleneck` and the `errors` that were skipped."""
         return dict(json.loads(self._extension.stats()))
 
-    def for_keras(self, x: Any = None, y: Any = None, sample_weight: Any = None) -> Any:
-        """A data set for Keras's `fit`, of these fields of each batch. A list of fields gives a dict."""
-        from ._keras import Batches
+    def for_keras(self, x: Any = None, y: Any = None, sample_weight: Any = None, *, steps: int | None = None) -> Any:
+        """A data set for Keras's `fit`, of these fields of each batch. A list of fields gives a dict.
+
+        An epoch has `steps` batches. By default a loader with an end but no `len` is read once to count them.
+        """
+        from ._keras import Batches, count_batches
 
         fields = tuple(field for field in (x, y, sample_weight) if field is not None)
         if fields != (x, y, sample_weight)[: len(fields)]:
             raise ValueError("y needs x, and sample_weight needs y")
-        return Batches(self, fields, self._extension.count()[0])
+        length, is_endless = self._extension.count() if steps is None else (whole("steps", steps, 1), False)
+        return Batches(self, fields, count_batches(self) if length is None and not is_endless else length)
 
     def close(self) -> None:
         """Ends its threads and workers and frees its cache, as dropping it does."""

@@ -36,6 +36,7 @@ def _plain_form(value: Any) -> Any:
         return None if type(value) is str else str.__str__(value)
     if isinstance(value, bytearray | memoryview):
         return bytes(value)
+    kind: Any
     for kind in (tuple, list, int, float, bytes):
         if isinstance(value, kind):
             return None if type(value) is kind else kind(value)
@@ -54,7 +55,7 @@ def take_apart(value: Any) -> tuple[int | bytes, Any]:
         flavor, array = SCALAR, _numbers(value)
     elif kind is getattr(sys.modules.get("torch"), "Tensor", None):
         flavor, array = TORCH, _of_tensor(value)
-    elif isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ())):
+    elif issubclass(kind, getattr(sys.modules.get("PIL.Image"), "Image", ())):
         if value.mode in ("L", "RGB") and "exif" not in value.info:
             flavor, array = PILLOW, numpy.asarray(value)
     elif kind is memoryview:

@@ -8,14 +8,14 @@ import numpy
 
 def decode(file: bytes, mode: str | None, upright: bool, max_pixels: int) -> Any:
     try:
-        from PIL import Image, ImageOps
+        from PIL import Image, ImageOps, UnidentifiedImageError
     except ImportError:
         raise ValueError("it is damaged, or a kind of image that needs Pillow\nhint: pip install pillow") from None
     try:
         # EPS is left out, since Pillow would run Ghostscript on it.
         Image.init()
         image: Any = Image.open(io.BytesIO(file), formats=[name for name in Image.ID if name != "EPS"])
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise ValueError(f"it is not an image: it starts with {file[:16]!r}" if file else "the file is empty") from None
     if image.width * image.height > max_pixels:
         raise ValueError(

@@ -116,7 +116,7 @@ class Pipeline:
         return replace(self, _targets={**self._targets, key("on", on): targets})
 
     def shuffle(self, buffer: int | None = None) -> "Pipeline":
-        """Gives a new order in each epoch. An indexed pipeline is shuffled whole; any other, `buffer` samples at a time."""
+        """Gives a new order each epoch. An indexed pipeline is shuffled whole; any other, `buffer` at a time."""
         return self._then({"shuffle": {"buffer": None if buffer is None else whole("buffer", buffer, 1)}})
 
     def take(self, count: int) -> "Pipeline":
@@ -133,7 +133,7 @@ class Pipeline:
         return self._then({"pack": {"length": whole("length", length, 1, 2**27), "on": key("on", on), "pad": pad}})
 
     def batch(self, size: int, *, collate: _Function | None = None) -> "Pipeline":
-        """Stacks `size` samples on each rank. `collate` is given the list of them instead, and may be `list` itself."""
+        """Stacks `size` samples on each rank. `collate` is given the list of them instead, and may be `list`."""
         batched = self._then(
             {"batch": {"size": whole("size", size, 1, _LARGEST_BATCH), "collate": "list" if collate else "stack"}}
         )

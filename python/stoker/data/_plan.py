@@ -67,4 +67,4 @@ class Plan:
         return json.dumps([{**step, "portable": index in portable} for index, step in enumerate(self._descriptions)])
 
     def operators(self) -> list[_native.Operator | None]:
-        return [step.operator and step.operator._built for step in self.steps]
+        return [step.built for step in self.steps]

@@ -29,7 +29,7 @@ def _answer(version: str, name: str, bundle: list[Any], request: bytes) -> bytes
             del _servers[old]
         description, pickles = ray.get(bundle[0])
         steps = [pickle.loads(step) if step else Step("", "read") for step in pickles]
-        operators = [step.operator and step.operator._built for step in steps]
+        operators = [step.built for step in steps]
         _servers[name] = _native.Server(description, operators, Runner(steps, board=[0, 0]))
     return _servers[name].answer(request)
 

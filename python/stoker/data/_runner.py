@@ -64,7 +64,8 @@ class Runner:
             if any(is_seeded):
                 _seeding.seed_torch_on_import()
             for index in range(len(samples)):
-                sample, samples[index], board[1], stop = samples[index], None, index, None
+                sample, samples[index], board[1] = samples[index], None, index
+                stop: tuple[int, str | None] | None = None
                 for at, id, action, seeded in plan:
                     board[0] = id + 1
                     if seeded:

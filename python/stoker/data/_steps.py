@@ -34,6 +34,10 @@ class Step:
         return self.function if isinstance(self.function, Operator) else None
 
     @property
+    def built(self) -> _native.Operator | None:
+        return None if self.operator is None else self.operator._built
+
+    @property
     def is_python(self) -> bool:
         return self.role != "read" and self.operator is None
 

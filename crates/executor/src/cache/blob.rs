@@ -21,7 +21,7 @@ impl Cache {
             let length = (*stored == checksum(hash, contents)).then_some(contents.len());
             length.map(|length| bytes.truncate(length)).ok_or(io::ErrorKind::InvalidData.into())
         };
-        self.read_with(hash, read).is_some()
+        self.read_with(hash, None, read).is_some()
     }
 
     /// Notes a use of something that has no entry, and says whether it was used before.

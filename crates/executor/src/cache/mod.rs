@@ -84,16 +84,17 @@ impl Cache {
 
     /// Reads a region. A damaged entry is removed.
     pub fn read(&self, key: Key, region: Rect) -> Option<Image> {
-        self.read_with(key.hash, |file| entry::read(file, key, region))
+        self.read_with(key.hash, Some(entry::length(key.shape)), |file| entry::read(file, key, region))
     }
 
-    fn read_with<T>(&self, hash: u128, read: impl FnOnce(&File) -> io::Result<T>) -> Option<T> {
+    /// `length` is what was reserved for the entry, if that is known.
+    fn read_with<T>(&self, hash: u128, length: Option<u64>, read: impl FnOnce(&File) -> io::Result<T>) -> Option<T> {
         let path = self.path(hash);
         let file = File::open(&path).ok()?;
         let metadata = file.metadata().ok()?;
         let Ok(contents) = read(&file) else {
             if fs::remove_file(path).is_ok() {
-                self.ledger.release(metadata.len());
+                self.ledger.release(length.unwrap_or(metadata.len()));
             }
             return None;
         };

@@ -67,7 +67,8 @@ fn random_ops(random: &mut Rng, shape: Shape) -> Vec<Op> {
         Op::BoxBlur { radii: (factor, 3.0 * factor), passes: 3 },
         Op::GaussianBlur(Arc::new(Kernel::new(3, weights).unwrap())),
     ];
-    match random.u8(..8) {
+    match random.u8(..9) {
+        8 => vec![ops[0].clone()],
         0 | 1 => vec![Op::Crop(random_rect(random, shape.bounds()))],
         2 => resize(shape, filters[random.usize(..5)], size, random.bool()).into(),
         3 => vec![if shape.channels == 1 { Op::ToRgb } else { Op::ToGray }],

@@ -23,7 +23,7 @@ fn explain(error: Error) -> String {
         Error::Unsupported(what) => format!("it is not PCM WAV, FLAC, MP3 or Ogg Vorbis of a usual kind ({what})"),
         Error::IoError(error) if error.kind() == ErrorKind::UnexpectedEof => "the sound file is cut short".into(),
         Error::ResetRequired => "the file has several streams one after another".into(),
-        error => format!("the sound file is damaged: {error}"),
+        error => format!("the sound file is damaged, or of an unusual kind: {error}"),
     }
 }
 

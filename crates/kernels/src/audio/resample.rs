@@ -87,6 +87,7 @@ impl Resampler {
 multiversion! {
     fn convolve(resampler: &Resampler, samples: &[f32], out: &mut [f32]) {
         let &Resampler { from, to, taps, reach, .. } = resampler;
+        let (stride, remainder) = (from / to, from % to);
         let (mut centre, mut rest, mut edge) = (0usize, 0, vec![0.0; taps]);
         for (out, weights) in out.iter_mut().zip(resampler.weights.chunks_exact(taps).cycle()) {
             let window = match centre.checked_sub(reach).and_then(|start| samples.get(start..start + taps)) {
@@ -98,13 +99,16 @@ multiversion! {
                     &edge
                 }
             };
-            let mut sums = [0.0; LANES];
+            let mut sums = [0.0f32; LANES];
             for (values, weights) in window.as_chunks::<LANES>().0.iter().zip(weights.as_chunks::<LANES>().0) {
-                sums = std::array::from_fn(|lane| sums[lane] + values[lane] * weights[lane]);
+                for lane in 0..LANES {
+                    sums[lane] += values[lane] * weights[lane];
+                }
             }
-            let halves: [f32; 4] = std::array::from_fn(|lane| sums[lane] + sums[lane + 4]);
-            *out = (halves[0] + halves[2]) + (halves[1] + halves[3]);
-            (centre, rest) = (centre + from / to, rest + from % to);
+            // Left to itself, the compiler would split the loop above to suit this sum.
+            let [a, b, c, d, e, f, g, h] = std::hint::black_box(sums);
+            *out = ((a + e) + (c + g)) + ((b + f) + (d + h));
+            (centre, rest) = (centre + stride, rest + remainder);
             if rest >= to {
                 (centre, rest) = (centre + 1, rest - to);
             }

@@ -36,24 +36,76 @@ multiversion! {
     }
 }
 
+/// Pillow's arithmetic for the channel that lies between the other two.
+fn middle_of(hue: u8, saturation: u8, value: u8) -> u8 {
+    let sixths = u16::from(hue) * 6;
+    let (saturation, fraction) = (f32::from(saturation) / 255.0, f32::from(sixths % 255) / 255.0);
+    let falling = f64::from(saturation * fraction);
+    let rising = f64::from(saturation) * (1.0 - f64::from(fraction));
+    truncate_double(f64::from(value) * (1.0 - if (sixths / 255) & 1 == 1 { falling } else { rising }) + 0.5)
+}
+
 multiversion! {
+    /// Whole numbers give what Pillow's floats do, except next to a tie, where `middle_of` decides.
     fn to_rgb(first: &mut [u8], second: &mut [u8], third: &mut [u8]) {
-        for ((first, second), third) in first.iter_mut().zip(second).zip(third) {
-            let (sixths, value) = (u16::from(*first) * 6, *third);
-            let (sector, rest) = ((sixths / 255) as u8, sixths % 255);
-            let (saturation, fraction) = (f32::from(*second) / 255.0, f32::from(rest) / 255.0);
-            let dim = |amount: f64| truncate_double(f64::from(value) * (1.0 - amount) + 0.5);
-            let low = dim(saturation.into());
-            let falling = f64::from(saturation * fraction);
-            let rising = f64::from(saturation) * (1.0 - f64::from(fraction));
-            let middle = dim(if sector & 1 == 1 { falling } else { rising });
-            // Each channel is at its peak in two sectors, and between its extremes in the two beside them.
-            let channel = |since_peak: u8| {
-                let since_peak = if since_peak >= 6 { since_peak - 6 } else { since_peak };
-                let between = if since_peak == 2 || since_peak == 5 { middle } else { low };
-                if since_peak < 2 { value } else { between }
-            };
-            (*first, *second, *third) = (channel(sector + 1), channel(sector + 5), channel(sector + 3));
+        const BLOCK: usize = 128;
+        let mut middles = [0u8; BLOCK];
+        for start in (0..first.len()).step_by(BLOCK) {
+            let count = BLOCK.min(first.len() - start);
+            let (hues, saturations) = (&mut first[start..][..count], &mut second[start..][..count]);
+            let (values, middles) = (&mut third[start..][..count], &mut middles[..count]);
+            let mut is_close = 0u16;
+            for at in 0..count {
+                let (sixths, value) = (u16::from(hues[at]) * 6, u16::from(values[at]));
+                let (sector, rest) = (sixths / 255, sixths % 255);
+                let loss = u16::from(saturations[at]) * if sector & 1 == 1 { rest } else { 255 - rest };
+                // value × (65025 − loss) / 65025, rounded, a digit of base 255 at a time so that it fits 16 bits.
+                let (high, low) = ((65025 - loss) / 255, (65025 - loss) % 255);
+                let fraction = value * low + 127;
+                let scaled = value * high + fraction / 255 + 127;
+                middles[at] = (scaled / 255) as u8;
+                let past_tie = scaled % 255 * 255 + fraction % 255;
+                is_close |= u16::from(past_tie < 4) | u16::from(past_tie > 65020);
+            }
+            if is_close != 0 {
+                for at in 0..count {
+                    middles[at] = middle_of(hues[at], saturations[at], values[at]);
+                }
+            }
+            for at in 0..count {
+                let (sector, middle, value) = ((u16::from(hues[at]) * 6 / 255) as u8, middles[at], values[at]);
+                let low = ((u16::from(value) * u16::from(255 - saturations[at]) + 127) / 255) as u8;
+                hues[at] = channel(sector + 1, low, middle, value);
+                saturations[at] = channel(sector + 5, low, middle, value);
+                values[at] = channel(sector + 3, low, middle, value);
+            }
+        }
+    }
+}
+
+/// Each channel is at its peak in two sectors, and between its extremes in the two beside them.
+#[inline(always)]
+fn channel(since_peak: u8, low: u8, middle: u8, peak: u8) -> u8 {
+    let since_peak = since_peak.min(since_peak.wrapping_sub(6));
+    let pick = |chosen: bool, value: u8| value & u8::from(chosen).wrapping_neg();
+    low.max(pick((since_peak == 2) | (since_peak == 5), middle)).max(pick(since_peak < 2, peak))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whole_numbers_agree_with_floats_on_every_colour() {
+        for (hue, saturation) in (0..=255).flat_map(|hue| (0..=255).map(move |saturation| (hue, saturation))) {
+            for value in 0..=255 {
+                let mut pixel = [[hue], [saturation], [value]];
+                let [red, green, blue] = &mut pixel;
+                to_rgb(red, green, blue);
+                pixel.sort_unstable();
+                let low = truncate_double(f64::from(value) * (1.0 - f64::from(f32::from(saturation) / 255.0)) + 0.5);
+                assert_eq!(pixel, [[low], [middle_of(hue, saturation, value)], [value]]);
+            }
         }
     }
 }

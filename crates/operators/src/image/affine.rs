@@ -49,12 +49,14 @@ impl Sampling {
     /// torchvision's `affine`. The matrix takes a new pixel back to the old.
     pub fn transform(self, canvas: &mut Canvas, motion: Motion) -> Outcome {
         let [turn, across, down] = [motion.angle, motion.shear[0], motion.shear[1]].map(f64::to_radians);
-        let (along, aside) = (cos(turn - down) / cos(down), sin(turn - down) / cos(down));
-        let inverse = [cos(turn) - aside * tan(across), along * tan(across) + sin(turn), -aside, along];
+        // In torchvision's order, since the last bit decides between two nearest pixels.
+        let (along, aside) = (cos(turn - down), sin(turn - down));
+        let sheared = |entry: f64| entry * tan(across) / cos(down);
+        let inverse = [cos(turn) - sheared(aside), sheared(along) + sin(turn), -aside / cos(down), along / cos(down)];
         let [a, b, d, e] = inverse.map(|entry| entry / motion.scale);
         let [x, y] = motion.centre.unwrap_or(middle(canvas));
         let (to_x, to_y) = (x + motion.shift[0], y + motion.shift[1]);
-        self.apply(canvas, canvas.size(), [a, b, x - a * to_x - b * to_y, d, e, y - d * to_x - e * to_y])
+        self.apply(canvas, canvas.size(), [a, b, x - (a * to_x + b * to_y), d, e, y - (d * to_x + e * to_y)])
     }
 
     /// Pillow's `rotate`, anticlockwise. With `expand`, the image grows to hold its corners.

@@ -14,7 +14,7 @@ pub fn write(array: &Value, out: &mut [u8]) -> Result<(), String> {
 
 fn fill(out: &mut [u8], element: &[u8]) {
     if element.iter().all(|&byte| byte == element[0]) {
-        return out.fill(element[0]);
+        return stoker_kernels::gather::fill(out, element[0]);
     }
     out.chunks_exact_mut(element.len()).for_each(|out| out.copy_from_slice(element));
 }

@@ -101,11 +101,9 @@ impl Reader {
 
     /// Joining files, or printing pages, repeats the header.
     fn is_header(&self) -> bool {
-        let cells = self
-            .rows
-            .cells()
-            .skip(self.layout.margin)
-            .map(|cell| cell.strip_prefix(text::BYTE_ORDER_MARK).unwrap_or(cell));
+        // A byte-order mark hides the quotes of the cell that follows it.
+        let cells = self.rows.cells().skip(self.layout.margin);
+        let cells = cells.map(|cell| if let [b'"', name @ .., b'"'] = cell { name } else { cell });
         let names = self.layout.names.iter().map(|name| name.as_bytes());
         self.layout.has_header && names.len() > 1 && cells.take(names.len()).map(<[u8]>::trim_ascii).eq(names)
     }

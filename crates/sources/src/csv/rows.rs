@@ -5,6 +5,7 @@ use std::io::BufRead;
 use csv_core::{ReadRecordResult, ReaderBuilder};
 use stoker_stores::Error;
 
+use crate::text::BYTE_ORDER_MARK;
 use crate::{MAX_RECORD_BYTES, Position, too_large};
 
 const MOST_CELLS: usize = 1 << 20;
@@ -21,7 +22,9 @@ pub struct Rows<R> {
 
 impl<R: BufRead> Rows<R> {
     pub fn new(input: R, delimiter: u8, position: Position) -> Self {
-        let parser = ReaderBuilder::new().delimiter(delimiter).build();
+        let mut parser = ReaderBuilder::new().delimiter(delimiter).build();
+        // Otherwise it would strip a byte-order mark from its first row alone, and a resumed read would differ.
+        parser.read_record(b"\n", &mut [0], &mut [0]);
         Self { input, parser, bytes: vec![0; 1024], ends: vec![0; 64], count: 0, position }
     }
 
@@ -80,7 +83,10 @@ impl<R: BufRead> Rows<R> {
     }
 
     pub fn cells(&self) -> impl Iterator<Item = &[u8]> {
-        (0..self.count).map(|cell| &self.bytes[cell.checked_sub(1).map_or(0, |it| self.ends[it])..self.ends[cell]])
+        // Joining files leaves their marks at the starts of later rows.
+        let first = if self.bytes[..self.ends[0]].starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
+        let start = move |cell: usize| cell.checked_sub(1).map_or(first, |it| self.ends[it]);
+        (0..self.count).map(move |cell| &self.bytes[start(cell)..self.ends[cell]])
     }
 
     pub fn is_blank(&self) -> bool {

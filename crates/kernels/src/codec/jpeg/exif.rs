@@ -33,3 +33,19 @@ fn in_tiff(tiff: &[u8]) -> Option<Option<u32>> {
     }
     Some(None)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::in_tiff;
+
+    #[test]
+    fn damage_never_panics() {
+        let whole = *b"II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0\x06\0\0\0";
+        assert_eq!(in_tiff(&whole), Some(Some(6)));
+        for (at, byte) in (0..whole.len()).flat_map(|at| (0..=255).map(move |byte| (at, byte))) {
+            let mut damaged = whole;
+            damaged[at] = byte;
+            assert!((0..20).all(|length| in_tiff(&damaged[..length]).flatten().is_none_or(|_| at < 10)));
+        }
+    }
+}

@@ -94,10 +94,14 @@ impl Augmenter {
             ShearX => return self.sampling.transform(canvas, sheared([slant, 0.0])),
             ShearY => return self.sampling.transform(canvas, sheared([0.0, slant])),
             TranslateX => {
-                return self.sampling.transform(canvas, Motion { shift: [moved(canvas.size().0), 0.0], ..Motion::NONE });
+                return self
+                    .sampling
+                    .transform(canvas, Motion { shift: [moved(canvas.size().0), 0.0], ..Motion::NONE });
             }
             TranslateY => {
-                return self.sampling.transform(canvas, Motion { shift: [0.0, moved(canvas.size().1)], ..Motion::NONE });
+                return self
+                    .sampling
+                    .transform(canvas, Motion { shift: [0.0, moved(canvas.size().1)], ..Motion::NONE });
             }
             Rotate => return self.sampling.rotate(canvas, signed(degrees), None, false),
             Brightness => Op::Brightness(factor),
@@ -107,7 +111,7 @@ impl Augmenter {
             Posterize => {
                 posterize((8.0 - bin as f32 / ((self.bins - 1) as f32 / lost_bits)).round_ties_even() as usize)
             }
-            Solarize => solarize(255.0 * self.level(1.0, 0.0, bin)),
+            Solarize => solarize(self.level(255.0, 0.0, bin)),
             AutoContrast => Op::Autocontrast,
             Equalize => Op::Equalize,
             Invert => invert(),
