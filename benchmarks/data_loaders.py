@@ -89,7 +89,7 @@ def python_only(folder: str, work: str) -> Any:
 
 
 def training(folder: str, order: Sequence[int] = (), where: str | None = None, **options: Any) -> Any:
-    """Four epochs of 1,024 images, with something for every rule to do. With an `order`, the plan is hand-made."""
+    """One loader of 1,024 images, with something for every rule to do. With an `order`, the plan is hand-made."""
     steps = [image.ColorJitter(0.4, 0.4, 0.4), image.GaussianBlur(5), image.RandomResizedCrop(160)]
     pipeline = data.image_folder(folder).take(1024).shuffle()
     pipeline = _then(pipeline, "image", image.Decode(), image.Resize(256))
@@ -97,14 +97,14 @@ def training(folder: str, order: Sequence[int] = (), where: str | None = None, *
     pipeline = _then(pipeline, "image", image.ToTensor(), image.Normalize(w.MEAN, w.STD))
     pipeline = pipeline.map(lambda pixels: pixels[:2], on="image", pure=True, where=where).batch(w.BATCH)
 
-    def run() -> Iterator[Any]:
-        with pipeline.load(**options) as loader:
-            for _ in range(4):
-                for batch in loader:
-                    time.sleep(STEP_SECONDS)
-                    yield [batch["image"]]
+    loader = pipeline.load(**options)
 
-    return w.Epochs(run)
+    def epoch() -> Iterator[Any]:
+        for batch in loader:
+            time.sleep(STEP_SECONDS)
+            yield [batch["image"]]
+
+    return w.Epochs(epoch)
 
 
 def index(folder: str, workers: int) -> Any:

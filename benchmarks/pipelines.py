@@ -117,7 +117,16 @@ class Pipelines:
         with self.start(
             {name: ("data_loaders.training", plan) for name, plan in plans.items()}, self.images
         ) as contestants:
-            _table("Rules", race(contestants, self.options.rounds), "the chosen plan")
+            first = race(contestants, 2, cached=plans)
+            _table(
+                "Rules, from the third epoch",
+                race(contestants, 3 * self.options.rounds, cached=plans),
+                "the chosen plan",
+            )
+        for name in ("the chosen plan", "by hand: crop, jitter, blur"):
+            print(
+                f"\nThe first two epochs of {name}: {first[name][0].cpu_ms:.2f} and {first[name][1].cpu_ms:.2f} CPU ms."
+            )
 
     def index(self) -> None:
         folders = (

@@ -25,7 +25,7 @@ pipeline = (
     .map(add_noise, on="image")
     .batch(32)
 )
-# With "drop", every batch has one shape, so the step is compiled once.
+# With "drop", the last batch is not smaller, so the step is compiled once.
 loader = pipeline.load(seed=0, framework="jax", remainder="drop")
 
 

@@ -44,6 +44,12 @@ def test_skipped_records_are_counted_and_listed(images, tmp_path):
         assert [error["file"] for error in loader.stats()["errors"]] == [str(cut), str(empty)]
 
 
+def test_skipping_does_not_hide_a_step_that_always_fails():
+    with pytest.warns(RuntimeWarning, match="KeyError"):
+        error = failure(data.sequence([{}]).repeat().map(lambda it: it["typo"]).batch(2), on_error="skip")
+    assert "first 1000 records are bad" in str(error) and "typo" in str(error)
+
+
 def test_a_missing_field_is_named():
     for step in (abs, image.Decode()):
         assert "label" in str(failure(data.sequence([{"label": 1}]).map(step, on="image")))

@@ -24,6 +24,10 @@ rows = [{"x": numpy.full((3, 5000), n, numpy.float32), "y": n, "ok": True, "name
 assert framework in type(batch["x"]).__module__ and batch["name"] == ["a"] * 4
 assert numpy.from_dlpack(batch["x"]).ctypes.data == addresses[0]
 assert numpy.array(batch["x"]).mean((1, 2)).tolist() == numpy.array(batch["y"]).tolist() == [0, 1, 2, 3]
+try:
+    assert [int(it[0]) for it in data.sequence([2**40]).batch(1).load(framework=framework)] == [2**40]
+except OverflowError:
+    assert framework == "jax"
 """
 
 
@@ -58,6 +62,12 @@ for source in (data.sequence(rows), data.iterable(rows)):
     for options in ({"epochs": 3}, {"epochs": 9, "steps_per_epoch": 1}):
         model, losses = fit(pipeline.load().for_keras("x", "y"), **options)
         assert len(losses) == options["epochs"] and numpy.allclose(model.scale.numpy(), expected.scale.numpy()), options
+
+ids = [([1] * (5 if n < 70 else 3), 1.0) for n in range(80)]
+words = keras.Sequential([keras.layers.Embedding(2, 1), keras.layers.GlobalAveragePooling1D()])
+words.compile("sgd", "mse")
+words.fit(data.sequence(ids).padded_batch(8).load().for_keras(), epochs=2, verbose=0, shuffle=False)
+assert words.optimizer.iterations.numpy() == 20
 
 inputs = data.sequence(rows).batch(4).load().for_keras("x")
 model.predict(inputs, steps=1, verbose=0)

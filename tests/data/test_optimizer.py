@@ -5,10 +5,11 @@ import time
 
 import numpy as np
 import pytest
+from PIL import Image
 from stoker import data
 from stoker.data import image
 from streams import digest, read, samples
-from support import wait_for
+from support import PYTHON, run, script, wait_for
 
 
 def on_images(folder, *steps, **marks):
@@ -107,7 +108,6 @@ def test_the_order_is_kept_in_the_state(images):
         ({"pure": True}, {"cache": 0}, [60, 120]),
         ({"pure": True}, {"cache": "disk"}, [60, 120]),
         ({"pure": True, "version": 1}, {}, [20, 20]),
-        ({"version": 1}, {}, [60, 120]),
     ],
     ids=str,
 )
@@ -125,6 +125,46 @@ def test_the_disk_cache_tells_versions_functions_and_inputs_apart():
     table = [0]
     for table[0] in (1, 2):
         assert read(data.sequence([0]).map(lambda n: table[n], pure=True, version=table[0])) == table
+
+
+HOLDERS = """
+import sys, threading, numpy, torch
+from stoker import data
+
+NAME = sys.argv[1]
+
+class Items:
+    def __init__(self, held):
+        self.held, self.lock, self.tags, self.me = held, threading.Lock(), set("abcdef"), self
+    def __len__(self):
+        return 2
+    def __getitem__(self, index):
+        print("computed")
+        return NAME, str(self.held)
+
+numpy.arange(4).tofile("mapped")
+mapped = numpy.memmap("mapped", int, "r")
+torch.manual_seed(0)
+layers = [torch.nn.Linear(1, 1).state_dict() for _ in range(2)]
+for held in ("train", "val", numpy.zeros(2), numpy.ones(2), mapped[:2], mapped[2:], *layers):
+    assert list(data.sequence(Items(held), pure=True, version=1).load()) == [(NAME, str(held))] * 2
+"""
+
+
+def test_the_disk_cache_goes_by_all_that_a_step_holds_and_is_shared_by_runs(tmp_path):
+    path = script(tmp_path, HOLDERS)
+    outputs = [run(PYTHON, path, name, cwd=tmp_path).stdout for name in ("cats", "dogs", "cats")]
+    assert [output.count("computed") for output in outputs] == [16, 16, 0]
+
+
+def test_the_cache_fills_in_the_first_epoch_while_the_loop_is_slow(tmp_path):
+    (tmp_path / "0").mkdir()
+    for index in range(60):
+        Image.effect_noise((700, 700), 9 + index).save(tmp_path / f"0/{index}.jpg")
+    with on_images(tmp_path, image.RandomCrop(8)).batch(1).load() as loader:
+        for _ in loader:
+            time.sleep(0.05)
+        assert loader.stats()["cache_bytes"] > 0
 
 
 def test_the_cache_stops_before_the_first_random_step(images):

@@ -69,6 +69,20 @@ def test_ranks_are_found_in_the_environment(variables, expected, monkeypatch):
     assert read(data.sequence(range(6)), world_size=1) == list(range(6))
 
 
+def test_a_periodic_filter_starves_no_rank():
+    pipeline = data.sequence(range(100)).repeat().filter(lambda n: n % 2).batch(8).take(3)
+    hands = [read(pipeline, rank=rank, world_size=2, timeout=60) for rank in range(2)]
+    assert [len(hand) for hand in hands] == [3, 3] and not set(hands[0][0]) & set(hands[1][0])
+
+
+def test_a_loader_from_before_the_ranks_were_set_up_is_refused(monkeypatch):
+    loader = data.sequence(range(6)).load()
+    monkeypatch.setenv("RANK", "0")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(RuntimeError, match="before the job had its 2 ranks"):
+        list(loader)
+
+
 def test_ddp_ends_with_one_shard_and_a_filter(tmp_path, shards):
     path = script(
         tmp_path,

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import itertools
 import random
 
 import numpy as np
@@ -11,6 +12,7 @@ from PIL import Image
 from stoker import data
 from stoker.data import image
 from streams import apply, failure, plain, read, samples
+from torchvision.transforms import v2
 
 Pair = collections.namedtuple("Pair", "left right")
 
@@ -158,6 +160,20 @@ def test_a_loop_that_breaks_starts_its_epoch_again():
         assert next(iter(loader)) == next(iter(loader)) and loader.epoch == 0
 
 
+def test_taking_every_batch_advances_the_epoch_without_asking_for_more():
+    def epochs(take):
+        with data.sequence(range(9)).shuffle().batch(4).load() as loader:
+            return [plain(take(loader)) for _ in range(3)]
+
+    assert epochs(lambda loader: list(itertools.islice(loader, len(loader)))) == epochs(list)
+
+
+def test_a_torchvision_transform_that_would_do_nothing_is_an_error():
+    pixels = np.zeros((4, 4, 3), np.uint8)
+    assert "ToPILImage" in str(failure(data.sequence([pixels]).map(v2.CenterCrop(2))))
+    assert apply(pixels, v2.Compose([v2.ToPILImage(), v2.CenterCrop(2)])).shape == (2, 2, 3)
+
+
 def test_an_iterator_is_refused_a_second_epoch():
     with data.iterable(iter(range(3))).load() as loader:
         assert list(loader) == [0, 1, 2]
@@ -168,6 +184,7 @@ def test_an_iterator_is_refused_a_second_epoch():
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
+        (lambda it: it.map(abs, version=1), "pure=True"),
         (lambda it: it.batch(0), "size should be at least 1"),
         (lambda it: it.map(image.Decode), r"Decode\(\)"),
         (lambda it: it.map(abs, depends_on="crop"), "depends_on names 'crop'"),

@@ -55,6 +55,7 @@ TABLES = {
     "tabs": table(delimiter="\t"),
     "blank rows": table(lineterminator="\n\n,,\n"),
     "title": "Survey of 2024\n" + table(),
+    "comment": "# made by x, in May, 2020\n" + table(),
     "padded title": "Survey;;\nExported on 1 May, by hand;;\n;;\n" + table(delimiter=";"),
     "trailing delimiters": table(lineterminator=",\n"),
     "header again": table(ROWS[:1]) + table(ROWS[1:]),
@@ -82,7 +83,7 @@ def test_random_tables_read_as_python_wrote_them(save):
 
 def test_types(save):
     (first, second) = read(
-        data.csv(save("n;x;ok;id\n1;2,5;TRUE;007\n-2;;no;1\n"), types={"n": int, "x": float, "ok": bool})
+        data.csv(save("n;x;ok;id\n1;2,5;TRUE;007\n-2;NA;no;1\n"), types={"n": int, "x": float, "ok": bool})
     )
     assert first == {"n": 1, "x": 2.5, "ok": True, "id": "007"} and math.isnan(second["x"])
 
@@ -98,6 +99,8 @@ def test_options_settle_what_is_unclear(save):
     ("source", "contents", "line", "message"),
     [
         (data.csv, "a,b;c\nd,e;f\n", None, "delimiter="),
+        (data.csv, "text\ngood; very\nbad; sad\n", None, "line 1 may be a title"),
+        (data.csv, "organ\tsex\na\tliver\tF\nb\tlung\tM\nc\tskin\tF\n", None, "line 1 may be a title"),
         (data.csv, "1,2\n3,4\n", None, "names="),
         (data.csv, "a,a\nb,c\n", None, 'two columns are named "a"'),
         (data.csv, "a,b\n1,2\n3,4,5\n6,7\n", 3, "has 3 cells"),

@@ -135,6 +135,7 @@ fn encoded(value: &Value, what: &str) -> Outcome<bytes::Bytes> {
             Some((_, Value::Bytes(bytes))) => Ok(bytes.clone()),
             _ => Err(expected(what, value)),
         },
+        Value::Text(_) => Err(expected(what, value) + "\nhint: data.files(paths) reads files"),
         _ => Err(expected(what, value)),
     }
 }

@@ -10,6 +10,8 @@ pub struct Shares {
     pub ranks: u64,
     pub batch: u64,
     pub remainder: Remainder,
+    /// Each round starts at a random rank, so that a later filter can't leave a rank with nothing.
+    pub rotates: bool,
 }
 
 /// All that one rank gets of a known total.

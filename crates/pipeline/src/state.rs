@@ -27,6 +27,8 @@ pub struct State {
     pub order: Vec<usize>,
     /// What the streams saved; empty at the start of an epoch.
     pub position: Vec<u64>,
+    /// How many of the epoch's batches are still to come, once it has begun and if that is known.
+    pub left: Option<u64>,
     /// Of the plan and the position. A position that was edited could name anything.
     pub check: String,
 }
@@ -119,6 +121,7 @@ impl State {
             batch_sizes: sizes.collect(),
             order: Vec::new(),
             position: Vec::new(),
+            left: None,
             check: String::new(),
         }
     }
@@ -144,6 +147,12 @@ impl State {
             return Err("the state is damaged: its position does not match its checksum".into());
         }
         Ok(state)
+    }
+
+    /// Whether this rank has as many batches to come as the one that wrote `saved`.
+    pub fn is_in_step_with(&self, saved: &Self) -> bool {
+        (self.world_size, &self.batch_sizes, self.remainder) == (saved.world_size, &saved.batch_sizes, saved.remainder)
+            && (self.rank == saved.rank || self.remainder != Remainder::Uneven)
     }
 
     /// Fails unless the loader whose own state this is can go on from `saved`.

@@ -25,8 +25,8 @@ pub struct Tally {
     /// The seconds within passes, and the start of the one that is under way.
     elapsed: f64,
     since: Option<Instant>,
-    skipped: u64,
-    errors: Vec<Error>,
+    pub skipped: u64,
+    pub errors: Vec<Error>,
 }
 
 /// Everything that takes time, with how many can do it at once.

@@ -94,7 +94,7 @@ fn scaling_settles() {
 fn every_sample_is_dealt_once_and_ranks_end_together() {
     for (ranks, batch, total) in (1..7).flat_map(|a| (1..7).flat_map(move |b| (0..100).map(move |c| (a, b, c)))) {
         for remainder in [Remainder::Spread, Remainder::Drop, Remainder::Pad, Remainder::Uneven] {
-            let shares = Shares { rank: 0, ranks, batch, remainder };
+            let shares = Shares { rank: 0, ranks, batch, remainder, rotates: false };
             let hands: Vec<_> = (0..ranks).map(|rank| shares.hand(total, rank)).collect();
             let dropped = if remainder == Remainder::Drop { total % (ranks * batch) } else { 0 };
             assert_eq!(hands.iter().map(|hand| hand.own).sum::<u64>(), total - dropped);

@@ -96,7 +96,7 @@ impl Value {
     /// What it is, in Python's words, to follow "got".
     pub fn describe(&self) -> String {
         if let Some((dtype, shape)) = self.layout() {
-            return format!("a {} array of shape {shape:?}", dtype.name());
+            return format!("an array of {} and shape {shape:?}", dtype.name());
         }
         match self.plain() {
             Self::Null => "None".into(),

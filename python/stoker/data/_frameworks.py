@@ -20,7 +20,13 @@ def wrapper_for(framework: str) -> Callable[[Any, int], Any]:
     elif framework == "jax":
         import jax.dlpack
 
-        convert = jax.dlpack.from_dlpack
+        def convert(array: Any) -> Any:
+            narrow = jax.dtypes.canonicalize_dtype(array.dtype)
+            if narrow != array.dtype and narrow.kind in "iu" and (array.astype(narrow) != array).any():
+                hint = 'hint: jax.config.update("jax_enable_x64", True)'
+                raise OverflowError(f"a batch has numbers that JAX would cut to {narrow}\n{hint}")
+            return jax.dlpack.from_dlpack(array)
+
     else:
         import tensorflow
 

@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _native
 from ._errors import DataError, as_data_error, whole
+from ._ranks import ranks_of
 
 if TYPE_CHECKING:
     from ._pipeline import Pipeline
 
 _WARN_AFTER_SECONDS = 30.0
+_STALL_HINT = 'hint: a step that uses TensorFlow, JAX or threads may hang in a forked worker; try where="local"'
 _NOTHING = object()
 
 # Registered before any loader's finalizer, so that it runs after them.
@@ -32,6 +34,7 @@ class Loader:
         self._timeout = timeout
         # Only the latest iterator may be used.
         self._turn = 0
+        self._has_warned = False
         self._start()
 
     def _start(self) -> None:
@@ -58,10 +61,20 @@ class Loader:
         return native
 
     def __iter__(self) -> Iterator[Any]:
+        if self._arguments[1]["may_miss_ranks"] and (ranks := ranks_of(None, None)[1]) > 1:
+            hint = "hint: call load() after setting them up, or give it world_size=1 for all the data on each"
+            raise RuntimeError(f"this loader was made before the job had its {ranks} ranks\n{hint}")
         self._extension.rewind()
         self._session.prepare_workers()
         self._turn += 1
         return _Epoch(self, self._turn)
+
+    def _warn_of_skipping(self) -> None:
+        if not self._has_warned and (error := self._extension.first_skipped()):
+            self._has_warned = True
+            warnings.warn(
+                f"skipping bad records, which stats() lists. The first: {error}", RuntimeWarning, stacklevel=3
+            )
 
     def __len__(self) -> int:
         """The batches that this rank has in an epoch, if that is known without reading them."""
@@ -112,13 +125,15 @@ class Loader:
 
         An epoch has `steps` batches. By default a loader with an end but no `len` is read once to count them.
         """
-        from ._keras import Batches, count_batches
+        from ._keras import Batches, as_ragged_dataset, count_batches
 
         fields = tuple(field for field in (x, y, sample_weight) if field is not None)
         if fields != (x, y, sample_weight)[: len(fields)]:
             raise ValueError("y needs x, and sample_weight needs y")
         length, is_endless = self._extension.count() if steps is None else (whole("steps", steps, 1), False)
-        return Batches(self, fields, count_batches(self) if length is None and not is_endless else length)
+        length = count_batches(self) if length is None and not is_endless else length
+        batches = Batches(self, fields, length, is_whole_epoch=steps is None and length is not None)
+        return as_ragged_dataset(batches) if self._arguments[0]._pads() else batches
 
     def close(self) -> None:
         """Ends its threads and workers and frees its cache, as dropping it does."""
@@ -152,12 +167,11 @@ class _Wait:
     def check(self, native: _native.Loader) -> None:
         waited = time.monotonic() - self.started
         if self.timeout is not None and waited > self.timeout:
-            native.stalled(f"it has stalled: nothing came within the timeout of {self.timeout:g} s")
+            native.stalled(f"it has stalled: nothing came within the timeout of {self.timeout:g} s\n{_STALL_HINT}")
         if waited > self.warn_after:
             self.warn_after *= 4
-            hint = 'hint: a step that uses TensorFlow, JAX or threads may hang in a forked worker; try where="local"'
             try:
-                native.stalled(f"it may have stalled: nothing has come for {waited:.0f} s\n{hint}")
+                native.stalled(f"it may have stalled: nothing has come for {waited:.0f} s\n{_STALL_HINT}")
             except _native.Trouble as trouble:
                 warnings.warn(trouble.args[0], RuntimeWarning, stacklevel=3)
 
@@ -185,6 +199,8 @@ class _Epoch(Iterator[Any]):
         try:
             while not self.owed or self.previous is _NOTHING:
                 outcome, batch = self.native.poll()
+                if self.may_repeat:
+                    self.loader._warn_of_skipping()
                 if outcome == "ready":
                     self.previous = batch if self.may_repeat else _NOTHING
                     return batch

@@ -32,6 +32,7 @@ def options_of(
     return {
         "seed": whole("seed", seed, 0, 2**64 - 1),
         "rank": rank,
+        "may_miss_ranks": ranks[1] is None and world_size == 1,
         "world_size": world_size,
         "local_ranks": neighbours,
         "remainder": choice("remainder", remainder, ("spread", "drop", "pad", "uneven")),

@@ -45,6 +45,9 @@ class Pipeline:
         targets = self._targets.get(key("on", on), {}) if isinstance(function, Operator) else {}
         return Step(name or name_of(function), role, function, on, targets, place=placement(where), **marks)
 
+    def _pads(self) -> bool:
+        return any(isinstance(node, dict) and "pad" in node.get("batch", {}).get("collate", ()) for node in self._nodes)
+
     def _find(self, wanted: Any) -> list[Step]:
         steps = [node for node in self._nodes if isinstance(node, Step)]
         if found := [step for step in steps if step.function is wanted or step.name == wanted]:

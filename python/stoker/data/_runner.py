@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableSequence, Sequence
 from typing import Any
 
+import numpy
+
 from . import _seeding
 from ._objects import describe, private_copy
 from ._steps import Step
@@ -33,8 +35,22 @@ def _items(result: Any) -> list[Any]:
     return [private_copy(item) for item in result] if isinstance(result, Iterator) else list(result)
 
 
+def _refusing_arrays(transform: Any) -> Callable[[Any], Any]:
+    """Most of torchvision's v2 transforms hand a NumPy array back untouched."""
+
+    def checked(value: Any) -> Any:
+        if (result := transform(value)) is value and isinstance(value, numpy.ndarray):
+            hint = "hint: use the operators of stoker.data.image, or put v2.ToPILImage() first in a v2.Compose"
+            raise TypeError(f"torchvision's transform does nothing to a NumPy array\n{hint}")
+        return result
+
+    return checked
+
+
 def _action(step: Step, is_followed: bool) -> Callable[[Any], Any]:
     function: Callable[[Any], Any] = step.function
+    if type(function).__module__.startswith("torchvision.transforms.v2"):
+        function = _refusing_arrays(function)
     on = step.on
     if step.role == "fetch":
         return (lambda index: private_copy(step.function[index])) if is_followed else step.function.__getitem__

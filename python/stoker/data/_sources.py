@@ -158,7 +158,11 @@ def sequence(items: Any, *, pure: bool = False, version: str | int | None = None
     if not hasattr(items, "__len__") or not hasattr(items, "__getitem__"):
         raise TypeError(f"sequence() needs len() and [index], and {kind} lacks one\nhint: use iterable()")
     if isinstance(items, str | os.PathLike | Mapping) or hasattr(items, "iloc"):
-        hint = 'use frame.to_dict("records")' if hasattr(items, "iloc") else "give a list, or one split of a data set"
+        hint = (
+            'use frame.to_dict("records"), or series.tolist()'
+            if hasattr(items, "iloc")
+            else "give a list, or one split of a data set"
+        )
         raise TypeError(f"sequence() needs samples at the indexes from 0, and got a {kind}\nhint: {hint}")
     # In a worker, merely counting references to their items would copy all of their memory.
     is_plain = type(items) in (list, tuple, range) or (type(items).__module__, kind) == ("numpy", "ndarray")

@@ -28,7 +28,9 @@ class Tokenize(Operator):
         if "_contents" not in vars(self):
             if not isinstance(self.tokenizer, str | os.PathLike):
                 raise TypeError(f"Tokenize takes the path of a tokenizer.json, and got {type(self.tokenizer).__name__}")
-            path = Path(self.tokenizer)
+            if not (path := Path(self.tokenizer)).exists():
+                hint = 'hint: for a model on the Hub, give huggingface_hub.hf_hub_download(name, "tokenizer.json")'
+                raise FileNotFoundError(f"Tokenize found nothing at {str(path)!r}\n{hint}")
             vars(self)["_contents"] = (path / "tokenizer.json" if path.is_dir() else path).read_bytes()
         return numpy.frombuffer(vars(self)["_contents"], numpy.uint8)
 

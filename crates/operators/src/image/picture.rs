@@ -72,6 +72,7 @@ impl Picture {
         let hint = match value.plain() {
             Value::Bytes(_) => "\nhint: put image.Decode() before this step",
             Value::Array(array) if array.flavor == Flavor::Pillow => "\nhint: convert the image to RGB or L",
+            Value::Array(array) if array.shape().len() == 4 => "\nhint: put this step before batch()",
             Value::Array(_) | Value::Deferred(_) => "\nhint: put this step before ToTensor",
             _ => "",
         };

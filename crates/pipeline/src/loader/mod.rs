@@ -26,6 +26,9 @@ use reader::Reader;
 use scaler::Scaler;
 use trial::Trial;
 
+/// A pipeline that skips this many records before its first good one has a mistake in it.
+const HOPELESS: u64 = 1000;
+
 /// What a loader has for the training loop.
 pub enum Poll {
     /// A batch, or a sample.
@@ -107,11 +110,12 @@ impl Loader {
         Ok(true)
     }
 
-    /// Goes back to the start of the epoch, unless a state was just loaded.
+    /// Goes back to the start of the epoch, unless a state was just loaded; or on to the next, if no batch is left.
     pub fn rewind(&mut self) {
         self.stop();
         if !std::mem::take(&mut self.resuming) {
             self.state.position.clear();
+            self.state.epoch += u64::from(self.state.left.take() == Some(0));
         }
     }
 
@@ -185,7 +189,12 @@ impl Loader {
                 return Ok(Poll::End);
             };
             let value = self.accept(sample)?;
-            self.state.position = position;
+            if self.state.position.is_empty()
+                && let Count::Known(count) = self.count()
+            {
+                self.state.left = Some(count);
+            }
+            (self.state.position, self.state.left) = (position, self.state.left.map(|left| left.saturating_sub(1)));
             match value {
                 Some(value) => return Ok(Poll::Ready(value)),
                 None if self.engine.options.world_size > 1 && self.engine.options.remainder != Remainder::Uneven => {
@@ -211,6 +220,13 @@ impl Loader {
             return Err(Arc::clone(fault));
         }
         sample.skipped.iter().for_each(|fault| self.tally.skip(|| self.engine.explain(fault)));
+        if value.is_none() && self.tally.batches == 0 && self.tally.skipped >= HOPELESS {
+            let first = &self.tally.errors[0];
+            return Err(Fault::fatal(
+                None,
+                format!("all of the first {HOPELESS} records are bad, starting with {first}"),
+            ));
+        }
         if value.is_some() {
             (self.tally.batches, self.tally.samples) = (self.tally.batches + 1, self.tally.samples + sample.records);
         }
@@ -241,6 +257,7 @@ impl Loader {
         if self.tuning.is_none() || self.state.order != saved.order {
             self.adopt(shape);
         }
+        self.state.left = saved.left.filter(|_| self.state.is_in_step_with(&saved));
         (self.state.seed, self.state.epoch, self.state.position, self.resuming) =
             (saved.seed, saved.epoch, saved.position, true);
         Ok(())
@@ -252,6 +269,11 @@ impl Loader {
             .as_ref()
             .map(|tuning| crate::explain::explain(&self.engine, tuning, self.state.seed))
             .unwrap_or_default()
+    }
+
+    /// The first bad record that was left out.
+    pub fn first_skipped(&self) -> Option<&Error> {
+        self.tally.errors.first()
     }
 
     /// Counts and times so far, as JSON.

@@ -1,5 +1,6 @@
 //! Applies the scaling rule to the threads and workers as a pass goes on.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use crate::rules::scale::{Load, scale_workers};
@@ -43,6 +44,8 @@ impl Scaler {
                 most,
             })
         };
+        let usage = (loads[0].1 - self.busy[0]) / seconds / engine.options.threads as f64;
+        engine.has_time.store(waited_now < 0.02 * seconds && usage < 0.7, Relaxed);
         engine.pool.allow(scaled(0, engine.options.threads));
         engine.processes.allow(scaled(1, engine.processes.most));
         engine.ray.allow(scaled(2, engine.ray.most));

@@ -59,10 +59,7 @@ fn choose(stage: &mut Stage, chain: &Plan, facts: &Facts) -> Option<String> {
         return Some(note);
     }
     let Some(measures) = stage.steps[..to].iter().map(|&id| facts.measures[id]).collect::<Option<Vec<_>>>() else {
-        let note = format!(
-            "to be chosen once {} have been measured on the first samples",
-            facts.names(&stage.steps[from..to])
-        );
+        let note = format!("to be chosen after measuring {} on the first samples", facts.names(&stage.steps[from..to]));
         stage.cacheable = from..to;
         return Some(note);
     };
@@ -103,10 +100,10 @@ fn choose(stage: &mut Stage, chain: &Plan, facts: &Facts) -> Option<String> {
     let is_remote = facts.sources.iter().any(|source| source.listing().is_some_and(|listing| listing.is_remote()));
     let at_once = !costs_extra || is_remote || facts.options.cache_tier.is_some();
     let note = format!(
-        "{} after {}, from a sample's {} use: it spares {} for {} a sample{}{}",
+        "{} after {}, from a sample's {}: it spares {} for {} a sample{}{}",
         if tier == Tier::Memory { "in memory" } else { "on disk" },
         step(after - 1).name,
-        if at_once { "first" } else { "second" },
+        if at_once { "first use" } else { "second use, or sooner if cores are idle" },
         format_seconds(work),
         format_size(bytes as u64),
         if fits < 1.0 { format!(", and {:.0}% of the samples fit", 100.0 * fits) } else { String::new() },

@@ -8,7 +8,13 @@ use crate::source::Kind;
 /// batches, that point comes after the last step that decides how many samples there are.
 pub fn share_among_ranks(mut plan: Plan, facts: &Facts) -> Plan {
     let options = facts.options;
-    let mut shares = Shares { rank: options.rank, ranks: options.world_size, batch: 1, remainder: options.remainder };
+    let mut shares = Shares {
+        rank: options.rank,
+        ranks: options.world_size,
+        batch: 1,
+        remainder: options.remainder,
+        rotates: false,
+    };
     let last_change = plan.nodes.iter().rposition(Node::changes_count).filter(|_| shares.ranks > 1);
     let batching = plan.nodes.iter().enumerate().skip(last_change.unwrap_or(0)).find_map(|(index, node)| match node {
         Node::Bucket { size, .. } | Node::Batch { size, .. } => Some((index, *size)),
@@ -59,7 +65,7 @@ fn deal(plan: &mut Plan, facts: &Facts, shares: Shares, late: usize) -> String {
         plan.nodes[..late].iter().rposition(|node| matches!(node, Node::Take(_))).map_or(0, |take| take + 1);
     let early = (after_takes..late).find(|&at| plan.nodes[at].changes_count() && may_differ(plan, facts, at));
     match early {
-        Some(at) => plan.nodes.insert(at, Node::Deal(Shares { batch: 1, ..shares })),
+        Some(at) => plan.nodes.insert(at, Node::Deal(Shares { batch: 1, rotates: true, ..shares })),
         None => plan.nodes.insert(late, Node::Deal(shares)),
     }
     let earlier = plan.inputs().iter().flat_map(Plan::all_nodes).chain(&plan.nodes[..early.unwrap_or(late)]);

@@ -77,13 +77,13 @@ impl Cache {
     /// Keeps `value` if it is wanted and there is room. It is computed then, so that its sample need not be again.
     pub fn offer(&self, engine: &Engine, stage: &Stage, key: u128, value: &mut Value) -> Result<(), String> {
         let Some(caching) = stage.cache else { return Ok(()) };
+        let at_once = caching.at_once || engine.has_time.load(Relaxed);
         if caching.tier == Tier::Memory {
-            return self.offer_to_memory(engine, (stage.id, key), caching.at_once, value);
+            return self.offer_to_memory(engine, (stage.id, key), at_once, value);
         }
         let key = stage_key(engine, stage, caching.after, key);
-        let Some(disk) = engine
-            .disk()
-            .filter(|disk| (caching.at_once || disk.was_wanted(key)) && disk.has_room(value.size() as u64))
+        let Some(disk) =
+            engine.disk().filter(|disk| (at_once || disk.was_wanted(key)) && disk.has_room(value.size() as u64))
         else {
             return Ok(());
         };

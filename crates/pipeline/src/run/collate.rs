@@ -194,7 +194,13 @@ impl<'a> Field<'a> {
         };
         if let Some(sample) = layouts.iter().position(|layout| !fits(layout)) {
             let can_pad = layouts[sample].0 == *dtype && layouts[sample].1.len() == first.len();
-            let hint = if can_pad { "\nhint: use padded_batch(), or batch(size, collate=list)" } else { "" };
+            let is_single = layouts[sample].1.is_empty() != first.is_empty();
+            let other = if is_single { "\nhint: for a TFRecord's feature, name it in lists=" } else { "" };
+            let hint = if can_pad {
+                "\nhint: resize or crop first, use padded_batch(), or batch(size, collate=list)"
+            } else {
+                other
+            };
             return Err(self.odd(&arrays.iter().collect::<Vec<_>>(), sample, hint));
         }
         let computed = arrays.iter().map(|value| if let Value::Array(array) = value { Some(array) } else { None });

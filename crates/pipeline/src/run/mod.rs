@@ -49,6 +49,8 @@ pub struct Engine {
     pub parallelism: usize,
     /// How long a task should take: enough that handing it over costs little, and no longer.
     task_time: Duration,
+    /// The training loop is not waiting for input, so the cache can fill at no cost to it.
+    pub has_time: AtomicBool,
     pub meters: Meters,
     pub watch: Watch,
     /// The bytes that the cache may take in memory and on disk.
@@ -89,6 +91,7 @@ impl Engine {
             } else {
                 10
             }),
+            has_time: AtomicBool::new(false),
             meters: Meters::new(steps.len(), sources.len()),
             watch: Watch::default(),
             room: cache_room(&options),

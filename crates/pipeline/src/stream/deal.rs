@@ -4,6 +4,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use stoker_operators::mix;
+
 use super::{Next, Stream};
 use crate::sample::{Fault, Sample};
 use crate::shares::Shares;
@@ -37,7 +39,9 @@ impl Deal {
                 None => self.ended = true,
             }
         }
-        let Shares { rank, ranks, .. } = self.shares;
+        let Shares { rank, ranks, rotates, .. } = self.shares;
+        let turn = if rotates { self.position.iter().fold(0, |hash, &number| mix(hash, number)) % ranks } else { 0 };
+        let rank = (rank + turn) % ranks;
         let round = self.shares.round(self.waiting.len() as u64);
         let Some(last) = (round as usize).checked_sub(1) else { return Ok(()) };
         let (own, size) = self.shares.share(round, rank);

@@ -129,6 +129,10 @@ impl Loader {
         self.with(py, |inner| inner.stats())
     }
 
+    fn first_skipped(&self, py: Python) -> PyResult<Option<String>> {
+        self.with(py, |inner| inner.first_skipped().map(ToString::to_string))
+    }
+
     fn close(&self, py: Python) {
         if self.process == std::process::id() {
             py.detach(|| drop(self.inner.lock().unwrap_or_else(|poison| poison.into_inner()).take()));

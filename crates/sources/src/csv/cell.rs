@@ -15,7 +15,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// An empty cell is NaN among floats, and an error among ints and bools.
+    /// An empty or missing value is NaN among floats, and an error among ints and bools.
     pub(super) fn convert(self, cell: &str, decimal: Option<char>) -> Result<Value, String> {
         let trimmed = cell.trim();
         let value = match self {
@@ -41,7 +41,7 @@ fn float(cell: &str, decimal: Option<char>) -> Result<Option<f64>, String> {
         })
     };
     Ok(match decimal {
-        _ if cell.is_empty() => Some(f64::NAN),
+        _ if ["", "na", "n/a", "null"].iter().any(|missing| cell.eq_ignore_ascii_case(missing)) => Some(f64::NAN),
         None if grouped(',') => {
             return Err(format!(
                 "the comma in {cell:?} may mark decimals or thousands\nhint: give decimal=\",\" if it marks decimals"

@@ -87,14 +87,14 @@ fn find_header(rows: &[Row]) -> usize {
         // A spreadsheet pads a title with empty cells. A header's one empty cell is pandas' index, on the left.
         let is_padded =
             row.filled() < fullest && row.cells.last().is_some_and(Vec::is_empty) && row.filled() <= 1.max(fullest / 2);
-        let heads_a_header = row.is_followed_by_gap(next)
+        let heads_a_header = (row.is_followed_by_gap(next) || row.cells[0].starts_with(b"#"))
             && next.is_some_and(|next| next.numbers() == 0 && next.filled() == fullest)
             && rows.get(index + 2).is_some_and(|row| row.numbers() > 0);
         row.cells.len() == width && !is_padded && !heads_a_header
     };
     let found = (0..rows.len().min(MOST_TITLE_ROWS + 1)).find(is_header).unwrap_or(0);
     // Rows that all end in a delimiter, or a header that does, differ in width by that alone.
-    let above = found.checked_sub(1).map(|above| &rows[above]);
+    let above = rows[..found].last().filter(|above| !above.cells[0].starts_with(b"#"));
     found
         - usize::from(above.is_some_and(|above| {
             above.filled() == fullest && fullest > 1 && !above.is_followed_by_gap(rows.get(found))
@@ -210,6 +210,19 @@ impl Reading {
         let is_like_data = row.numbers() > 0 && below.first().is_some_and(|next| next.numbers() == row.numbers());
         if is_like_data && !(counts_columns && row.filled() > 2) {
             return Err(format!("line {} looks like a row of data, and not like a header\n{HINT}", row.line));
+        }
+        // R leaves the column of row names out of its header, and the cells of a lone column may hold a semicolon.
+        if let Some(above) = self.rows[..self.header].last().filter(|above| !above.is_followed_by_gap(Some(row)))
+            && above.cells.iter().all(|cell| !cell.is_empty() && !cell.contains(&b' '))
+            && (above.cells.len() + 1 == row.cells.len() || (above.cells.len() == 1 && self.delimiter != b','))
+            && below.first().is_some_and(|next| next.numbers() == row.numbers())
+        {
+            return Err(format!(
+                "line {} may be a title, or a header with fewer cells than the rows (split at {:?})\n\
+                 hint: give skip= to pass a title, delimiter= if that is not the one, or skip= and names=",
+                above.line,
+                char::from(self.delimiter)
+            ));
         }
         let gaps = below.windows(2).filter(|pair| pair[0].is_followed_by_gap(Some(&pair[1]))).count();
         if row.cells.len() == 1 && row.is_followed_by_gap(below.first()) && gaps == 0 && below.len() > 1 {
