@@ -1,4 +1,4 @@
-"""`make bench`: prints the tables of `docs/benchmarks.md`, which also gives the method."""
+"""`make bench`: prints the tables of `docs/benchmarks.md` and `docs/data-benchmarks.md`, which give the method."""
 
 import argparse
 import os
