@@ -59,7 +59,7 @@ fn fuzz(format: &dyn Format, original: &[u8], count: usize, repair: fn(&mut [u8]
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("file");
     std::fs::write(&path, original).unwrap();
-    let file = stoker_stores::find([path.as_os_str().as_bytes()].into_iter()).unwrap().file(0);
+    let file = stoker_stores::find([path.as_os_str().as_bytes()]).unwrap().file(0);
     assert_eq!(read(format, &file, Position::default()).iter().filter(|it| it.0.contains("Ok(")).count(), count);
     let cases = std::env::var("STOKER_TEST_FUZZ_CASES").map_or(3000, |cases| cases.parse().unwrap());
     for seed in 0..cases {

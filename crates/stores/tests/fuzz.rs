@@ -11,9 +11,7 @@ fn patterns() {
     for seed in 0..20_000 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let pattern: String = (0..rng.usize(1..7)).map(|_| rng.choice(PIECES).unwrap()).collect();
-        if let Ok(listing) =
-            stoker_stores::find([format!("{}/{pattern}", folder.path().display()).as_bytes()].into_iter())
-        {
+        if let Ok(listing) = stoker_stores::find([format!("{}/{pattern}", folder.path().display()).as_bytes()]) {
             assert!((0..listing.len()).all(|index| listing.file(index).stat().is_ok()), "{pattern}");
             found += 1;
         }
