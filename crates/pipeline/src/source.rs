@@ -62,6 +62,11 @@ impl Source {
         }
     }
 
+    /// Whether each sample is a file to fetch over a network.
+    pub(crate) fn downloads_samples(&self) -> bool {
+        matches!(&self.kind, Kind::Folder(folder) if folder.listing().is_remote())
+    }
+
     /// Changes when a saved position would no longer mean the same, but not when the files are moved.
     pub(crate) fn fingerprint(&self) -> u128 {
         *self.fingerprint.get_or_init(|| {

@@ -10,7 +10,7 @@ use ureq::http::Response;
 
 use crate::remote::{Client, Remote, download};
 use crate::retry::Failure;
-use crate::{Entry, Error, Reader, Store};
+use crate::{Entry, Error, Reader, Store, variable};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'=');
 /// The name node's own protocol listens on these, and they speak no HTTP.
@@ -61,8 +61,8 @@ impl Hdfs {
             Some((host, port)) if scheme == "hdfs" && RPC_PORTS.contains(&port) => (host, usual_port),
             parts => parts.unwrap_or((authority, usual_port)),
         };
-        let parameter = |name: &str, variable: &str| {
-            let value = std::env::var(variable).ok().filter(|value| !value.is_empty())?;
+        let parameter = |name: &str, setting: &str| {
+            let value = variable(setting)?;
             Some(format!("&{name}={}", utf8_percent_encode(&value, NON_ALPHANUMERIC)))
         };
         let identity = parameter("delegation", "STOKER_HDFS_TOKEN")

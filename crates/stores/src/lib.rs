@@ -93,6 +93,11 @@ impl File {
     }
 }
 
+/// An environment variable, unless it is empty.
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
 /// The store that `url` is in, and the path there.
 fn locate(url: &[u8]) -> Result<(Arc<dyn Store>, Vec<u8>), Error> {
     let is_scheme = |scheme: &str| !scheme.is_empty() && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric());

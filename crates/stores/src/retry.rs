@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use crate::Error;
+use crate::{Error, variable};
 
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(60);
 /// A server that has never answered is more likely misspelled than restarting.
@@ -45,7 +45,7 @@ pub struct Patience {
 impl Patience {
     /// Reads `STOKER_RETRY_SECONDS`.
     pub fn new() -> Result<Self, Error> {
-        let limit = match std::env::var("STOKER_RETRY_SECONDS").ok().filter(|text| !text.is_empty()) {
+        let limit = match variable("STOKER_RETRY_SECONDS") {
             None => DEFAULT_PATIENCE,
             Some(text) => {
                 text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).ok_or_else(|| {

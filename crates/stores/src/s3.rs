@@ -11,7 +11,7 @@ use ureq::http::Response;
 
 use crate::remote::{Client, Remote, download, request_range};
 use crate::retry::Failure;
-use crate::{Entry, Error, Reader, Store};
+use crate::{Entry, Error, Reader, Store, variable};
 
 const SIGNED_FOR: Duration = Duration::from_secs(3600);
 const HINT: &str = "\nhint: check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or AWS_PROFILE, and AWS_REGION";
@@ -24,10 +24,6 @@ pub struct S3 {
     /// Read for each request, so that a tool can renew the keys in it during a long run.
     credentials_file: Option<PathBuf>,
     profile: String,
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 fn aws_file(variable_name: &str, name: &str) -> Option<PathBuf> {

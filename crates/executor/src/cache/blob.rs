@@ -1,7 +1,6 @@
 //! Entries that are not pixels: any bytes, and then their checksum. The caller's hash names them.
 
 use std::io::{self, Read, Write};
-use std::sync::atomic::Ordering::Relaxed;
 
 use twox_hash::XxHash3_64;
 
@@ -29,23 +28,22 @@ impl Cache {
         self.seen.note(hash)
     }
 
-    /// Writes an entry, and says whether there was room.
-    pub fn write_blob(&self, hash: u128, bytes: &[u8]) -> bool {
+    /// Writes an entry, if there is room.
+    pub fn write_blob(&self, hash: u128, bytes: &[u8]) {
         let length = bytes.len() as u64 + 8;
-        let fits = !self.stopped.load(Relaxed) && self.ledger.reserve(length);
-        if fits {
+        if self.reserve(length) {
             self.write_with(hash, length, |file| {
                 file.write_all(bytes).and_then(|()| file.write_all(&checksum(hash, bytes)))
             });
         }
-        fits
     }
 
     /// Whether it can take an entry of about this `length`.
     pub fn has_room(&self, length: u64) -> bool {
-        !self.stopped.load(Relaxed) && self.ledger.reserve(length) && {
+        let fits = self.reserve(length);
+        if fits {
             self.ledger.release(length);
-            true
         }
+        fits
     }
 }

@@ -104,6 +104,10 @@ impl Cache {
         Some(contents)
     }
 
+    fn reserve(&self, length: u64) -> bool {
+        !self.stopped.load(Relaxed) && self.ledger.reserve(length)
+    }
+
     /// Writes under a temporary name, so that no reader meets half of an entry. Its `length` has been reserved.
     fn write_with(&self, hash: u128, length: u64, write: impl FnOnce(&mut File) -> io::Result<()>) {
         let written = tempfile::NamedTempFile::new_in(&self.entries).and_then(|mut file| {

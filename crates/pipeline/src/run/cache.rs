@@ -34,7 +34,6 @@ struct Memory {
 pub struct Cache {
     memory: Mutex<Memory>,
     pub hits: AtomicU64,
-    pub misses: AtomicU64,
 }
 
 /// Names an entry on disk. Another release may compute other bits, so it shares none.
@@ -70,8 +69,7 @@ impl Cache {
                     .then(|| wire::get(&mut &bytes[..]).ok())?
             }),
         };
-        if value.is_some() { &self.hits } else { &self.misses }.fetch_add(1, Relaxed);
-        value
+        value.inspect(|_| _ = self.hits.fetch_add(1, Relaxed))
     }
 
     /// Keeps `value` if it is wanted and there is room. It is computed then, so that its sample need not be again.
@@ -91,7 +89,7 @@ impl Cache {
         BUFFER.with_borrow_mut(|bytes| {
             bytes.clear();
             engine.meters.caching.time(|| {
-                wire::put(bytes, value).map(|()| _ = disk.write_blob(key, bytes)).map_err(|error| error.to_string())
+                wire::put(bytes, value).map(|()| disk.write_blob(key, bytes)).map_err(|error| error.to_string())
             })
         })
     }

@@ -12,7 +12,6 @@ use crate::host::{Slot, Stop};
 use crate::plan::Stage;
 use crate::rules::Measure;
 use crate::sample::{Fault, Origin, Sample, Work};
-use crate::source::Kind;
 use crate::step::{Place, Role};
 
 /// Leaves each of `samples` ready, dropped or failed.
@@ -91,9 +90,7 @@ impl Run<'_> {
     fn steps(&self, range: Range<usize>, slots: &mut [Slot], origins: &[Origin]) -> u64 {
         let (stage, engine, mut last) = (self.stage, &self.pass.engine, 0);
         let is_download = |index: usize| match engine.steps[stage.steps[index]].role {
-            Role::Read(source) => {
-                matches!(&engine.sources[source].kind, Kind::Folder(folder) if folder.listing().is_remote())
-            }
+            Role::Read(source) => engine.sources[source].downloads_samples(),
             _ => false,
         };
         let mut start = range.start;

@@ -76,8 +76,7 @@ impl Engine {
     pub fn new(steps: Vec<Step>, sources: Vec<Arc<Source>>, options: Options, host: Arc<dyn Host>) -> Self {
         let has_workers = steps.iter().any(|step| step.wish.map_or(step.is_python(), |wish| wish == Place::Process));
         let workers = if has_workers { options.workers } else { 0 };
-        let downloads =
-            sources.iter().any(|it| matches!(&it.kind, Kind::Folder(folder) if folder.listing().is_remote()));
+        let downloads = sources.iter().any(|it| it.downloads_samples());
         let parallelism = options.threads + workers + options.ray_workers + if downloads { DOWNLOADS } else { 0 };
         Self {
             pool: Pool::new(options.threads, parallelism),

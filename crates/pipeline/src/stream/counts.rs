@@ -52,7 +52,7 @@ fn remembered(id: usize, index: usize, pass: &Pass) -> Result<u64, Arc<Fault>> {
     }
     engine.watch.reading(origin);
     let count = count(&file, format, pass).map_err(|reason| Fault::fatal(Some(origin), reason))?;
-    disk.inspect(|disk| _ = disk.write_blob(key, &count.to_le_bytes()));
+    disk.inspect(|disk| disk.write_blob(key, &count.to_le_bytes()));
     Ok(count)
 }
 

@@ -129,8 +129,9 @@ impl Loader {
         self.with(py, |inner| inner.stats())
     }
 
-    fn first_skipped(&self, py: Python) -> PyResult<Option<String>> {
-        self.with(py, |inner| inner.first_skipped().map(ToString::to_string))
+    /// It is asked after every batch, so like a ready `poll` it keeps the GIL.
+    fn first_skipped(&self) -> Option<String> {
+        self.inner.try_lock().ok()?.as_ref()?.first_skipped().map(ToString::to_string)
     }
 
     fn close(&self, py: Python) {
