@@ -372,16 +372,25 @@ def test_requests_are_joined_and_fail_alone(tmp_path):
         assert all(status == 400 and "99" in answer["error"] for status, answer in answers[1::2])
 
 
-def test_a_max_batch_of_one_joins_nothing(tmp_path):
-    with serving(slow_lookup(tmp_path), "--max-batch", "1") as replica:
+@pytest.mark.parametrize("flags", [[], ["--max-batch", "1"]])
+def test_requests_run_alone_unless_joining_is_asked_for(tmp_path, flags):
+    with serving(slow_lookup(tmp_path), *flags) as replica:
         assert all_at_once(replica, [[[1]]] * 16) == [(200, {"outputs": [[10]]})] * 16
         assert replica.counts() == (16, 16)
 
 
 def test_outputs_that_are_not_by_rows_are_not_split(tmp_path):
-    with serving(slow_lookup(tmp_path, "y = Concat<axis = 0>(found, found)")) as replica:
+    with serving(slow_lookup(tmp_path, "y = Concat<axis = 0>(found, found)"), "--max-batch", "32") as replica:
         doubled = [(200, {"outputs": answer["outputs"] * 2}) for _, answer in GOOD_ANSWERS]
         assert all_at_once(replica, GOOD_IDS) == doubled
+
+
+def test_every_route_needs_the_replicas_token(tmp_path):
+    with serving(onnx_file(tmp_path / "m.onnx"), env={"STOKER_REPLICA_TOKEN": "right"}) as replica:
+        for request in [(PREDICT, ROW), ("/v2/health/ready", None), ("/v1/models/m/metadata", None)]:
+            for given in (None, "Bearer wrong", "Bearer ", "Basic right", "Bearer righté"):
+                assert "Bearer TOKEN" in replica.refusal(*request, given and {"Authorization": given}, status=401)
+            replica.ok(*request, {"Authorization": "bearer right"})
 
 
 def test_sigterm_lets_a_request_finish(tmp_path):

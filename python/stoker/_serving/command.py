@@ -11,16 +11,22 @@ from typing import NoReturn
 from .errors import StartError, leave, say, summary
 from .server import STOP_SIGNALS, Server
 
+_DESCRIPTION = (
+    "Serves one model at $STOKER_SOCKET, or else at $HOST:$PORT. Requests need $STOKER_REPLICA_TOKEN, if set."
+)
+
 
 def _arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="stoker serve", description="Serves one model at $HOST:$PORT.")
+    parser = argparse.ArgumentParser(prog="stoker serve", description=_DESCRIPTION)
     parser.add_argument("model", type=Path, help="a SavedModel folder, a .pt2 file or an ONNX file")
     parser.add_argument("--name", required=True, help="the model's name in URLs")
-    parser.add_argument("--max-batch", type=int, default=32, help="the most rows to join; 1 turns batching off")
+    parser.add_argument("--max-batch", type=int, default=1, help="the most rows of several requests to join")
     return parser.parse_args()
 
 
-def _address() -> tuple[str, int]:
+def _address() -> tuple[str, int] | str:
+    if path := os.environ.get("STOKER_SOCKET"):
+        return path
     port = os.environ.get("PORT", "")
     if not port.isdecimal() or int(port) > 65535:
         raise StartError(f"the variable PORT should be a number up to 65535, and is {port!r}")
@@ -30,7 +36,7 @@ def _address() -> tuple[str, int]:
 def _start(path: Path, name: str, max_batch: int) -> Server:
     if max_batch < 1:
         raise StartError(f"--max-batch should be at least 1, and is {max_batch}")
-    host, port = _address()
+    address, token = _address(), os.environb.get(b"STOKER_REPLICA_TOKEN", b"")
     try:
         # Imported here so that a missing numpy is reported as a missing framework is.
         from .backends import load
@@ -47,10 +53,10 @@ def _start(path: Path, name: str, max_batch: int) -> Server:
     except Exception as error:
         raise StartError(f"{path} can't be loaded: {summary(error)}") from error
     try:
-        server = Server(host, port, Routes(name, model, max_batch).answer)
+        server = Server(address, token, Routes(name, model, max_batch).answer)
     except (OSError, UnicodeError) as error:
-        raise StartError(f"can't listen on {host}:{port} for {path}: {error}") from error
-    say(f"serving {name} version {model.version} ({model.platform}, {model.device}) on {host}:{server.port}")
+        raise StartError(f"can't listen on {address} for {path}: {error}") from error
+    say(f"serving {name} version {model.version} ({model.platform}, {model.device}) on {server.address}")
     return server
 
 

@@ -1,5 +1,6 @@
 """HTTP/1.1 with a thread for each connection, and a stop that lets requests finish."""
 
+import hmac
 import json
 import os
 import select
@@ -44,7 +45,6 @@ def json_reply(value: Any, status: int = 200) -> Reply:
 
 class _Connection(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
     server: Any
 
     def handle(self) -> None:
@@ -64,8 +64,15 @@ class _Connection(BaseHTTPRequestHandler):
         if self.headers.get("Expect", "").lower() == "100-continue" and self.request_version == "HTTP/1.1":
             self.wfile.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
+    def _check_token(self) -> None:
+        scheme, _, given = self.headers.get("Authorization", "").partition(" ")
+        is_right = scheme.lower() == "bearer" and hmac.compare_digest(given.encode("latin-1"), self.server.token)
+        if self.server.token and not is_right:
+            raise RequestError("this service needs `Authorization: Bearer TOKEN`", 401)
+
     def _respond(self) -> None:
         try:
+            self._check_token()
             body = read_body(self.rfile, self.headers, self._invite)
         except RequestError as error:
             return self.send_error(error.status, str(error))
@@ -115,11 +122,18 @@ class _Connection(BaseHTTPRequestHandler):
 
 
 class Server:
-    def __init__(self, host: str, port: int, answer: Callable[[Request], Reply]):
-        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        self._listener = socket.create_server(address, family=family, backlog=_BACKLOG)
+    """Listens at a host and port, or at the path of a Unix socket. Every request needs `token`, unless it is empty."""
+
+    def __init__(self, address: tuple[str, int] | str, token: bytes, answer: Callable[[Request], Reply]):
+        if isinstance(address, str):
+            self._listener = socket.create_server(address, family=socket.AF_UNIX, backlog=_BACKLOG)
+            self.address = address
+        else:
+            family, _, _, _, found = socket.getaddrinfo(*address, type=socket.SOCK_STREAM)[0]
+            self._listener = socket.create_server(found, family=family, backlog=_BACKLOG)
+            self.address = f"{address[0]}:{self._listener.getsockname()[1]}"
         self._listener.setblocking(False)
-        self.port: int = self._listener.getsockname()[1]
+        self.token = token
         self.answer = answer
         self.is_stopping = False
         self._in_progress = 0
@@ -138,6 +152,8 @@ class Server:
 
     def _talk(self, connection: socket.socket, address: Any) -> None:
         with connection, suppress(OSError):
+            if connection.family != socket.AF_UNIX:
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
             _Connection(connection, address, self)  # type: ignore[arg-type]
 
     def _accept(self) -> None:
