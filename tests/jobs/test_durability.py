@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import random
+import re
 import shutil
 import signal
 import sqlite3
@@ -192,9 +193,67 @@ def on_a_full_disk():
     assert logs(first).startswith(b"up\n1\n") and wait(submit("true")) == 0
 
 
-def test_a_full_disk():
+PHASES = """
+import sys
+for phase in range(int(sys.argv[1])):
+    open("go").read()
+    sys.stdout.write("".join(f"{phase:02} {line:06}\\n" for line in range(2000)))
+    sys.stdout.flush()
+    open("done", "w").close()
+"""
+PHASE_BYTES = 20_000
+GAP = re.compile(rb"\n\[stoker: (\d+) bytes of output were left out here\]\n")
+
+
+def through_outages():
+    """Likewise."""
+    home = Path(os.environ["STOKER_HOME"])
+    home.mkdir()
+    run("mount", "-t", "tmpfs", "-o", "size=4M", "tmpfs", home)
+    os.mkfifo("go"), os.mkfifo("done")
+
+    def kept(job):
+        """The offsets of the bytes that the log shows, each in its right place, and the length with its gaps."""
+        parts, offsets, end = GAP.split(logs(job)), set(), 0
+        for text, gap in zip(parts[::2], [*parts[1::2], 0], strict=True):
+            assert text == output[end : end + len(text)]
+            offsets.update(range(end, end + len(text)))
+            end += len(text) + int(gap)
+        return offsets, end
+
+    for plan, limit in ((".F.F.F.F.F.F.", "1M"), (".F", "1M"), ("F", "1M"), (".F.F.F......F", "120K")):
+        output = b"".join(b"%02d %06d\n" % (phase, line) for phase in range(len(plan)) for line in range(2000))
+        job = submit("--log-limit", limit, f"echo $PPID >supervisor; {PYTHON} -c '{PHASES}' {len(plan)}; {HOLD}")
+        shown, size = set(), {"1M": 1 << 20, "120K": 120 << 10}[limit]
+        for phase, state in enumerate(plan):
+            with open("go", "w"):
+                (home / "filler").unlink(missing_ok=True)
+                if state == "F":
+                    run("dd", "if=/dev/zero", f"of={home}/filler", "bs=4096", check=False)
+            Path("done").read_text()
+            wait_for(lambda job=job, phase=phase: kept(job)[1] == (phase + 1) * PHASE_BYTES)
+            shown |= kept(job)[0]
+            assert state == "F" or shown >= {*range(phase * PHASE_BYTES, (phase + 1) * PHASE_BYTES)}
+        if plan == "F":
+            kill(number_in("supervisor"))
+        Path("release").touch()
+        wait_for(lambda: state_of(number_in("supervisor")) == "Z")
+        (home / "filler").unlink(missing_ok=True)
+        assert (wait(job) == 0) == (plan != "F")
+        Path("release").unlink()
+        (offsets, end), shown = kept(job), sorted(shown)
+        assert end == len(output) > len(offsets)
+        if len(shown) <= size:
+            assert offsets >= {*shown}
+        else:
+            assert len(offsets) <= size and offsets >= {*shown[: size // 2], *shown[-3 * size // 8 :]}
+
+
+@pytest.mark.parametrize("function", [on_a_full_disk, through_outages])
+def test_a_full_disk(function):
     folders = os.pathsep.join(map(str, Path(__file__).parents[:2]))
-    run(*PRIVATE_NETWORK, PYTHON, "-c", f"import {__name__} as it; it.on_a_full_disk()", env={"PYTHONPATH": folders})
+    code = f"import {__name__} as it; it.{function.__name__}()"
+    run(*PRIVATE_NETWORK, PYTHON, "-c", code, env={"PYTHONPATH": folders})
 
 
 def test_state_is_private(home):

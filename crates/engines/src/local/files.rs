@@ -2,14 +2,21 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use stoker_jobs::status::Outcome;
 use stoker_jobs::store::digest;
 
-/// The first line of a task's record. Its number is that of the format of all the task's files.
-const STARTED: &str = "started 1\n";
+/// How a task's record starts. The number is that of the format of all the task's files. The rest of the line is the
+/// offset at which the latest output ends that the disk refused. Format 1 differs only in having no such offset.
+const STARTED: &str = "started 2 ";
+
+/// It always has one length, so it is changed in place, in a block that the record already has.
+fn first_line(refused_until: u64) -> String {
+    format!("{STARTED}{refused_until:020}\n")
+}
 
 /// The state folder.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -80,8 +87,24 @@ impl TaskFiles {
     /// From now on the task is never started again.
     pub(crate) fn claim(&self) -> io::Result<Claim> {
         let mut file = File::create(self.path("state"))?;
-        file.write_all(STARTED.as_bytes())?;
+        file.write_all(first_line(0).as_bytes())?;
         Ok(Claim(file))
+    }
+
+    /// Records, for a claimed task, that the disk refused the output before `offset`.
+    pub(crate) fn set_refused_until(&self, offset: u64) -> io::Result<()> {
+        File::options().write(true).open(self.path("state"))?.write_all_at(first_line(offset).as_bytes(), 0)
+    }
+
+    /// 0 if the disk has refused none.
+    pub(crate) fn refused_until(&self) -> u64 {
+        let read = || {
+            let mut line = first_line(0).into_bytes();
+            File::open(self.path("state")).and_then(|file| file.read_exact_at(&mut line, 0)).ok()?;
+            str::from_utf8(&line).ok()?.strip_prefix(STARTED)?.trim_end().parse::<u64>().ok()
+        };
+        // A read that meets a write can mix their digits into a number that is too large.
+        read().filter(|&first| first > 0).and_then(|first| Some(first.min(read()?))).unwrap_or(0)
     }
 
     pub(crate) fn progress(&self) -> io::Result<Progress> {
@@ -99,6 +122,6 @@ pub(crate) struct Claim(File);
 impl Claim {
     /// An outcome fits in the block that the first line took, so on most file systems a full disk doesn't matter.
     pub fn end(&self, outcome: &Outcome) -> io::Result<()> {
-        std::os::unix::fs::FileExt::write_all_at(&self.0, &serde_json::to_vec(outcome)?, STARTED.len() as u64)
+        self.0.write_all_at(&serde_json::to_vec(outcome)?, first_line(0).len() as u64)
     }
 }
