@@ -86,7 +86,9 @@ impl ModelCopy {
         let target = folder.path().join(source.file_name().unwrap_or("model".as_ref()));
         copy_model(&source, &target)?;
         let copy = target.display().to_string();
-        let original = brief.record.spec.input_path.replace(copy.clone()).unwrap_or_default();
+        let mut spec = stoker_jobs::spec::JobSpec::clone(&brief.record.spec);
+        let original = spec.input_path.replace(copy.clone()).unwrap_or_default();
+        brief.record.spec = spec.into();
         Ok(Some(Self { _folder: folder, original, copy }))
     }
 
