@@ -6,14 +6,23 @@ import sys
 _here = os.path.dirname(os.path.abspath(__file__))
 sys.path[:] = [_entry for _entry in sys.path if os.path.abspath(_entry) != _here]
 
+
+def _load(name):  # type: ignore[no-untyped-def]
+    # The public `importlib.machinery` is not imported yet, and must not be.
+    loader = sys.modules["_frozen_importlib_external"].SourceFileLoader
+    module = type(sys)("_stoker_" + name)
+    module.__file__ = os.path.join(os.path.dirname(_here), name + ".py")
+    loader(module.__name__, module.__file__).exec_module(module)
+    return module
+
+
+if sys.version_info >= (3, 10) and "STOKER_SNAPSHOT_OF" in os.environ and "STOKER_SNAPSHOT" in os.environ:
+    _snapshot = _load("snapshot")  # type: ignore[no-untyped-call]
+    _snapshot.redirect(os.environ["STOKER_SNAPSHOT_OF"], os.environ["STOKER_SNAPSHOT"])
+
 if sys.version_info >= (3, 10) and "STOKER_RUN" in os.environ and os.environ.get("STOKER_DISABLE", "") in ("", "0"):
     try:
-        # The public `importlib.machinery` is not imported yet, and must not be.
-        _loader = sys.modules["_frozen_importlib_external"].SourceFileLoader
-        _watcher = type(sys)("_stoker_watcher")
-        _watcher.__file__ = os.path.join(os.path.dirname(_here), "watcher.py")
-        _loader(_watcher.__name__, _watcher.__file__).exec_module(_watcher)
-        _watcher.install()
+        _load("watcher").install()  # type: ignore[no-untyped-call]
     except Exception as _error:
         sys.stderr.write("stoker: could not attach to Python: " + repr(_error) + "\n")
 
