@@ -6,6 +6,7 @@ import json
 import math
 import os
 import re
+import select
 import socket
 import subprocess
 import zipfile
@@ -17,6 +18,7 @@ import numpy as np
 import pytest
 import tritonclient.http as triton
 from models import build, exported_torch, onnx_file, onnx_graph, saved_model
+from services import peak_memory
 from support import PYTHON, ROOT, run, wait_for
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
@@ -383,6 +385,92 @@ def test_outputs_that_are_not_by_rows_are_not_split(tmp_path):
     with serving(slow_lookup(tmp_path, "y = Concat<axis = 0>(found, found)"), "--max-batch", "32") as replica:
         doubled = [(200, {"outputs": answer["outputs"] * 2}) for _, answer in GOOD_ANSWERS]
         assert all_at_once(replica, GOOD_IDS) == doubled
+
+
+FIND = """
+    kept = Greater(found, zero)
+    flat = Constant<value = int64[1] {-1}>()
+    mask = Reshape(kept, flat)
+    doubled = Concat<axis = 0>(found, found)
+"""
+
+
+@pytest.mark.parametrize(
+    ("last", "reason"),
+    [
+        (f"{FIND} y = Compress<axis = 0>(found, mask)", "the operator Compress"),
+        (
+            f"{FIND} n = ReduceMax(id) end = Reshape(n, flat) start = Sub(end, end) y = Slice(doubled, start, end)",
+            "different names",
+        ),
+    ],
+)
+def test_a_model_that_picks_its_rows_is_never_joined(tmp_path, last, reason):
+    """The counts of rows could add up by chance, as 0 + 2 does for two requests of one."""
+    with serving(slow_lookup(tmp_path, last), "--max-batch", "32") as replica:
+        assert re.search(f"run alone, despite --max-batch: .*{reason}", replica.log.read_text())
+        answers = all_at_once(replica, [[[1]]] * 16)
+        assert answers == [(200, {"outputs": [[10]]})] * 16 and replica.counts() == (16, 16)
+
+
+def test_a_value_for_each_pair_of_rows_is_not_shared_out(tmp_path):
+    pairs = "across = Transpose(found) y = MatMul(found, across)"
+    with serving(slow_lookup(tmp_path, pairs), "--max-batch", "32") as replica:
+        answers = all_at_once(replica, [[[n % 4]] for n in range(24)])
+        assert answers == [(200, {"outputs": [[(n % 4 * 10) ** 2]]}) for n in range(24)]
+
+
+def test_torch_and_tensorflow_models_that_pick_their_rows_are_known(tmp_path):
+    code = """
+        from pathlib import Path
+        import torch
+        import tensorflow as tf
+        from stoker._serving.backends import load
+
+        def doubt(model):
+            return load(Path(model)).signature().doubt_rows()
+
+        for is_picking in (False, True):
+            class Model(torch.nn.Module):
+                def forward(self, x):
+                    return x[x > 0] if is_picking else x * 2
+
+            shapes = {"x": {0: torch.export.Dim("n")}}
+            torch.export.save(torch.export.export(Model(), (torch.ones(2),), dynamic_shapes=shapes), path + "/m.pt2")
+            function = tf.function(lambda x: x[x > 0] if is_picking else x * 2, input_signature=[tf.TensorSpec([None])])
+            tf.saved_model.save(tf.Module(), path + "/m", function)
+            assert bool(doubt(path + "/m.pt2")) == bool(doubt(path + "/m")) == is_picking
+    """
+    build(tmp_path, code)
+
+
+def test_large_json_takes_memory_that_follows_its_size(tmp_path):
+    rows = 300_000
+    text = ",".join(["[0.5,0.25,1.5]"] * rows)
+    with serving(onnx_file(tmp_path / "m.onnx")) as replica:
+        replica.ok(PREDICT, ROW)
+        before = peak_memory(replica.process.pid)
+        assert replica.ok(PREDICT, f'{{"instances": [{text}]}}') == {"predictions": [[2, 1.5, 4]] * rows}
+        flat = {"name": "x", "datatype": "FP32", "shape": [rows, 3], "data": [0.5, 0.25, 1.5] * rows}
+        assert replica.ok(INFER, {"inputs": [flat]})["outputs"][0]["data"] == [2, 1.5, 4] * rows
+        for junk in ("[]", "{}"):
+            replica.refusal(PREDICT, f'{{"instances": [{",".join([junk] * (len(text) // 3))}]}}')
+        assert "at most 100000 keys" in replica.refusal(PREDICT, dict.fromkeys(range(200_000)), status=413)
+        assert peak_memory(replica.process.pid) - before < 10 * len(text)
+
+
+def test_large_requests_take_turns_and_small_ones_pass(onnx):
+    body = ROW + b" " * (20 << 20)
+    head = f"POST {PREDICT} HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: {len(body)}\r\n\r\n".encode()
+    address = ("127.0.0.1", onnx.port)
+    with socket.create_connection(address, 120) as first, socket.create_connection(address, 120) as second:
+        first.sendall(head)
+        assert b" 100 " in first.recv(100)
+        second.sendall(head)
+        onnx.ok(PREDICT, ROW)
+        assert select.select([second], [], [], 0.1)[0] == []
+        first.sendall(body)
+        assert b" 200 " in first.recv(100) and b" 100 " in second.recv(100)
 
 
 def test_every_route_needs_the_replicas_token(tmp_path):

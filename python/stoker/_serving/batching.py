@@ -1,14 +1,14 @@
-"""Runs the model on one thread, and joins the requests that arrive while it is busy."""
+"""Runs the model on one thread, and, if asked to, joins the requests that arrive while it is busy."""
 
 import threading
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from concurrent.futures import Future
 from typing import NamedTuple
 
 import numpy as np
 
-from .errors import RequestError, summary
+from .errors import RequestError, say, summary
 from .model import Signature, Tensors
 
 # By name, since the frameworks aren't imported here.
@@ -33,14 +33,31 @@ class _Call:
         self.kind: Hashable = (signature, *(tensors[name].shape[1:] for name in signature.inputs))
 
 
+def _may_pair_rows(signature: Signature, outputs: Tensors, rows: int) -> bool:
+    """Whether an output could have a value for each pair of rows, as a matrix of distances does."""
+    return any(
+        size == rows and declared == -1
+        for name, spec in signature.outputs.items()
+        for size, declared in zip(outputs[name].shape[1:], (spec.shape or ())[1:], strict=False)
+    )
+
+
 class Batcher:
-    def __init__(self, max_batch: int):
+    def __init__(self, max_batch: int, signatures: Iterable[Signature]):
         self.counts = Counts()
         self._max_batch = max_batch
         self._waiting: deque[_Call] = deque()
         self._arrival = threading.Condition()
         self._not_by_rows: set[Signature] = set()
+        for signature in signatures if max_batch > 1 else ():
+            if reason := signature.doubt_rows() if signature.has_dynamic_rows else "a first dimension is fixed":
+                self._stop_joining(signature, reason)
         threading.Thread(target=self._work, name="model", daemon=True).start()
+
+    def _stop_joining(self, signature: Signature, reason: str) -> None:
+        if self._max_batch > 1 and signature not in self._not_by_rows:
+            say(f"requests for {list(signature.outputs)} run alone, despite --max-batch: {reason}")
+        self._not_by_rows.add(signature)
 
     def run(self, signature: Signature, tensors: Tensors) -> Tensors:
         signature.check_shapes(tensors)
@@ -95,7 +112,7 @@ class Batcher:
         except Exception:
             # Run singly, the call that is at fault gets the error.
             return False
-        if not self._check_rows(signature, outputs, rows):
+        if not self._check_rows(signature, outputs, rows) or _may_pair_rows(signature, outputs, rows):
             return False
         self._count(rows)
         start = 0
@@ -107,7 +124,7 @@ class Batcher:
     def _check_rows(self, signature: Signature, outputs: Tensors, rows: int) -> bool:
         """One mismatch ends joining for good, since such a model's rows could later match by chance."""
         if any(array.shape[:1] != (rows,) for array in outputs.values()):
-            self._not_by_rows.add(signature)
+            self._stop_joining(signature, "an output did not have a row for each row of the inputs")
         return signature not in self._not_by_rows
 
     def _count(self, rows: int) -> None:

@@ -1,8 +1,10 @@
-"""The framing, compression and size limit of HTTP bodies."""
+"""The framing, compression and size limits of HTTP bodies."""
 
 import re
+import threading
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from email.message import Message
 from io import BufferedIOBase
 
@@ -10,10 +12,46 @@ from .errors import RequestError
 
 _MOST_MIB = 256
 _MOST_BYTES = _MOST_MIB * 2**20
+# For the bodies that are being worked on, other than small ones.
+_ROOM_BYTES = 32 * 2**20
+_SMALL_BYTES = 2**14
 _MOST_TRAILERS = 100
 _LONGEST_LINE = 8192
 _SMALLEST_TO_COMPRESS = 1024
+# That of deflate.
+_BEST_COMPRESSION = 1032
 _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
+
+
+class Room:
+    """Makes large requests wait, unread and in order, while others fill the room. One that is larger has it alone."""
+
+    def __init__(self) -> None:
+        self._free = _ROOM_BYTES
+        self._freed = threading.Condition()
+        self._line = threading.Lock()
+
+    @contextmanager
+    def share(self) -> Iterator[Callable[[int], None]]:
+        """Gives a function that waits for room for so many bytes. Once it has taken some, it can only take less."""
+        taken = 0
+
+        def reserve(size: int) -> None:
+            nonlocal taken
+            if size < taken:
+                with self._freed:
+                    self._free, taken = self._free + taken - size, size
+                    self._freed.notify()
+            elif size > _SMALL_BYTES and not taken:
+                size = min(size, _ROOM_BYTES)
+                with self._line, self._freed:
+                    self._freed.wait_for(lambda: self._free >= size)
+                    self._free, taken = self._free - size, size
+
+        try:
+            yield reserve
+        finally:
+            reserve(0)
 
 
 def _check_size(size: int) -> None:
@@ -40,7 +78,7 @@ def _exactly(stream: BufferedIOBase, size: int) -> bytes:
     return data
 
 
-def _chunks(stream: BufferedIOBase) -> bytes:
+def _chunks(stream: BufferedIOBase, reserve: Callable[[int], None]) -> bytes:
     body = bytearray()
     while match := re.fullmatch(rb"([0-9a-fA-F]+)[ \t]*(;.*)?\r\n", stream.readline(_LONGEST_LINE)):
         size = int(match[1], 16)
@@ -49,6 +87,8 @@ def _chunks(stream: BufferedIOBase) -> bytes:
                 return bytes(body)
             break
         _check_size(len(body) + size)
+        if len(body) + size > _SMALL_BYTES:
+            reserve(_MOST_BYTES)
         body += _exactly(stream, size)
         if stream.read(2) != b"\r\n":
             break
@@ -71,15 +111,22 @@ def _decompressed(body: bytes, encoding: str) -> bytes:
     return data
 
 
-def read_body(stream: BufferedIOBase, headers: Message, invite: Callable[[], None]) -> bytes:
+def read_body(
+    stream: BufferedIOBase, headers: Message, invite: Callable[[], None], reserve: Callable[[int], None]
+) -> bytes:
     """Calls `invite` once the headers are found acceptable, before it reads anything."""
     length, transfer = header_number(headers, "Content-Length"), _header(headers, "Transfer-Encoding")
     if transfer and (transfer != "chunked" or length is not None):
         raise RequestError("the request should have either Content-Length or Transfer-Encoding: chunked")
     _check_size(length or 0)
+    encoding = _header(headers, "Content-Encoding")
+    most = _MOST_BYTES if length is None else length * _BEST_COMPRESSION
+    reserve(most if encoding in _WINDOW_BITS else length or 0)
     invite()
-    body = _chunks(stream) if transfer else _exactly(stream, length or 0)
-    return _decompressed(body, _header(headers, "Content-Encoding")) if body else body
+    body = _chunks(stream, reserve) if transfer else _exactly(stream, length or 0)
+    body = _decompressed(body, encoding) if body else body
+    reserve(len(body))
+    return body
 
 
 def compressed(body: bytes, headers: Message) -> tuple[bytes, str | None]:

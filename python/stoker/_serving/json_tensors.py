@@ -1,60 +1,38 @@
 """Reads arrays from JSON, refusing what numpy would quietly convert."""
 
 import base64
-import json
 import math
-import reprlib
-from itertools import chain
+from itertools import chain, takewhile
 from typing import Any
 
 import numpy as np
 
 from .errors import RequestError
+from .json_reading import LongList, Spelt, pieces_of, shown
 from .model import DATATYPES, Array
 
 MOST_DIMENSIONS = 32
-
-
-class _Spelt(float):
-    """NaN or Infinity written as such, unlike 1e999, which Python also reads as infinite."""
-
-
-def shown(value: Any) -> str:
-    return "null" if value is None else reprlib.repr(value)
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    result = {}
-    for key, value in pairs:
-        if key in result:
-            raise RequestError(f"the body has the key {shown(key)} twice in one object")
-        result[key] = value
-    return result
-
-
-def parse_object(body: bytes) -> dict[str, Any]:
-    try:
-        value = json.loads(body, parse_constant=_Spelt, object_pairs_hook=_without_repeats)
-    except RecursionError:
-        raise RequestError("the body's JSON is nested too deeply") from None
-    except ValueError as error:
-        raise RequestError(f"the body is not JSON: {error}") from None
-    if not isinstance(value, dict):
-        raise RequestError(f"the body should be a JSON object, and is {shown(value)}")
-    return value
 
 
 def is_base64(value: Any) -> bool:
     return isinstance(value, dict) and value.keys() == {"b64"}
 
 
-def _flatten(name: str, value: Any) -> tuple[list[Any], list[int], set[type]]:
+def _ragged(name: str, axis: int) -> RequestError:
+    return RequestError(f"input {name!r} is ragged: its lists should all have one length on axis {axis}")
+
+
+def _check_rank(name: str, rank: int) -> None:
+    if rank > MOST_DIMENSIONS:
+        raise RequestError(f"input {name!r} should have at most {MOST_DIMENSIONS} dimensions")
+
+
+def _flatten(name: str, value: Any, axis: int) -> tuple[list[Any], list[int], set[type]]:
     items, shape = [value], list[int]()
     while list in (kinds := set(map(type, items))):
         if kinds != {list} or len(set(map(len, items))) > 1:
-            raise RequestError(f"input {name!r} is ragged: its lists should all have one length on axis {len(shape)}")
-        if len(shape) == MOST_DIMENSIONS:
-            raise RequestError(f"input {name!r} should have at most {MOST_DIMENSIONS} dimensions")
+            raise _ragged(name, axis + len(shape))
+        _check_rank(name, axis + len(shape) + 1)
         shape.append(len(items[0]))
         items = list(chain.from_iterable(items))
     return items, shape, kinds
@@ -86,13 +64,27 @@ def _numbers(name: str, items: list[Any], datatype: str) -> Array:
             array = np.array(items, dtype)
     except OverflowError:
         raise RequestError(too_large) from None
-    if any(type(items[index]) is not _Spelt for index in np.flatnonzero(np.isinf(array))):
+    if any(type(items[index]) is not Spelt for index in np.flatnonzero(np.isinf(array))):
         raise RequestError(too_large)
     return array
 
 
-def from_json(name: str, value: Any, datatype: str) -> Array:
-    items, shape, kinds = _flatten(name, value)
+def joined(name: str, arrays: list[Array], axis: int = 0) -> Array:
+    """The arrays of a list's pieces, as one."""
+    if len(shapes := {array.shape[1:] for array in arrays}) > 1:
+        agreed = takewhile(lambda sizes: len(set(sizes)) == 1, zip(*shapes, strict=False))
+        raise _ragged(name, axis + 1 + len(list(agreed)))
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+
+def from_json(name: str, value: Any, datatype: str, axis: int = 0) -> Array:
+    """`axis` is the one that `value` lies along, in the whole input."""
+    if isinstance(value, LongList):
+        _check_rank(name, axis + 1)
+        return joined(name, [from_json(name, piece, datatype, axis) for piece in pieces_of(value)], axis)
+    if type(value) is list and len(value) == 1 and isinstance(value[0], LongList):
+        return from_json(name, value[0], datatype, axis + 1)[np.newaxis]
+    items, shape, kinds = _flatten(name, value, axis)
     if datatype == "BYTES":
         return np.array([_bytes(name, item) for item in items], object).reshape(shape)
     allowed: set[type] = {int}
@@ -100,7 +92,7 @@ def from_json(name: str, value: Any, datatype: str) -> Array:
     if datatype == "BOOL":
         allowed, wanted = {bool}, "true or false"
     elif datatype.startswith("FP"):
-        allowed, wanted = {int, float, _Spelt}, "numbers"
+        allowed, wanted = {int, float, Spelt}, "numbers"
     if not kinds <= allowed:
         wrong = next(item for item in items if type(item) not in allowed)
         raise RequestError(f"input {name!r} should hold {wanted} ({datatype}), and has {shown(wrong)}")

@@ -49,6 +49,8 @@ class Signature:
     inputs: Mapping[str, Spec]
     outputs: Mapping[str, Spec]
     run: Callable[[Tensors], Tensors]
+    # Says what in the model shows that an output may not have one row for each row of the inputs.
+    doubt_rows: Callable[[], str | None]
 
     @property
     def has_dynamic_rows(self) -> bool:

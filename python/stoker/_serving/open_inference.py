@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from functools import partial
+from itertools import islice
+from typing import Any, TypeVar, cast
 
 from .batching import Batcher
 from .binary_tensors import from_binary, to_binary
 from .bodies import header_number
 from .errors import RequestError
-from .json_tensors import MOST_DIMENSIONS, from_json, parse_object, reshaped, shown
+from .json_reading import LongList, parse_object, shown
+from .json_tensors import MOST_DIMENSIONS, from_json, reshaped
+from .json_writing import rows_of
 from .model import Array, Model, Signature, Spec, Tensors
 from .server import Reply, Request, json_reply
 
@@ -20,8 +24,11 @@ _UNSUPPORTED = ("classification", "shared_memory_region")
 T = TypeVar("T")
 
 
-def _field(owner: str, fields: dict[str, Any], key: str, kind: type[T], default: T | None = None) -> T:
+def _field(owner: str, fields: dict[str, Any], key: str, kind: type[T], default: T | None = None, most: int = 0) -> T:
     value = default if fields.get(key) is None else fields[key]
+    if kind is list and isinstance(value, LongList):
+        # None of the protocol's own lists is long, and what is wrong with one shows in its first items.
+        value = cast(T, list(islice(value, most + 1)))
     if type(value) is not kind:
         raise RequestError(
             f"{key!r} of {owner} should be {_KINDS[kind]}, and is {shown(value) if key in fields else 'missing'}"
@@ -53,14 +60,14 @@ def _declared(owner: str, entry: dict[str, Any], spec: Spec) -> tuple[str, list[
     datatype = _field(owner, entry, "datatype", str)
     if datatype != spec.datatype:
         raise RequestError(f"{owner} should have the datatype {spec.datatype}, and has {shown(datatype)}")
-    shape = _field(owner, entry, "shape", list)
+    shape = _field(owner, entry, "shape", list, most=MOST_DIMENSIONS)
     if len(shape) > MOST_DIMENSIONS or not all(type(size) is int and 0 <= size < 2**63 for size in shape):
         raise RequestError(f"the shape of {owner} should be up to {MOST_DIMENSIONS} sizes, and is {shown(shape)}")
     return datatype, shape
 
 
 def _inputs(signature: Signature, body: dict[str, Any], binary: memoryview) -> Tensors:
-    entries = _by_name("input", _field("the request", body, "inputs", list))
+    entries = _by_name("input", _field("the request", body, "inputs", list, most=len(signature.inputs)))
     signature.check_names(entries)
     tensors = {}
     for name, entry in entries.items():
@@ -86,7 +93,9 @@ def _wanted(signature: Signature, body: dict[str, Any]) -> dict[str, bool]:
     """The outputs to return, and whether each is to be binary."""
     all_binary = _field("the request", _parameters("the request", body), "binary_data_output", bool, False)
     wanted = {}
-    for name, entry in _by_name("output", _field("the request", body, "outputs", list, [])).items():
+    for name, entry in _by_name(
+        "output", _field("the request", body, "outputs", list, [], len(signature.outputs))
+    ).items():
         if name not in signature.outputs:
             raise RequestError(f"there is no output {shown(name)}: the model gives {list(signature.outputs)}")
         owner = f"output {name!r}"
@@ -96,7 +105,7 @@ def _wanted(signature: Signature, body: dict[str, Any]) -> dict[str, bool]:
 
 def _to_json(name: str, array: Array) -> Any:
     try:
-        return [item.decode() for item in array.flat] if array.dtype == object else array.ravel().tolist()
+        return [item.decode() for item in array] if array.dtype == object else array.tolist()
     except UnicodeDecodeError:
         raise RequestError(f"output {name!r} is not UTF-8: ask for it with the parameter 'binary_data'") from None
 
@@ -144,7 +153,9 @@ class OpenInference:
             answer["id"] = _field("the request", body, "id", str, "")
         signature = self._model.signature()
         wanted = _wanted(signature, body)
-        outputs = self._batcher.run(signature, _inputs(signature, body, memoryview(request.body)[length:]))
+        tensors = _inputs(signature, body, memoryview(request.body)[length:])
+        del body
+        outputs = self._batcher.run(signature, tensors)
 
         binaries = []
         for name, is_binary in wanted.items():
@@ -154,7 +165,7 @@ class OpenInference:
                 binaries.append(to_binary(array))
                 entry["parameters"] = {"binary_data_size": len(binaries[-1])}
             else:
-                entry["data"] = _to_json(name, array)
+                entry["data"] = rows_of(array.ravel(), partial(_to_json, name))
             answer["outputs"].append(entry)
         reply = json_reply(answer)
         if not binaries:

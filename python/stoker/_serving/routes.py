@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 from .batching import Batcher
 from .errors import RequestError
-from .json_tensors import shown
+from .json_reading import shown
 from .model import Model
 from .open_inference import OpenInference
 from .server import Reply, Request, json_reply
@@ -19,7 +19,7 @@ class Routes:
     def __init__(self, name: str, model: Model, max_batch: int):
         self._name = name
         self._version = str(model.version)
-        batcher = Batcher(max_batch)
+        batcher = Batcher(max_batch, model.signatures.values())
         v1, v2 = TensorFlowServing(name, model, batcher), OpenInference(name, model, batcher)
         table: list[tuple[str, str, Callable[[Request], Reply]]] = [
             ("POST", f"/v1/{_MODEL}:predict", v1.predict),

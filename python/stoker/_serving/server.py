@@ -1,7 +1,6 @@
 """HTTP/1.1 with a thread for each connection, and a stop that lets requests finish."""
 
 import hmac
-import json
 import os
 import select
 import signal
@@ -16,8 +15,9 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Any, NamedTuple
 
-from .bodies import compressed, read_body
+from .bodies import Room, compressed, read_body
 from .errors import RequestError, say, summary
+from .json_writing import encoded
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _BACKLOG = 4096
@@ -40,7 +40,7 @@ class Reply(NamedTuple):
 
 
 def json_reply(value: Any, status: int = 200) -> Reply:
-    return Reply(status, {"Content-Type": "application/json"}, json.dumps(value, separators=(",", ":")).encode())
+    return Reply(status, {"Content-Type": "application/json"}, encoded(value))
 
 
 class _Connection(BaseHTTPRequestHandler):
@@ -73,12 +73,16 @@ class _Connection(BaseHTTPRequestHandler):
     def _respond(self) -> None:
         try:
             self._check_token()
-            body = read_body(self.rfile, self.headers, self._invite)
+            with self.server.room.share() as reserve:
+                reply = self._answer(read_body(self.rfile, self.headers, self._invite, reserve))
         except RequestError as error:
             return self.send_error(error.status, str(error))
+        self._send(reply)
+
+    def _answer(self, body: bytes) -> Reply:
         method = "GET" if self.command == "HEAD" else self.command
         try:
-            reply = self.server.answer(Request(method, self.path.partition("?")[0], self.headers, body))
+            reply: Reply = self.server.answer(Request(method, self.path.partition("?")[0], self.headers, body))
         except RequestError as error:
             reply = json_reply({"error": str(error)}, error.status)
         except Exception as error:
@@ -87,7 +91,7 @@ class _Connection(BaseHTTPRequestHandler):
         body, encoding = compressed(reply.body, self.headers)
         if encoding:
             reply.headers["Content-Encoding"] = encoding
-        self._send(reply._replace(body=body))
+        return reply._replace(body=body)
 
     do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = _respond
 
@@ -100,10 +104,11 @@ class _Connection(BaseHTTPRequestHandler):
         }
         head = f"HTTP/1.1 {reply.status} {HTTPStatus(reply.status).phrase}\r\n"
         head += "".join(f"{name}: {value}\r\n" for name, value in headers.items()) + "\r\n"
-        data = memoryview(head.encode() + (b"" if self.command == "HEAD" else reply.body))
+        body = memoryview(b"" if self.command == "HEAD" else reply.body)
         # In pieces, because the socket's time limit applies to a whole write.
-        for start in range(0, len(data), _WRITE_BYTES):
-            self.wfile.write(data[start : start + _WRITE_BYTES])
+        self.wfile.write(head.encode() + body[:_WRITE_BYTES])
+        for start in range(_WRITE_BYTES, len(body), _WRITE_BYTES):
+            self.wfile.write(body[start : start + _WRITE_BYTES])
 
     def send_error(self, code: int, message: str | None = None, explain: str | None = None) -> None:
         """For a request that wasn't read to its end, after which the connection is of no use."""
@@ -134,6 +139,7 @@ class Server:
             self.address = f"{address[0]}:{self._listener.getsockname()[1]}"
         self._listener.setblocking(False)
         self.token = token
+        self.room = Room()
         self.answer = answer
         self.is_stopping = False
         self._in_progress = 0

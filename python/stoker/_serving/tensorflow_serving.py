@@ -2,13 +2,16 @@
 
 import base64
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .batching import Batcher
 from .errors import RequestError
-from .json_tensors import from_json, is_base64, parse_object, shown
+from .json_reading import LongList, parse_object, pieces_of, shown
+from .json_tensors import from_json, is_base64, joined
+from .json_writing import Rows, rows_of
 from .model import DEFAULT_SIGNATURE, Array, Model, Signature, Spec, Tensors
 from .server import Reply, Request, json_reply
 
@@ -38,11 +41,18 @@ def _by_name(signature: Signature, value: Any, where: str) -> dict[str, Any]:
     return dict.fromkeys(signature.inputs, value)
 
 
-def _columns(signature: Signature, instances: Any) -> dict[str, Any]:
-    if not isinstance(instances, list) or not instances:
+def _from_columns(signature: Signature, columns: dict[str, Any]) -> Tensors:
+    return {name: from_json(name, columns[name], spec.datatype) for name, spec in signature.inputs.items()}
+
+
+def _from_instances(signature: Signature, instances: Any) -> Tensors:
+    if not isinstance(instances, list | LongList) or not instances:
         raise RequestError(f"'instances' should be a list of at least one instance, and is {shown(instances)}")
-    rows = [_by_name(signature, instance, "each instance") for instance in instances]
-    return {name: [row[name] for row in rows] for name in signature.inputs}
+    parts = []
+    for piece in pieces_of(instances):
+        rows = [_by_name(signature, instance, "each instance") for instance in piece]
+        parts.append(_from_columns(signature, {name: [row[name] for row in rows] for name in signature.inputs}))
+    return {name: joined(name, [part[name] for part in parts]) for name in signature.inputs}
 
 
 def _text(item: bytes, is_binary: bool) -> Any:
@@ -58,6 +68,16 @@ def _to_json(name: str, array: Array) -> Any:
     if array.dtype == object:
         array = np.array([_text(item, name.endswith("_bytes")) for item in array.flat], object).reshape(array.shape)
     return array.tolist()
+
+
+def _by_instance(outputs: Tensors, count: int) -> Rows:
+    def between(start: int, stop: int) -> list[Any]:
+        if stop - start == 1:
+            return [{name: rows_of(array[start, ...], partial(_to_json, name)) for name, array in outputs.items()}]
+        columns = [_to_json(name, array[start:stop]) for name, array in outputs.items()]
+        return [dict(zip(outputs, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    return Rows(count, sum(array.size for array in outputs.values()) // count, between)
 
 
 def _check_rows(outputs: Tensors, count: int) -> None:
@@ -102,16 +122,17 @@ class TensorFlowServing:
         by_rows = "instances" in body
         if by_rows == ("inputs" in body):
             raise RequestError("the body should have exactly one of 'instances' and 'inputs'")
-        columns = _columns(signature, body["instances"]) if by_rows else _by_name(signature, body["inputs"], "'inputs'")
-        tensors = {name: from_json(name, columns[name], spec.datatype) for name, spec in signature.inputs.items()}
+        if by_rows:
+            tensors, count = _from_instances(signature, body["instances"]), len(body["instances"])
+        else:
+            tensors, count = _from_columns(signature, _by_name(signature, body["inputs"], "'inputs'")), 0
+        del body
 
         outputs = self._batcher.run(signature, tensors)
         if by_rows:
-            _check_rows(outputs, len(body["instances"]))
-        values = {name: _to_json(name, array) for name, array in outputs.items()}
-        result: Any = values
-        if len(values) == 1:
-            (result,) = values.values()
-        elif by_rows:
-            result = [dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)]
+            _check_rows(outputs, count)
+            if len(outputs) != 1:
+                return json_reply({"predictions": _by_instance(outputs, count)})
+        values = {name: rows_of(array, partial(_to_json, name)) for name, array in outputs.items()}
+        result = next(iter(values.values())) if len(values) == 1 else values
         return json_reply({"predictions" if by_rows else "outputs": result})

@@ -94,10 +94,8 @@ def load(path: Path) -> Model:
         if not isinstance(argument, ConstantArgument)
     }
     returned = [None if isinstance(result, ConstantArgument) else examples[result.name] for result in results]
-    outputs = {
-        name: _spec(name, example)
-        for name, example in _named_leaves(_pytree.tree_unflatten(returned, program.call_spec.out_spec))
-    }
+    named_results = dict(_named_leaves(_pytree.tree_unflatten(returned, program.call_spec.out_spec)))
+    outputs = {name: _spec(name, example) for name, example in named_results.items()}
     dtypes = {name: examples[name].dtype for name in inputs}
     layout = program.call_spec.in_spec
 
@@ -112,4 +110,11 @@ def load(path: Path) -> Model:
             leaves = _named_leaves(module(*positional, **named))
             return {name: _to_array(value) for name, value in leaves if name in outputs}
 
-    return Model("pytorch_export", _DEVICE, {DEFAULT_SIGNATURE: Signature(inputs, outputs, run)})
+    def doubt_rows() -> str | None:
+        """The export has worked out each size, as an expression of the inputs' sizes."""
+        tensors = [*(examples[name] for name in inputs), *named_results.values()]
+        if len({str(tensor.shape[0]) for tensor in tensors}) > 1:
+            return "its inputs and outputs were not exported with one first dimension"
+        return None
+
+    return Model("pytorch_export", _DEVICE, {DEFAULT_SIGNATURE: Signature(inputs, outputs, run, doubt_rows)})

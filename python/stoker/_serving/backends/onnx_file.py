@@ -1,7 +1,8 @@
 """An ONNX file, run by onnxruntime."""
 
+import mmap
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,10 @@ from ..model import DEFAULT_SIGNATURE, Array, Model, Signature, Spec, Tensors, d
 _PROVIDERS = ("CUDAExecutionProvider", "CPUExecutionProvider")
 # onnxruntime has no way to exchange bfloat16 with numpy.
 _ELEMENTS = {"float": "float32", "double": "float64", "bfloat16": "tensor(bfloat16)"}
+# The number of rows that these give depends on the values.
+_SELECTING = ("NonZero", "Compress", "Unique", "NonMaxSuppression")
+# That of these may, or may follow the inputs' shape.
+_SIZING = ("Slice", "Range", "TopK", "Tile", "Pad", "Split", "Loop", "If", "ConstantOfShape")
 
 
 def _spec(tensor: Any) -> Spec:
@@ -28,6 +33,26 @@ def _with_strings(convert: Callable[[Any], Any], array: Array) -> Array:
     if array.dtype != object:
         return array
     return np.array([convert(item) for item in array.flat], object).reshape(array.shape)
+
+
+def _find_operator(path: Path, names: Iterable[str]) -> str | None:
+    """Searches the bytes, since onnxruntime doesn't show its graph. A chance match only keeps requests apart."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as model:
+        # In ONNX a node's type is its field 4. In onnxruntime's own format a string follows a length of four bytes.
+        before = (
+            (lambda size: size.to_bytes(4, "little")) if model[4:8] == b"ORTM" else lambda size: bytes([0x22, size])
+        )
+        return next((name for name in names if model.find(before(len(name)) + name.encode()) >= 0), None)
+
+
+def _doubt_rows(path: Path, tensors: list[Any]) -> str | None:
+    if found := _find_operator(path, _SELECTING):
+        return f"it has the operator {found}, whose number of rows depends on the values"
+    # Converters number the dimensions that they know nothing of.
+    names = {tensor.shape[0] for tensor in tensors if tensor.shape[0] and not tensor.shape[0].startswith("unk__")}
+    if len(names) > 1 and _find_operator(path, _SIZING):
+        return f"the first dimensions of its inputs and outputs have different names, {sorted(names)}"
+    return None
 
 
 def load(path: Path) -> Model:
@@ -57,4 +82,6 @@ def load(path: Path) -> Model:
         return {name: _with_strings(str.encode, array) for name, array in zip(outputs, results, strict=True)}
 
     device = "cuda" if _PROVIDERS[0] in session.get_providers() else "cpu"
-    return Model("onnx_onnxv1", device, {DEFAULT_SIGNATURE: Signature(inputs, outputs, run)})
+    served = [*session.get_inputs(), *(tensor for tensor in session.get_outputs() if tensor.name in outputs)]
+    signature = Signature(inputs, outputs, run, lambda: _doubt_rows(path, served))
+    return Model("onnx_onnxv1", device, {DEFAULT_SIGNATURE: signature})

@@ -1,5 +1,7 @@
 """A TensorFlow SavedModel."""
 
+import re
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +10,8 @@ import tensorflow as tf
 
 from ..errors import StartError, say
 from ..model import DATATYPES, DEFAULT_SIGNATURE, Model, Signature, Spec, Tensors, datatype_of
+
+_SELECTING = re.compile(r"(Where|Unique|UniqueWithCounts|NonMaxSuppression|DynamicPartition|ListDiff)(V\d)?")
 
 
 def _spec(name: str, tensor: Any) -> Spec:
@@ -29,7 +33,13 @@ def _signature(loaded: Any, key: str) -> Signature:
         )
         return {name: np.asarray(results[name].numpy(), DATATYPES[outputs[name].datatype]) for name in outputs}
 
-    return Signature(inputs, outputs, run)
+    def doubt_rows() -> str | None:
+        graph = loaded.signatures[key].graph.as_graph_def()
+        nodes = chain(graph.node, *(function.node_def for function in graph.library.function))
+        found = next((node.op for node in nodes if _SELECTING.fullmatch(node.op)), None)
+        return found and f"it has the operation {found}, whose number of rows depends on the values"
+
+    return Signature(inputs, outputs, run, doubt_rows)
 
 
 def load(folder: Path, version: int) -> Model:
