@@ -14,52 +14,13 @@ import numpy as np
 import pytest
 import tritonclient.http as triton
 from commands import daemon_pid, fetch, kill, refusal, show, stoker, wait
-from support import PYTHON, parent_of, run, script, state_of, wait_for
-
-APP = """
-    import json, os, sys, time
-    from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
-    class Handler(BaseHTTPRequestHandler):
-        protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
-
-        def do_GET(self):
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            time.sleep(0.05 if self.path == "/slow" else 0)
-            if self.path == "/crash":
-                os._exit(1)
-            if self.path == "/endless":
-                self.wfile.write(b"HTTP/1.1 200 OK\\r\\n\\r\\nfirst\\n")
-                time.sleep(600)
-            facts = {"version": sys.argv[1], "pid": os.getpid(), "path": self.path, "headers": dict(self.headers)}
-            body = body if self.path == "/echo" else json.dumps(facts).encode()
-            self.send_response(500 if os.path.exists(f"sick-{os.getpid()}") else 200)
-            self.send_header("Content-Length", len(body))
-            self.end_headers()
-            if self.path.startswith("/half") and not os.path.exists(self.path[1:]):
-                open(self.path[1:], "w").close()
-                self.close_connection, body = True, body[:5]
-            self.wfile.write(body)
-
-        do_POST = do_GET
-
-    ThreadingHTTPServer((os.environ["HOST"], int(os.environ["PORT"])), Handler).serve_forever()
-"""
-
-
-def serve(*arguments, **options):
-    return stoker("serve", *arguments, **options).stdout.strip()
+from services import APP, ask, peak_memory, restart, serve, server_of
+from support import PYTHON, run, script, state_of, wait_for
 
 
 @pytest.fixture
 def app(folder):
     return ["--", PYTHON, script(folder, APP)]
-
-
-def ask(url, *arguments, **options):
-    status, body, _ = fetch(url, *arguments, **options)
-    assert status == 200, body
-    return json.loads(body)
 
 
 def processes(url):
@@ -162,9 +123,7 @@ def test_an_answer_of_unknown_length_is_streamed(app):
 def test_a_lost_server_comes_back_at_its_address(app):
     url = serve(*app, "one")
     (replica,) = processes(url)
-    spawner = parent_of(parent_of(replica))
-    kill(parent_of(spawner))
-    wait_for(lambda: show(1)["attempt"] == 2 and any(it["state"] == "ready" for it in show(1)["replicas"]))
+    restart(1, replica)
     assert ask(url)["pid"] != replica and state_of(replica) == "Z"
 
 
@@ -212,6 +171,10 @@ def test_a_service_without_ready_replicas_says_so_at_once(app):
     assert fetch(f"{url}/health")[0] == 503
 
 
+def model_replica(home):
+    return int(run("pgrep", "-f", f"__main__.py {home}").stdout)
+
+
 def test_a_restarted_replica_loads_the_model_that_the_others_did(home):
     models.onnx_with_weights_beside("m.onnx")
     url = serve("m.onnx")
@@ -219,10 +182,84 @@ def test_a_restarted_replica_loads_the_model_that_the_others_did(home):
     for path in Path().iterdir():
         path.write_text("overwritten")
     assert f"{Path('m.onnx').absolute()} can't be loaded" in refusal("serve", "--update", "m", "--max-batch", 1)
-    kill(int(run("pgrep", "-f", f"__main__.py {home}").stdout))
+    kill(model_replica(home))
     assert ask(*predict) == {"predictions": [[3, 3, 3]]}
-    stoker("cancel", "m")
+    restart("m", model_replica(home))
+    assert ask(*predict) == {"predictions": [[3, 3, 3]]}
+
+    serve("--update", "m", models.onnx_file("m.onnx", scale=5))
+    Path("m.onnx").unlink()
+    restart("m", model_replica(home))
+    assert ask(*predict) == {"predictions": [[6, 6, 6]]}
+    assert len(list(home.glob("state/jobs/1/models/*/m.onnx"))) == 1
+    stoker("cancel", "--signal", "KILL", "m")
     assert not (home / "state/jobs/1/models").exists()
+
+
+def test_a_model_that_cannot_be_copied_is_not_served(home):
+    Path("saved").mkdir()
+    assert "no numbered folder" in refusal("serve", "saved", "--python", PYTHON, code=1)
+    Path("saved/saved_model.pb").touch()
+    os.mkfifo("saved/pipe")
+    error = refusal("serve", "saved", "--python", PYTHON, code=1)
+    assert "the model can't be copied" in error and "pipe is not a plain file" in error and not show(2)["replicas"]
+    url = serve(models.onnx_file("m.onnx"))
+    assert "the model can't be copied" in refusal("serve", "--update", "m", "saved", "--python", PYTHON)
+    assert ask(f"{url}/v1/models/m:predict", "POST", {"instances": [[1, 1, 1]]}) == {"predictions": [[3, 3, 3]]}
+    assert len(list(home.glob("state/jobs/3/models/*/"))) == 1
+
+
+def test_an_update_to_other_inputs_has_to_be_forced():
+    def negation(inputs, name="x"):
+        return models.onnx_graph("new.onnx", f"g ({inputs}) => ({inputs.split()[0]} y) {{ y = Neg({name}) }}")
+
+    url = serve(models.onnx_file("m.onnx"))
+    predict = f"{url}/v1/models/m:predict", "POST", {"instances": [[1, 1, 1]]}
+    with load(lambda: ask(*predict)) as answers:
+        for arguments, expected in [
+            (["float[n,4] x"], "x float[-1, 4]"),
+            (["float[1,3] x"], "x float[1, 3]"),
+            (["double[n,3] x"], "x double[-1, 3]"),
+            (["float[n,3] z", "z"], "z float[-1, 3]"),
+            (["float[n,3] x, bool[n] mask"], "mask bool[-1] and x float[-1, 3]"),
+        ]:
+            error = refusal("serve", "--update", "m", negation(*arguments))
+            assert f"takes {expected}, and the old one takes x float[-1, 3]; give --force" in error
+    assert all(answer == {"predictions": [[3, 3, 3]]} for answer in answers)
+    serve("--update", "m", negation("float[n,k] x"))
+    assert ask(*predict) == {"predictions": [[-1, -1, -1]]}
+    serve("--update", "m", "--force", negation("float[n,4] x"))
+    assert fetch(*predict)[0] == 400
+    assert "the old one takes x float[-1, 4]" in refusal("serve", "--update", "m", models.onnx_file("m.onnx"))
+
+
+def test_large_bodies_are_not_all_held_in_memory(app):
+    url = serve("--replicas", 2, "--idempotent", *app, "one")
+    server, body = server_of(ask(url)["pid"]), os.urandom(1 << 20) * 24
+    before = peak_memory(server)
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(lambda _: fetch(f"{url}/echo", "POST", body)[1] == body, range(8)))
+    assert peak_memory(server) - before < 3 * len(body)
+    assert ask(f"{url}/half", "POST", body * 2)["headers"]["content-length"] == str(2 * len(body))
+    with contextlib.closing(http.client.HTTPConnection(url.removeprefix("http://"), timeout=120)) as connection:
+        for chunks in ([b"a", b"b"], [body[:100_000], body[: 1 << 20], b"end"]):
+            connection.request("POST", "/echo", iter(chunks))
+            assert connection.getresponse().read() == b"".join(chunks)
+
+
+def test_requests_past_the_room_for_bodies_are_refused_at_once(app):
+    url = serve(*app, "one")
+    head = f"POST / HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: {256 << 20}\r\n\r\n".encode()
+
+    def status(stack):
+        connection = stack.enter_context(socket.create_connection(url.removeprefix("http://").split(":"), 120))
+        connection.sendall(head)
+        return int(connection.recv(100).split()[1])
+
+    with contextlib.ExitStack() as stack:
+        assert [status(stack) for _ in range(17)] == [100] * 16 + [503] and ask(url, "POST", b"small")
+    with contextlib.ExitStack() as stack:
+        wait_for(lambda: status(stack) == 100)
 
 
 @pytest.mark.parametrize(

@@ -37,16 +37,19 @@ const HIDDEN: [&str; 8] = [
 pub struct Arguments {
     /// A SavedModel folder, an exported torch model or an ONNX file; a path or a URL
     model: Option<String>,
-    /// Or a command that serves HTTP on $PORT, which also replaces %port%
+    /// Or a command that serves HTTP on $PORT, which also replaces %port%, or on the Unix socket %socket%
     #[arg(value_name = "COMMAND", last = true, conflicts_with = "model")]
     command: Vec<String>,
     /// Replace this service's replicas one at a time; what is left out stays as it was
     #[arg(long, value_name = "JOB")]
     update: Option<JobName>,
+    /// Update even though the new model would refuse requests that the old one takes
+    #[arg(long, requires = "update")]
+    force: bool,
     /// Print the job's id and return, without waiting for healthy replicas
     #[arg(long, conflicts_with = "update")]
     no_wait: bool,
-    /// The most rows of concurrent requests to give a model at once; 1 turns batching off [default: 32]
+    /// Join concurrent requests, up to this many rows, for a model whose rows don't affect each other [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_batch: Option<u32>,
     /// The interpreter for a model [default: the first with its framework, on the PATH or beside stoker]
@@ -150,14 +153,14 @@ fn until_ready(client: &Client, mut job: Job) -> Result<Job, Failure> {
 }
 
 pub fn serve(
-    Arguments { model, command, update, no_wait, max_batch, python, service, job }: Arguments,
+    Arguments { model, command, update, force, no_wait, max_batch, python, service, job }: Arguments,
 ) -> Result<(), Failure> {
     let is_dry = job.dry_run;
     let (mut spec, origin) = job.serving(service).read(command)?;
     let (mut method, mut path) = (Method::POST, "/v1/jobs".to_owned());
     if let Some(name) = &update {
         let job: Job = Client::new()?.get(&job_path(&name.0))?;
-        (method, path) = (Method::PUT, format!("{}/service", job_path(job.summary.id)));
+        (method, path) = (Method::PUT, format!("{}/service?force={force}", job_path(job.summary.id)));
         spec = earlier(job, &spec).overridden_by(&spec);
     }
     let has_model_flag = max_batch.is_some() || python.is_some();

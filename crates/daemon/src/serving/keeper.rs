@@ -1,22 +1,20 @@
 //! Keeps one healthy replica in each of a service's slots, and changes them one at a time in an update.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use axum::body::Body;
-use hyper::Request;
-use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
-use stoker_engines::local::locks::{self, Lock};
 use stoker_engines::local::model_copy::ModelCopy;
 use stoker_engines::local::planner::{Brief, DRAIN};
+use stoker_engines::local::private_port::{Address, PrivatePort};
 use stoker_jobs::status::ReplicaState;
 use stoker_jobs::values::{Seconds, Signal};
 use tokio::sync::{mpsc, oneshot};
-use tokio::task::JoinSet;
+use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
 
+use super::TOKEN_VARIABLE;
+use super::bodies::Bodies;
+use super::model_inputs::ModelInputs;
 use super::roster::{Backend, Roster};
 
 const START_TIMEOUT: Seconds = Seconds(300.0);
@@ -25,35 +23,61 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
 /// A replica is restarted after this many failed checks in a row.
 const MOST_FAILED_CHECKS: u32 = 5;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
-/// Shorter than the time after which common servers close an idle connection, which could cross a request.
-const IDLE_CONNECTION: Duration = Duration::from_secs(1);
 
 pub struct Revision {
     number: u32,
     pub brief: Brief,
+    pub token: Option<String>,
     model: Option<ModelCopy>,
+    /// Known once a replica has loaded the model.
+    inputs: OnceLock<Arc<ModelInputs>>,
+    /// Those of the model that it replaces, which it has to take too.
+    required_inputs: Option<Arc<ModelInputs>>,
 }
 
 impl Revision {
-    async fn with_own_model(number: u32, mut brief: Brief) -> Result<Arc<Self>, String> {
-        let copy = move || {
-            let model = ModelCopy::take(&mut brief);
-            let model =
-                model.inspect_err(|error| println!("replicas load the model in place: it can't be copied: {error}"));
-            Arc::new(Self { number, brief, model: model.ok().flatten() })
-        };
-        tokio::task::spawn_blocking(copy).await.map_err(|error| error.to_string())
+    fn new(number: u32, brief: Brief) -> Result<Self, String> {
+        // Whoever puts it among the job's own variables means it too.
+        let own = brief.record.spec.full_roles().swap_remove(0).1.env.remove(TOKEN_VARIABLE);
+        let given = brief.context.environment.get(TOKEN_VARIABLE).map(|it| it.as_os_str().to_string_lossy().into());
+        let token: Option<String> = given.into_iter().chain(own).find(|token: &String| !token.is_empty());
+        let can_be_sent = |token: &str| token.trim_end() == token && token.bytes().all(|it| matches!(it, b' '..=b'~'));
+        if !token.as_deref().is_none_or(can_be_sent) {
+            return Err(format!(
+                "{TOKEN_VARIABLE} should be printable ASCII with no space at its end, to fit a header"
+            ));
+        }
+        Ok(Self { number, brief, token, model: None, inputs: OnceLock::new(), required_inputs: None })
+    }
+
+    async fn with_model(mut self, copy: fn(&mut Brief) -> Result<Option<ModelCopy>, String>) -> Result<Self, String> {
+        let copy = move || copy(&mut self.brief).map(|model| Self { model, ..self });
+        spawn_blocking(copy).await.map_err(|error| error.to_string())?
+    }
+
+    /// Hears from its first healthy replica what the model takes, before that gets any request.
+    async fn check_inputs(&self, backend: &Backend) -> Result<(), String> {
+        let arguments = self.brief.record.spec.model_server().filter(|_| self.inputs.get().is_none());
+        let Some(arguments) = arguments else { return Ok(()) };
+        let inputs = timeout(CHECK_TIMEOUT, ModelInputs::of(backend, arguments)).await;
+        let inputs = inputs.map_err(|_| "did not say what its model takes in time")??;
+        let check = self.required_inputs.iter().try_for_each(|old| inputs.check_replaces(old));
+        check.map_err(|reason| format!("was refused: {reason}; give --force if the clients are ready for that"))?;
+        let _ = self.inputs.set(inputs.into());
+        Ok(())
     }
 }
 
 /// Asks a slot to change its replica.
 type Order = (Arc<Revision>, oneshot::Sender<Result<(), String>>);
 /// A replica that has been healthy, and its port.
-type Live = (Arc<Backend>, Lock);
+type Live = (Arc<Backend>, PrivatePort);
 
 pub struct Keeper {
     pub roster: Roster,
-    pub client: Client<HttpConnector, Body>,
+    pub bodies: Bodies,
+    /// Signs connections to the replicas' ports, when there is a token.
+    key: String,
     /// The last one that all the slots reached.
     revision: Mutex<Arc<Revision>>,
     /// Locked for the whole of a start or an update. It has the last revision's number too.
@@ -61,20 +85,14 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    pub fn new(brief: Brief) -> Arc<Self> {
-        let mut connector = HttpConnector::new();
-        connector.set_nodelay(true);
-        let client = Client::builder(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(IDLE_CONNECTION)
-            .build(connector);
-        let roster = Roster::new(&brief.home, &brief.record);
-        Arc::new(Self {
-            roster,
-            client,
-            revision: Arc::new(Revision { number: 1, brief, model: None }).into(),
+    pub fn new(brief: Brief) -> Result<Arc<Self>, String> {
+        Ok(Arc::new(Self {
+            roster: Roster::new(&brief.home, &brief.record),
+            bodies: Bodies::new(brief.home.job(brief.record.summary.id)),
+            key: crate::token::random(),
+            revision: Arc::new(Revision::new(1, brief)?).into(),
             slots: (Vec::new(), 1).into(),
-        })
+        }))
     }
 
     pub fn revision(&self) -> Arc<Revision> {
@@ -84,7 +102,7 @@ impl Keeper {
     /// Fails if one of the first replicas does: the command is then likelier to be wrong than unlucky.
     pub async fn start(self: &Arc<Self>) -> Result<(), String> {
         let (mut slots, mut starts) = (self.slots.lock().await, JoinSet::new());
-        let revision = Revision::with_own_model(1, self.revision().brief.clone()).await?;
+        let revision = Arc::new(Revision::new(1, self.revision().brief.clone())?.with_model(ModelCopy::resume).await?);
         *self.revision.lock().unwrap() = Arc::clone(&revision);
         for slot in 0..revision.brief.record.spec.members().len() {
             let (keeper, revision, (orders, inbox)) = (Arc::clone(self), Arc::clone(&revision), mpsc::channel(1));
@@ -101,65 +119,73 @@ impl Keeper {
         Ok(())
     }
 
-    /// On a failure, the slots that had changed are changed back.
-    pub async fn update(&self, brief: Brief) -> Result<(), String> {
+    /// On a failure, the slots that had changed are changed back. Only `force` lets a model's inputs change.
+    pub async fn update(&self, brief: Brief, force: bool) -> Result<(), String> {
         let mut guard = self.slots.lock().await;
         guard.1 += 1;
         let (slots, number, planner) = (&guard.0, guard.1, brief.planner());
         println!("updating to revision {number}");
         if planner.has_preparations() {
-            let errands = self.roster.add("prepare", number, 0, Signal::TERM, |name| planner.refresh(name));
+            let errands =
+                self.roster.add("prepare", number, Address::Port(0), Signal::TERM, |name| Ok(planner.refresh(name)));
             let errands = errands.map_err(|error| error.to_string())?;
             let outcome = errands.ended().await;
             if !outcome.is_success() {
                 return Err(format!("{} {}", errands.name, outcome.cause));
             }
         }
-        let new = Revision::with_own_model(number, brief).await?;
+        let old = self.revision();
+        let required_inputs = old.inputs.get().filter(|_| !force).cloned();
+        let new = Revision { required_inputs, ..Revision::new(number, brief)? };
+        let new = Arc::new(new.with_model(ModelCopy::take).await?);
         let change = async |slot: &mpsc::Sender<Order>, revision: Arc<Revision>| {
             let (reply, answer) = oneshot::channel();
             let _ = slot.send((revision, reply)).await;
             answer.await.unwrap_or_else(|_| Err("the service is stopping".into()))
         };
-        for (index, slot) in slots.iter().enumerate() {
-            if let Err(reason) = change(slot, Arc::clone(&new)).await {
-                println!("going back to revision {}", self.revision().number);
-                for slot in &slots[..index] {
-                    let _ = change(slot, self.revision()).await;
-                }
-                return Err(reason);
+        let mut changed = 0;
+        let change_all = async {
+            for slot in slots {
+                change(slot, Arc::clone(&new)).await?;
+                changed += 1;
             }
+            ModelCopy::make_current(&new.brief, old.model.as_ref(), new.model.as_ref())
+        };
+        if let Err(reason) = change_all.await {
+            println!("going back to revision {}", old.number);
+            for slot in &slots[..changed] {
+                let _ = change(slot, Arc::clone(&old)).await;
+            }
+            return Err(reason);
         }
         *self.revision.lock().unwrap() = new;
         Ok(())
     }
 
     /// Gives nothing if there is no answer in time, which may only mean that it is busy.
-    async fn check(&self, revision: &Revision, backend: &Backend) -> Option<Result<(), String>> {
+    async fn check(&self, revision: &Revision, (backend, port): &Live) -> Option<Result<(), String>> {
         let path = revision.brief.record.spec.serve.as_ref()?.health.as_deref();
-        let request =
-            Request::get(format!("http://{}{}", backend.address, path.unwrap_or("/"))).header("connection", "close");
-        let Ok(request) = request.body(Body::empty()) else { return Some(Err("its `health` is not a path".into())) };
-        let answer = timeout(CHECK_TIMEOUT, self.client.request(request)).await.ok()?;
+        let answer = timeout(CHECK_TIMEOUT, backend.get(path.unwrap_or("/"))).await.ok()?;
         Some(match answer.map(|answer| answer.status()) {
             Ok(status) if status.is_success() || (path.is_none() && !status.is_server_error()) => Ok(()),
             Ok(status) => Err(format!("GET {} answered {status}", path.unwrap_or("/"))),
-            Err(_) => Err("it should listen on $HOST and $PORT".into()),
+            Err(error) if error.is::<hyper::http::Error>() => Err("its `health` is not a path".into()),
+            Err(_) => Err(format!("it should listen on {}", port.as_told())),
         })
     }
 
     async fn launch(&self, revision: &Revision, slot: usize) -> Result<Live, String> {
-        let (spec, (port, lock)) =
-            (&revision.brief.record.spec, locks::take_port().map_err(|error| error.to_string())?);
-        let backend = self.roster.add("replica", revision.number, port, spec.signal(), |name| {
-            revision.brief.planner().replica(slot, name, port)
+        let (spec, key) = (&revision.brief.record.spec, revision.token.as_ref().map(|_| self.key.as_str()));
+        let port = PrivatePort::take(&revision.brief, key).map_err(|error| error.to_string())?;
+        let backend = self.roster.add("replica", revision.number, port.address(), spec.signal(), |name| {
+            port.launch(&revision.brief, slot, name)
         });
-        let backend = backend.map_err(|error| error.to_string())?;
-        let (started, patience) =
-            (Instant::now(), spec.serve.as_ref().and_then(|it| it.start_timeout).unwrap_or(START_TIMEOUT));
+        let live = (backend.map_err(|error| error.to_string())?, port);
+        let (backend, started) = (&live.0, Instant::now());
+        let patience = spec.serve.as_ref().and_then(|it| it.start_timeout).unwrap_or(START_TIMEOUT);
         let mut trouble = String::from("it gave no answer");
         let healthy = async {
-            while let Err(reason) = self.check(revision, &backend).await.unwrap_or_else(|| Err(trouble.clone())) {
+            while let Err(reason) = self.check(revision, &live).await.unwrap_or_else(|| Err(trouble.clone())) {
                 trouble = reason;
                 sleep((started.elapsed() / 20).clamp(Duration::from_millis(10), CHECK_PERIOD)).await;
             }
@@ -171,13 +197,16 @@ impl Keeper {
             }
             waited = timeout(patience.duration(), healthy) => waited.is_ok(),
         };
-        if !is_in_time {
-            let cause = format!("was not healthy within {patience}; {trouble}");
-            self.retire(&backend, Some(cause.clone())).await;
+        let verdict = match is_in_time {
+            true => revision.check_inputs(backend).await,
+            false => Err(format!("was not healthy within {patience}; {trouble}")),
+        };
+        if let Err(cause) = verdict {
+            self.retire(backend, Some(cause.clone())).await;
             return Err(format!("{} {cause}", backend.name));
         }
         self.roster.mark(&backend.name, ReplicaState::Ready, None);
-        Ok((backend, lock))
+        Ok(live)
     }
 
     /// Lets its requests finish first.
@@ -188,12 +217,13 @@ impl Keeper {
     }
 
     /// Returns when it has ended, or should be ended.
-    async fn watch(&self, revision: &Revision, backend: &Backend) {
+    async fn watch(&self, revision: &Revision, live: &Live) {
+        let backend = &live.0;
         let unhealthy = async {
             let mut failures = 0;
             while failures < MOST_FAILED_CHECKS {
                 sleep(CHECK_PERIOD).await;
-                let answer = self.check(revision, backend).await.map(|answer| answer.is_ok());
+                let answer = self.check(revision, live).await.map(|answer| answer.is_ok());
                 failures = if answer == Some(true) { 0 } else { failures + 1 };
                 if let Some(is_healthy) = answer {
                     self.roster.mark(
@@ -221,7 +251,7 @@ impl Keeper {
         loop {
             let due = async {
                 match &live {
-                    Some((backend, _)) => self.watch(&revision, backend).await,
+                    Some(live) => self.watch(&revision, live).await,
                     None => sleep(backoff).await,
                 }
             };

@@ -1,23 +1,28 @@
 //! The one task of a service. It keeps the replicas healthy and stands before them, with no need of the daemon.
 
+mod bodies;
+mod connector;
 mod keeper;
+mod model_inputs;
 mod proxy;
 mod roster;
+mod web_pages;
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::{DefaultBodyLimit, RawQuery, State};
 use axum::routing::put;
 use axum::serve::ListenerExt;
 use axum::{Json, Router};
 use bytes::Bytes;
 use hyper::Method;
 pub(crate) use roster::{replicas, shortfall};
-use stoker_engines::local::model_copy;
+use stoker_engines::local::files::Home;
 use stoker_engines::local::planner::{Brief, DRAIN};
+use stoker_engines::local::{model_copy, private_port};
 use stoker_jobs::Problem;
 use stoker_jobs::context::Context;
 use stoker_jobs::roles::SERVER;
@@ -38,18 +43,32 @@ fn control_socket(brief: &Brief) -> PathBuf {
     brief.home.task(brief.record.summary.id, brief.record.summary.attempt, SERVER).path("sock")
 }
 
-/// Asks a running server to change to `brief`, and waits until it has.
+/// Deletes what a service that has ended kept for its restarts.
+pub fn clean_up(home: &Home, id: u64) {
+    let _ = [model_copy::folder, private_port::folder].map(|folder| std::fs::remove_dir_all(folder(&home.job(id))));
+}
+
 pub(crate) async fn update(brief: &Brief) -> Result<(), Problem> {
+    revise(brief, false).await
+}
+
+/// Asks a running server to change to `brief`, and waits until it has. Only `force` lets a model's inputs change.
+pub(crate) async fn revise(brief: &Brief, force: bool) -> Result<(), Problem> {
     let body = serde_json::to_vec(&brief.planner()).map_err(Problem::unavailable)?;
-    let answer = exchange(&control_socket(brief), Method::PUT, "/", body.into()).await;
+    let answer = exchange(&control_socket(brief), Method::PUT, if force { "/?force" } else { "/" }, body.into()).await;
     accepted(answer.map_err(|error| Problem::unavailable(format!("the service is starting or stopping: {error}")))?)
         .map(drop)
 }
 
-async fn take_update(State(keeper): State<Arc<Keeper>>, body: Bytes) -> Result<Json<()>, Refusal> {
+async fn take_update(
+    State(keeper): State<Arc<Keeper>>,
+    RawQuery(force): RawQuery,
+    body: Bytes,
+) -> Result<Json<()>, Refusal> {
     let brief = serde_json::from_slice(&body).map_err(Problem::unavailable)?;
     // A task of its own, so that it is not left half done if the daemon goes away.
-    let updated = tokio::spawn(async move { keeper.update(brief).await }).await.map_err(Problem::unavailable)?;
+    let updated =
+        tokio::spawn(async move { keeper.update(brief, force.is_some()).await }).await.map_err(Problem::unavailable)?;
     Ok(Json(updated.map_err(|reason| Problem::new(format!("the update was undone: {reason}")))?))
 }
 
@@ -64,11 +83,9 @@ pub fn run() -> io::Result<()> {
     stoker_task::signals::ignore(libc::SIGPIPE);
     // Mapping new pages for each large body would take longer than passing it on.
     stoker_machine::keep_freed_memory(16 << 20);
-    // A server that was killed leaves its copies behind.
-    let (copies, socket) = (model_copy::folder(&brief), control_socket(&brief));
-    let _ = std::fs::remove_dir_all(&copies);
+    let socket = control_socket(&brief);
     let result = crate::runtime()?.block_on(serve(brief));
-    let _ = (std::fs::remove_dir_all(copies), std::fs::remove_file(socket));
+    let _ = std::fs::remove_file(socket);
     result
 }
 
@@ -80,7 +97,7 @@ async fn serve(brief: Brief) -> io::Result<()> {
     let control = stoker_machine::with_short_path(&control_socket(&brief), tokio::net::UnixListener::bind)?;
     let mut stop = signal(SignalKind::terminate())?;
 
-    let keeper = Keeper::new(brief);
+    let keeper = Keeper::new(brief).map_err(io::Error::other)?;
     let updates =
         Router::new().route("/", put(take_update)).layer(DefaultBodyLimit::disable()).with_state(Arc::clone(&keeper));
     tokio::spawn(axum::serve(control, updates).into_future());

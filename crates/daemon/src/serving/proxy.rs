@@ -14,11 +14,10 @@ use http_body_util::BodyExt;
 
 use super::keeper::Keeper;
 use super::roster::Backend;
+use super::web_pages;
 use crate::token;
 
-/// A request is held whole, so that it can go to another replica.
-const LARGEST_BODY: usize = 256 << 20;
-/// So is an answer that declares up to this many bytes, in case its replica dies halfway. Others are streamed.
+/// An answer that declares up to this many bytes is held whole, in case its replica dies halfway. Others are streamed.
 const LARGEST_HELD_ANSWER: u64 = 1 << 20;
 /// How long a request waits for a healthy replica.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -65,18 +64,18 @@ fn remove_hop_headers(headers: &mut HeaderMap) {
 async fn forward(State(keeper): State<Arc<Keeper>>, request: Request) -> Response {
     static TURN: AtomicUsize = AtomicUsize::new(0);
     let ((mut head, body), revision) = (request.into_parts(), keeper.revision());
-    if let Some(token) = super::token(&revision.brief.context) {
+    if let Some(token) = &revision.token {
         if !token::is_borne(&head.headers, token) {
             return refusal(StatusCode::UNAUTHORIZED, "this service needs `Authorization: Bearer TOKEN`");
         }
         head.headers.remove(header::AUTHORIZATION);
+    } else if let Err(reason) = web_pages::check(&head.headers) {
+        return refusal(StatusCode::FORBIDDEN, reason);
     }
-    let too_large =
-        || refusal(StatusCode::PAYLOAD_TOO_LARGE, "a request can have at most 256 MiB, and has to arrive whole");
-    if body.size_hint().lower() > LARGEST_BODY as u64 {
-        return too_large();
-    }
-    let Ok(body) = axum::body::to_bytes(body, LARGEST_BODY).await else { return too_large() };
+    let body = match keeper.bodies.hold(body).await {
+        Ok(body) => body,
+        Err((status, reason)) => return refusal(status, reason),
+    };
     remove_hop_headers(&mut head.headers);
     let Some(path) = head.uri.path_and_query().cloned() else {
         return refusal(StatusCode::BAD_REQUEST, "a request needs a path");
@@ -97,9 +96,9 @@ async fn forward(State(keeper): State<Arc<Keeper>>, request: Request) -> Respons
             return refusal(StatusCode::SERVICE_UNAVAILABLE, "no replica is healthy");
         };
         let busy = Busy::new(&backend);
-        let uri = Uri::builder().scheme("http").authority(backend.address.clone()).path_and_query(path.clone()).build();
+        let uri = Uri::builder().scheme("http").authority(backend.host.clone()).path_and_query(path.clone()).build();
         head.uri = uri.unwrap_or_default();
-        let answer = keeper.client.request(Request::from_parts(head.clone(), Body::from(body.clone()))).await;
+        let answer = backend.client.request(Request::from_parts(head.clone(), body.body())).await;
         deliveries += usize::from(!answer.as_ref().is_err_and(|error| error.is_connect()));
         if let Ok(answer) = answer
             && let Some(answer) = relay(answer.map(Body::new), busy).await

@@ -4,9 +4,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fs, io};
 
+use axum::body::Body;
+use hyper::body::Incoming;
 use hyper::http::uri::Authority;
+use hyper::{Request, Response};
+use hyper_util::client::legacy::Client;
 use stoker_engines::local::files::{Home, TaskFiles};
 use stoker_engines::local::launch::Launch;
+use stoker_engines::local::private_port::Address;
 use stoker_engines::local::task::{History, Task};
 use stoker_jobs::counted;
 use stoker_jobs::lifecycle::Record;
@@ -15,13 +20,17 @@ use stoker_jobs::status::{Outcome, Replica, ReplicaState, State};
 use stoker_jobs::values::Signal;
 use tokio::sync::watch;
 
+use super::connector::{self, Connector};
+
 /// How many ended replicas are still listed, and keep their logs.
 const MOST_ENDED: usize = 50;
 
 /// One replica's process.
 pub struct Backend {
     pub name: String,
-    pub address: Authority,
+    /// The `Host` of a request that has none.
+    pub host: Authority,
+    pub client: Client<Connector, Body>,
     /// Its requests in progress.
     pub busy: watch::Sender<u32>,
     outcome: watch::Receiver<Option<Outcome>>,
@@ -30,6 +39,12 @@ pub struct Backend {
 }
 
 impl Backend {
+    /// On a connection of its own.
+    pub async fn get(&self, path: &str) -> Result<Response<Incoming>, axum::BoxError> {
+        let request = Request::get(format!("http://{}{path}", self.host)).header("connection", "close");
+        Ok(self.client.request(request.body(Body::empty())?).await?)
+    }
+
     /// Waits for its end.
     pub async fn ended(&self) -> Outcome {
         let mut outcome = self.outcome.clone();
@@ -111,9 +126,9 @@ impl Roster {
         &self,
         kind: &str,
         revision: u32,
-        port: u16,
+        address: Address,
         signal: Signal,
-        launch: impl FnOnce(&str) -> Launch,
+        launch: impl FnOnce(&str) -> io::Result<Launch>,
     ) -> io::Result<Arc<Backend>> {
         let mut added = Err(io::Error::other("the service is stopping"));
         self.change(|entries| {
@@ -127,11 +142,15 @@ impl Roster {
                 roster.mark(&own_name, ReplicaState::Ended, Some(outcome.cause.clone()));
                 sender.send_replace(Some(outcome));
             };
-            added = Task::follow(launch(&name), History::ThisBoot, None, ended).map(|task| {
-                let address = format!("127.0.0.1:{port}").parse().expect("this is an address");
+            added = launch(&name).and_then(|launch| Task::follow(launch, History::ThisBoot, None, ended)).map(|task| {
+                let host = match &address {
+                    Address::Port(port) | Address::SignedPort(port, _) => format!("127.0.0.1:{port}"),
+                    Address::Socket(_) => "127.0.0.1".into(),
+                };
                 let backend = Arc::new(Backend {
                     name: name.clone(),
-                    address,
+                    host: host.parse().expect("this is an address"),
+                    client: connector::client(address),
                     busy: watch::Sender::new(0),
                     outcome,
                     task,

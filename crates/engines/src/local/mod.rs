@@ -11,6 +11,7 @@ pub mod logs;
 pub(crate) mod mirror;
 pub mod model_copy;
 pub mod planner;
+pub mod private_port;
 pub mod remote_gpu;
 pub mod snapshot;
 pub mod spawner;

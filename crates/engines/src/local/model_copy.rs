@@ -1,99 +1,203 @@
-//! A service's own copy of its model, so that a replica which starts later loads what the others did.
+//! A service's own copy of its model, so that every replica loads the same one, also after a restart of the service.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
-use std::{fs, io};
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use tempfile::TempDir;
+use serde::{Deserialize, Serialize};
+use stoker_jobs::spec::JobSpec;
 
 use super::planner::Brief;
 
 /// How an ONNX file starts the name of a file of weights: a protobuf entry with the key `location`, then its value's tag.
 const LOCATION: &[u8] = b"\x0a\x08location\x12";
+/// With its length and the name.
+const LONGEST_LOCATION: usize = LOCATION.len() + 2 + (1 << 14);
 /// Links can make a loop.
 const DEEPEST: u32 = 16;
+/// Names the copy that is being served. It is written once that copy is whole and on the disk.
+const CURRENT: &str = "current-1.json";
 
-/// Is deleted when it is dropped.
+/// Is deleted when it is dropped, unless it is the current one.
+#[derive(Serialize, Deserialize)]
 pub struct ModelCopy {
-    _folder: TempDir,
     original: String,
-    copy: String,
+    /// In a folder of its own.
+    copy: PathBuf,
+    #[serde(skip)]
+    is_current: AtomicBool,
 }
 
 /// Holds all of a service's copies.
-pub fn folder(brief: &Brief) -> PathBuf {
-    brief.home.job(brief.record.summary.id).join("models")
+pub fn folder(job_folder: &Path) -> PathBuf {
+    job_folder.join("models")
 }
 
-fn copy_tree(source: &Path, target: &Path, depth: u32) -> io::Result<()> {
-    let found = source.metadata()?;
-    if found.is_file() {
+fn folder_of(brief: &Brief) -> PathBuf {
+    folder(&brief.home.job(brief.record.summary.id))
+}
+
+/// Each file and folder that was copied, with what changes when it does.
+type Stamps = BTreeMap<PathBuf, (u64, u64, i64, i64)>;
+
+fn stamp(path: &Path) -> io::Result<(u64, u64, i64, i64)> {
+    path.metadata().map(|it| (it.ino(), it.len(), it.mtime(), it.mtime_nsec()))
+}
+
+fn copy_tree(source: &Path, target: &Path, depth: u32, stamps: &mut Stamps) -> io::Result<()> {
+    let about = |error: io::Error| io::Error::other(format!("{}: {error}", source.display()));
+    stamps.insert(source.into(), stamp(source).map_err(about)?);
+    if source.is_file() {
         fs::create_dir_all(target.parent().unwrap_or(target))?;
-        return fs::copy(source, target).map(drop);
-    }
-    if !found.is_dir() || depth > DEEPEST {
+        fs::copy(source, target).map_err(about)?;
+    } else if source.is_dir() && depth <= DEEPEST {
+        fs::create_dir_all(target)?;
+        for entry in fs::read_dir(source).map_err(about)? {
+            let name = entry?.file_name();
+            copy_tree(&source.join(&name), &target.join(name), depth + 1, stamps)?;
+        }
+    } else {
         return Err(io::Error::other(format!("{} is not a plain file or folder", source.display())));
     }
-    fs::create_dir_all(target)?;
-    fs::read_dir(source)?.try_for_each(|entry| {
-        let name = entry?.file_name();
-        copy_tree(&source.join(&name), &target.join(name), depth + 1)
-    })
+    File::open(target)?.sync_all()
 }
 
 /// The files beside an ONNX model that hold its weights.
-fn external_data(model: &[u8]) -> BTreeSet<&Path> {
-    let name = |at: usize| {
-        let (length, rest) = match model.get(at + LOCATION.len()..)? {
+fn external_data(mut model: File) -> io::Result<BTreeSet<PathBuf>> {
+    let name = |entry: &[u8]| {
+        let (length, rest) = match &entry[LOCATION.len()..] {
             [low @ ..128, rest @ ..] => (usize::from(*low), rest),
             [low, high, rest @ ..] => (usize::from(low & 127) | usize::from(*high) << 7, rest),
             _ => return None,
         };
-        let path = Path::new(str::from_utf8(rest.get(..length)?).ok()?);
+        let path = PathBuf::from(str::from_utf8(rest.get(..length)?).ok()?);
         path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)).then_some(path)
     };
-    memchr::memmem::find_iter(model, LOCATION).filter_map(name).collect()
+    let (mut names, mut window) = (BTreeSet::new(), Vec::new());
+    while (&mut model).take(1 << 20).read_to_end(&mut window)? > 0 {
+        names.extend(memchr::memmem::find_iter(&window, LOCATION).filter_map(|at| name(&window[at..])));
+        window.drain(..window.len().saturating_sub(LONGEST_LOCATION));
+    }
+    Ok(names)
+}
+
+/// A folder that can't be read is an error, or an older version would be served in its place.
+fn is_saved_model(folder: &Path) -> io::Result<bool> {
+    let has = |name| folder.join(name).try_exists();
+    Ok(folder.is_dir() && (has("saved_model.pb")? || has("saved_model.pbtxt")?))
+}
+
+fn latest_version(folder: &Path) -> io::Result<String> {
+    let names = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
+    let numbered = |name: &str| Some((name.parse::<u64>().ok()?, name.to_owned()));
+    for (_, name) in BTreeSet::from_iter(names.iter().filter_map(|name| numbered(name.to_str()?))).into_iter().rev() {
+        if is_saved_model(&folder.join(&name))? {
+            return Ok(name);
+        }
+    }
+    Err(io::Error::other("it has no saved_model.pb, and no numbered folder that has one"))
 }
 
 /// Copies only what the model server would load.
 fn copy_model(source: &Path, target: &Path) -> io::Result<()> {
-    let is_saved_model =
-        |folder: &Path| ["saved_model.pb", "saved_model.pbtxt"].iter().any(|it| folder.join(it).is_file());
-    if source.is_dir() && !is_saved_model(source) {
-        let names = fs::read_dir(source)?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
-        let versions = names.filter(|name| is_saved_model(&source.join(name)));
-        let latest = versions.filter_map(|name| Some((name.parse::<u64>().ok()?, name))).max();
-        let (_, name) = latest.ok_or_else(|| io::Error::other("it holds no SavedModel"))?;
-        return copy_tree(&source.join(&name), &target.join(name), 0);
+    let mut stamps = Stamps::new();
+    if source.is_dir() && !is_saved_model(source)? {
+        let version = latest_version(source)?;
+        copy_tree(&source.join(&version), &target.join(version), 0, &mut stamps)?;
+    } else {
+        copy_tree(source, target, 0, &mut stamps)?;
     }
-    copy_tree(source, target, 0)?;
     if source.is_file() && source.extension().is_none_or(|extension| extension != "pt2") {
-        for name in external_data(&fs::read(target)?).into_iter().filter(|name| source.with_file_name(name).is_file()) {
-            copy_tree(&source.with_file_name(name), &target.with_file_name(name), 0)?;
+        for name in external_data(File::open(target)?)?.iter().filter(|name| source.with_file_name(name).is_file()) {
+            copy_tree(&source.with_file_name(name), &target.with_file_name(name), 0, &mut stamps)?;
         }
     }
-    Ok(())
+    match stamps.iter().find(|(path, before)| stamp(path).ok() != Some(**before)) {
+        Some((path, _)) => {
+            Err(io::Error::other(format!("{} changed meanwhile; try again when it is whole", path.display())))
+        }
+        None => Ok(()),
+    }
 }
 
 impl ModelCopy {
-    /// Points the brief at a copy, if it serves a model.
-    pub fn take(brief: &mut Brief) -> io::Result<Option<Self>> {
+    /// Points the brief at a new copy, if it serves a model.
+    pub fn take(brief: &mut Brief) -> Result<Option<Self>, String> {
         let Some(source) = brief.record.spec.model_server().and(brief.planner().input_on_disk()) else {
             return Ok(None);
         };
-        fs::create_dir_all(folder(brief))?;
-        let folder = tempfile::Builder::new().prefix("").tempdir_in(folder(brief))?;
-        let target = folder.path().join(source.file_name().unwrap_or("model".as_ref()));
-        copy_model(&source, &target)?;
-        let copy = target.display().to_string();
-        let mut spec = stoker_jobs::spec::JobSpec::clone(&brief.record.spec);
-        let original = spec.input_path.replace(copy.clone()).unwrap_or_default();
-        brief.record.spec = spec.into();
-        Ok(Some(Self { _folder: folder, original, copy }))
+        let (folder, original) = (folder_of(brief), brief.record.spec.input_path.clone().unwrap_or_default());
+        let copy = || -> io::Result<_> {
+            fs::create_dir_all(&folder)?;
+            let own = tempfile::Builder::new().prefix("").tempdir_in(&folder)?;
+            let name = source.file_name().unwrap_or("model".as_ref());
+            copy_model(&source, &own.path().join(name))?;
+            File::open(&own)?.sync_all()?;
+            Ok(own.keep().join(name))
+        };
+        let copy = copy().map_err(|error| format!("the model can't be copied to {}: {error}", folder.display()))?;
+        Ok(Some(Self { original, copy, is_current: false.into() }.serve(brief)))
+    }
+
+    /// Points the brief at the copy that the service had before it restarted, or else at a new one.
+    pub fn resume(brief: &mut Brief) -> Result<Option<Self>, String> {
+        let (folder, path) = (folder_of(brief), folder_of(brief).join(CURRENT));
+        let current = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            text => text.and_then(|text| Ok(serde_json::from_slice::<Option<Self>>(&text)?)),
+        };
+        let current = current.map_err(|error| format!("{}: {error}", path.display()))?;
+        let current = current.filter(|_| brief.record.spec.model_server().is_some());
+        // A server that was killed may have left others.
+        let others = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        for other in others.filter(|other| current.as_ref().is_none_or(|it| !it.copy.starts_with(other))) {
+            let _ = fs::remove_dir_all(other);
+        }
+        let Some(current) = current else {
+            let new = Self::take(brief)?;
+            return Self::make_current(brief, None, new.as_ref()).map(|()| new);
+        };
+        current.is_current.store(true, Ordering::Relaxed);
+        Ok(Some(current.serve(brief)))
+    }
+
+    fn serve(self, brief: &mut Brief) -> Self {
+        let input_path = Some(self.copy.display().to_string());
+        brief.record.spec = JobSpec { input_path, ..JobSpec::clone(&brief.record.spec) }.into();
+        self
+    }
+
+    /// Keeps `new` for the service's restarts, in place of `old`.
+    pub fn make_current(brief: &Brief, old: Option<&Self>, new: Option<&Self>) -> Result<(), String> {
+        let folder = folder_of(brief);
+        let write = || -> io::Result<()> {
+            let mut draft = tempfile::NamedTempFile::new_in(&folder)?;
+            draft.write_all(&serde_json::to_vec(&new)?)?;
+            draft.as_file().sync_all()?;
+            draft.persist(folder.join(CURRENT))?;
+            File::open(&folder)?.sync_all()
+        };
+        if old.or(new).is_some() {
+            write().map_err(|error| format!("can't write to {}: {error}", folder.display()))?;
+        }
+        old.inspect(|old| old.is_current.store(false, Ordering::Relaxed));
+        new.inspect(|new| new.is_current.store(true, Ordering::Relaxed));
+        Ok(())
     }
 
     /// A message with the path that the user gave in place of the copy's.
     pub fn reword(&self, message: &str) -> String {
-        message.replace(&self.copy, &self.original)
+        message.replace(&*self.copy.to_string_lossy(), &self.original)
+    }
+}
+
+impl Drop for ModelCopy {
+    fn drop(&mut self) {
+        if let Some(folder) = self.copy.parent().filter(|_| !*self.is_current.get_mut()) {
+            let _ = fs::remove_dir_all(folder);
+        }
     }
 }
