@@ -83,6 +83,18 @@ class SeaweedFS:
         with contextlib.suppress(urllib.error.HTTPError), _direct.open(self._filer(key)) as answer:
             return answer.read()
 
+    def names(self, prefix):
+        """The keys under a folder, from there."""
+        request = urllib.request.Request(
+            self._filer(f"{prefix}/") + "?limit=9999", headers={"Accept": "application/json"}
+        )
+        found = []
+        with contextlib.suppress(urllib.error.HTTPError), _direct.open(request) as answer:
+            for entry in json.load(answer)["Entries"] or []:
+                name, is_folder = entry["FullPath"].rpartition("/")[2], entry["Mode"] >> 31
+                found += [f"{name}/{it}" for it in self.names(f"{prefix}/{name}")] if is_folder else [name]
+        return sorted(found)
+
     def kill(self):
         self.process.kill()
         self.process.wait()
@@ -118,6 +130,7 @@ def serve(handler, files, host="127.0.0.1"):
             True,
             f"{host}:{server.server_address[1]}",
         )
+        server.modes = {}
         threading.Thread(target=server.serve_forever, args=(0.02,)).start()
         try:
             yield server
@@ -169,9 +182,10 @@ class Web(Handler):
 
 
 class WebHDFS(Handler):
-    """GETFILESTATUS, LISTSTATUS, OPEN, CREATE and RENAME of Hadoop's WebHDFS REST API. Anything else is refused."""
+    """The calls of Hadoop's WebHDFS REST API that Stoker makes. Anything else is refused."""
 
     USER = "alice"
+    NAMES = threading.Lock()
 
     def refuse(self, status, exception, message):
         name = exception.rpartition(".")[2]
@@ -199,15 +213,33 @@ class WebHDFS(Handler):
         body, files = self.rfile.read(int(self.headers["Content-Length"])), self.server.files
         if user != self.USER or path.startswith("read-only/"):
             return self.deny(user)
+        modes, mode = self.server.modes, query.pop("permission", "644")
+        if (operation, query) == ("MKDIRS", {}):
+            modes[path] = mode
+            return self.json(200, {"boolean": True})
         if (operation, query) == ("CREATE", {"overwrite": "true"}):
             if not is_data_node:
                 return self.redirect()
-            files[path] = body
+            files[path], modes[path] = body, mode
             return self.answer(201)
-        if operation == "RENAME" and query.pop("renameoptions") == "OVERWRITE" and query["destination"][0] == "/":
-            files[query["destination"][1:]] = files.pop(path)
-            return self.answer(200)
+        options = query.pop("renameoptions", None)
+        if operation == "RENAME" and options in (None, "OVERWRITE") and query["destination"][0] == "/":
+            target = query["destination"][1:]
+            with self.NAMES:
+                if is_done := path in files and bool(options or target not in files):
+                    files[target], modes[target] = files.pop(path), modes.pop(path, "644")
+            if not options:
+                return self.json(200, {"boolean": is_done})
+            return self.answer(200) if is_done else self.refuse(404, "java.io.FileNotFoundException", path)
         self.refuse(400, "java.lang.IllegalArgumentException", f"Invalid request {self.path}")
+
+    def do_DELETE(self):
+        path, operation, user, _, query = self.parts()
+        if user != self.USER or path.startswith("read-only/"):
+            return self.deny(user)
+        if (operation, query) != ("DELETE", {}):
+            return self.refuse(400, "java.lang.IllegalArgumentException", f"Invalid request {self.path}")
+        self.json(200, {"boolean": self.server.files.pop(path, None) is not None})
 
     def do_GET(self):
         path, operation, user, is_data_node, query = self.parts()
@@ -218,7 +250,8 @@ class WebHDFS(Handler):
         if user != self.USER:
             return self.deny(user)
         file, prefix = self.server.files.get(path), f"{path}/".lstrip("/")
-        children = sorted({name[len(prefix) :].split("/")[0] for name in self.server.files if name.startswith(prefix)})
+        names = list(self.server.files)
+        children = sorted({name[len(prefix) :].split("/")[0] for name in names if name.startswith(prefix)})
         if file is None and (not children or operation == "OPEN"):
             return self.refuse(404, "java.io.FileNotFoundException", f"File does not exist: /{path}")
         if operation == "GETFILESTATUS":

@@ -2,11 +2,15 @@
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
+use flate2::bufread::ZlibDecoder;
 use stoker_stores::{Error, File, Reader, read_ahead};
 
 const BUFFER_BYTES: usize = 64 << 10;
 /// The most that is set aside for a stated length before its contents have arrived.
 const TRUSTED_BYTES: u64 = 16 << 20;
+
+/// The endings of names that promise compression.
+const COMPRESSED_NAMES: [&str; 10] = ["gz", "gzip", "tgz", "zst", "zstd", "tzst", "zlib", "zz", "bz2", "xz"];
 
 /// Goes by contents, since names are often wrong.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,7 +38,7 @@ impl Compression {
         Ok(match self {
             Self::None => reader,
             Self::Gzip => Box::new(flate2::read::MultiGzDecoder::new(reader)),
-            Self::Zlib => Box::new(flate2::read::ZlibDecoder::new(reader)),
+            Self::Zlib => Box::new(ZlibStreams(ZlibDecoder::new(BufReader::new(reader)))),
             Self::Zstd => {
                 let mut decoder = zstd::Decoder::new(reader)?;
                 // Public corpora use `zstd --long=31`.
@@ -43,6 +47,31 @@ impl Compression {
             }
         })
     }
+}
+
+/// Goes on after the end of a stream, as the other decoders do for files that were joined with `cat`.
+struct ZlibStreams(ZlibDecoder<BufReader<Reader>>);
+
+impl Read for ZlibStreams {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let count = self.0.read(buffer)?;
+            if count > 0 || buffer.is_empty() || self.0.get_mut().fill_buf()?.is_empty() {
+                return Ok(count);
+            }
+            let rest = std::mem::replace(self.0.get_mut(), BufReader::with_capacity(0, Box::new(io::empty())));
+            self.0.reset(rest);
+        }
+    }
+}
+
+/// Whether a file ends before its compression could be told, though its name promises one.
+fn is_stub(file: &File, start: &[u8]) -> bool {
+    let is_promised = || {
+        let name = file.name().to_ascii_lowercase();
+        name.rsplit_once('.').is_some_and(|(_, ending)| COMPRESSED_NAMES.contains(&ending))
+    };
+    [&[0x1F, 0x8B][..], &[0x28, 0xB5, 0x2F]].iter().any(|magic| magic.starts_with(start)) && is_promised()
 }
 
 /// A buffered reader that knows its offset.
@@ -78,7 +107,16 @@ impl Input {
     /// `detect` is given the first 12 bytes.
     pub fn open(file: &File, detect: fn(&[u8]) -> Result<Compression, Error>) -> Result<Self, Error> {
         let mut reader = file.open(0)?;
-        let compression = detect(&peek(&mut reader, 12))?;
+        let start = peek(&mut reader, 12);
+        if is_stub(file, &start) {
+            // The store's own error comes first.
+            io::copy(&mut reader, &mut io::sink())?;
+            let size = if start.is_empty() { "empty" } else { "cut short" };
+            return Err(Error::Bad(format!(
+                "the file is {size}, and a compressed file with no records still has a header"
+            )));
+        }
+        let compression = detect(&start)?;
         let plain = compression == Compression::None;
         let reader = compression.undo(reader)?;
         Ok(Self::new(if plain && !file.is_remote() { reader } else { read_ahead(reader)? }, 0, plain))

@@ -1,25 +1,31 @@
 //! HDFS, through the WebHDFS REST API of its name node.
 
 use std::fs::File;
-use std::io::Seek;
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Read, Seek};
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use ureq::Body;
-use ureq::http::Response;
+use ureq::SendBody;
 
-use crate::remote::{Client, Remote, download, header};
+use crate::download::{Answer, LONG_ANSWER, Remote, download};
+use crate::pin::{Pin, changed};
+use crate::remote::{Client, found, header, text_of, whole_size};
 use crate::retry::Failure;
-use crate::{Entry, Error, Reader, Store, variable};
+use crate::{Condition, Entry, Error, Reader, Store, variable};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'=');
 /// The name node's own protocol listens on these, and they speak no HTTP.
 const RPC_PORTS: [&str; 3] = ["8020", "9000", "9820"];
 
 /// Hadoop's own name for the end of a file that is being copied.
-pub const PARTIAL: &str = "._COPYING_";
+const PARTIAL: &str = "._COPYING_";
+/// A writer needs two requests to take its turn at a name. After this long, it has died.
+const LONGEST_TURN: Duration = Duration::from_secs(10);
 
 pub struct Hdfs {
     client: Client,
@@ -52,7 +58,9 @@ struct Folder {
 
 impl Status {
     fn entry(&self) -> Option<Entry> {
-        (self.r#type == "FILE").then(|| Entry::new(self.length, Some(&self.modification_time.to_le_bytes())))
+        let entry = Entry::new(self.length, Some(&self.modification_time.to_le_bytes()));
+        let modified = UNIX_EPOCH.checked_add(Duration::from_millis(self.modification_time));
+        (self.r#type == "FILE").then_some(Entry { modified, ..entry })
     }
 }
 
@@ -97,6 +105,7 @@ impl Hdfs {
         for status in folder.iter().flat_map(|it| &it.statuses.status).filter(|it| !it.path_suffix.is_empty()) {
             let path = format!("{prefix}{}", status.path_suffix);
             match status.entry() {
+                Some(_) if path.ends_with(PARTIAL) => {}
                 Some(entry) => found(path.as_bytes(), entry),
                 None if status.r#type == "DIRECTORY" && depth > 1 => {
                     self.walk(root, &format!("{path}/"), depth - 1, found)?
@@ -106,6 +115,33 @@ impl Hdfs {
         }
         Ok(())
     }
+
+    /// One attempt. Unless it may `overwrite`, it gives false if `to` exists.
+    fn rename(&self, from: &str, to: &str, overwrite: bool) -> Result<bool, Failure> {
+        let (to, options) =
+            (utf8_percent_encode(to, NON_ALPHANUMERIC), if overwrite { "&renameoptions=OVERWRITE" } else { "" });
+        let answer =
+            self.client.send("PUT", &self.url(from, &format!("RENAME&destination=%2F{to}{options}")), &[][..])?;
+        Ok(overwrite || text_of(answer)?.contains("true"))
+    }
+
+    /// One attempt.
+    fn delete(&self, path: &str) -> Result<(), Failure> {
+        self.client.send_with("DELETE", &self.url(path, "DELETE"), None, ()).map(drop)
+    }
+
+    /// HDFS can't replace a file on a condition. So writers take turns, through a name that only one can have.
+    fn commit(&self, partial: &str, path: &str, condition: Condition) -> Result<bool, Failure> {
+        let (next, began) = (format!("{path}.next{PARTIAL}"), Instant::now());
+        while !self.rename(partial, &next, began.elapsed() > LONGEST_TURN)? {
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        if condition(self.stat(path.as_bytes())?) {
+            self.rename(&next, path, true)
+        } else {
+            self.delete(&next).map(|()| false)
+        }
+    }
 }
 
 impl Remote for Hdfs {
@@ -113,12 +149,35 @@ impl Remote for Hdfs {
         &self.client
     }
 
-    fn request(&self, path: &str, start: u64, end: Option<u64>) -> Result<Option<(Response<Body>, u64)>, Failure> {
+    /// An answer doesn't name its version. It is the pinned one if the name node said so before and says so after.
+    fn request(&self, path: &str, start: u64, end: Option<u64>, pin: &Pin) -> Result<Option<Answer>, Failure> {
         // A data node refuses an offset at the end of a file, so this asks for one byte more.
         let from = start.saturating_sub(1);
         let length = end.map(|end| format!("&length={}", end - from)).unwrap_or_default();
-        let url = self.url(path, &format!("OPEN&offset={from}{length}"));
-        Ok(self.client.get(&url, None)?.map(|response| (response, from)))
+        let open = || self.client.get(&self.url(path, &format!("OPEN&offset={from}{length}")), None);
+        let Entry { size, version, .. } = pin.listed;
+        if pin.get().is_none() && (start, end) == (0, None) && version != 0 && size < LONG_ANSWER {
+            // A small file that comes whole is one version, and needs no more requests.
+            let response = open()?.ok_or_else(|| pin.missing())?;
+            if whole_size(&response) == Some(size) {
+                pin.check(pin.listed)?;
+                return Ok(Some(Answer { response, from, size: Some(size) }));
+            }
+        }
+        if pin.get().is_none() {
+            self.identify(path.as_bytes(), pin)?;
+        }
+        let response = match open() {
+            Err(Failure::Passing(reason)) => return Err(Failure::Passing(reason)),
+            response => response,
+        };
+        let size = self.identify(path.as_bytes(), pin)?.size;
+        Ok(Some(Answer { response: response?.ok_or_else(|| pin.missing())?, from, size: Some(size) }))
+    }
+
+    /// A data node finds the later blocks of a long file by its name.
+    fn confirm(&self, path: &str, pin: &Pin) -> Result<(), Error> {
+        self.identify(path.as_bytes(), pin).map(drop)
     }
 }
 
@@ -133,23 +192,43 @@ impl Store for Hdfs {
         self.walk(&String::from_utf8_lossy(folder), "", depth.min(1000), found)
     }
 
-    fn open(self: Arc<Self>, path: &[u8], start: u64, end: Option<u64>) -> Result<Reader, Error> {
-        download(self, path, start, end)
+    fn open(self: Arc<Self>, path: &[u8], start: u64, end: Option<u64>, pin: Arc<Pin>) -> Result<Reader, Error> {
+        Ok(download(self, path, start, end, pin))
     }
 
-    fn write(&self, path: &str, mut source: &File) -> Result<(), Error> {
+    fn write(&self, path: &str, mut source: &File, condition: Option<Condition>) -> Result<bool, Error> {
         // A file can be read while it is written, so it gets its name afterwards.
-        let partial = format!("{path}{PARTIAL}");
-        self.client.patience.retry(|| {
-            let answer = self.client.send("PUT", &self.url(&partial, "CREATE&overwrite=true"), &[][..])?;
+        let partial = format!("{path}.{:x}{PARTIAL}", RandomState::new().hash_one(std::process::id()));
+        // By default every user of the cluster could read it.
+        let create = format!("CREATE&overwrite=true&permission={:o}", source.metadata()?.mode() & 0o060 | 0o600);
+        let result = self.client.patience.retry(|| {
+            let answer = self.client.send("PUT", &self.url(&partial, &create), &[][..])?;
             let data_node = header(&answer, "location");
             let data_node = data_node.ok_or_else(|| Error::Unavailable("the server named no data node".into()))?;
             source.rewind().map_err(Error::from)?;
-            self.client.send("PUT", data_node, source)?;
-            let target = utf8_percent_encode(path, NON_ALPHANUMERIC);
-            let rename = self.url(&partial, &format!("RENAME&destination=%2F{target}&renameoptions=OVERWRITE"));
-            self.client.send("PUT", &rename, &[][..]).map(drop)
-        })
+            let length = source.metadata().map_err(Error::from)?.len();
+            // The client would wait for ever for the rest of a file that has shrunk.
+            let (mut bytes, stated) = (source.chain(io::repeat(0)).take(length), length.to_string());
+            let body = SendBody::from_reader(&mut bytes);
+            found(self.client.send_with("PUT", data_node, Some(("content-length", &stated)), body)?)?;
+            if source.metadata().map_err(Error::from)?.len() < length {
+                return Err(changed().into());
+            }
+            match condition {
+                Some(condition) => self.commit(&partial, path, condition),
+                None => self.rename(&partial, path, true),
+            }
+        });
+        result.inspect_err(|_| drop(self.delete(&partial)))
+    }
+
+    fn remove(&self, path: &str) -> Result<(), Error> {
+        self.client.patience.retry(|| self.delete(path))
+    }
+
+    fn make_private_folder(&self, path: &str) -> Result<(), Error> {
+        let url = self.url(path.trim_end_matches('/'), "MKDIRS&permission=700");
+        self.client.patience.retry(|| self.client.send("PUT", &url, &[][..]).map(drop))
     }
 
     fn name(&self, path: &[u8]) -> String {

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use ureq::Body;
-use ureq::http::Response;
 
-use crate::remote::{Client, Remote, download, request_range};
+use crate::download::{Answer, Remote, download, request_range};
+use crate::pin::Pin;
+use crate::remote::Client;
 use crate::retry::Failure;
-use crate::{Entry, Error, Reader, Store};
+use crate::{Entry, Error, Reader, Store, without_secrets};
 
 /// What a browser would escape. A URL that is escaped already stays as it is.
 const UNSAFE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
@@ -34,8 +34,17 @@ impl Remote for Http {
         &self.client
     }
 
-    fn request(&self, path: &str, start: u64, end: Option<u64>) -> Result<Option<(Response<Body>, u64)>, Failure> {
-        request_range(&self.client, &self.url(path), start, end)
+    fn request(&self, path: &str, start: u64, end: Option<u64>, pin: &Pin) -> Result<Option<Answer>, Failure> {
+        request_range(&self.client, &self.url(path), start, end, pin)
+    }
+
+    fn confirm(&self, path: &str, pin: &Pin) -> Result<(), Error> {
+        // Some servers give each answer another validator, and a signed URL may have expired by now.
+        let is_steady = pin.listed.version != 0 && pin.get() == Some(pin.listed);
+        match is_steady.then(|| self.client.look(&self.url(path))) {
+            Some(Ok(Some((entry, _)))) => pin.check(entry),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -53,13 +62,12 @@ impl Store for Http {
         Err(Error::Bad("a web server can't be listed; give a list of URLs, or a range such as {000..127}".into()))
     }
 
-    fn open(self: Arc<Self>, path: &[u8], start: u64, end: Option<u64>) -> Result<Reader, Error> {
-        download(self, path, start, end)
+    fn open(self: Arc<Self>, path: &[u8], start: u64, end: Option<u64>, pin: Arc<Pin>) -> Result<Reader, Error> {
+        Ok(download(self, path, start, end, pin))
     }
 
     fn name(&self, path: &[u8]) -> String {
-        let (host, path) = (self.host.rsplit('@').next().unwrap_or_default(), String::from_utf8_lossy(path));
-        format!("{}://{host}/{}", self.scheme, path.split('?').next().unwrap_or_default())
+        without_secrets(&format!("{}://{}/{}", self.scheme, self.host, String::from_utf8_lossy(path)))
     }
 
     fn can_list(&self) -> bool {

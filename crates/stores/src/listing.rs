@@ -1,16 +1,27 @@
 //! A list of files that stays small when there are tens of millions: the paths share one allocation.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::SystemTime;
 
+use crate::pin::Pin;
 use crate::{File, Store};
 
 /// What a store says of a file.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Entry {
     /// In bytes; 0 if it is not known.
     pub size: u64,
     /// Changes when the contents do; 0 if it is not known.
     pub version: u64,
+    /// When it was written, if [`Root::list`](crate::Root::list) found it in a folder.
+    pub modified: Option<SystemTime>,
+}
+
+impl PartialEq for Entry {
+    fn eq(&self, other: &Self) -> bool {
+        (self.size, self.version) == (other.size, other.version)
+    }
 }
 
 impl Entry {
@@ -21,7 +32,13 @@ impl Entry {
             let bytes = stamp.iter().copied().chain(size.to_le_bytes());
             bytes.fold(0xCBF2_9CE4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01B3)) | 1
         };
-        Self { size, version: stamp.map_or(0, hash) }
+        Self { size, version: stamp.map_or(0, hash), modified: None }
+    }
+
+    /// From HTTP's validator, which some servers quote in a header and not in a listing.
+    pub(crate) fn tagged(size: u64, tag: Option<&str>) -> Self {
+        let quoted = tag.map(|tag| if tag.contains(['"', ' ']) { tag.into() } else { format!("\"{tag}\"") });
+        Self::new(size, quoted.as_deref().map(str::as_bytes))
     }
 }
 
@@ -32,21 +49,26 @@ struct Item {
     length: u32,
 }
 
+type Pins = HashMap<usize, (Arc<Pin>, bool)>;
+
 /// Files in a fixed order.
 #[derive(Default)]
 pub struct Listing {
-    roots: Vec<(Arc<dyn Store>, Vec<u8>)>,
+    /// With no folder for files that were named themselves.
+    roots: Vec<(Arc<dyn Store>, Option<Vec<u8>>)>,
     /// A remote path is followed by its entry.
     paths: Vec<u8>,
     items: Vec<Item>,
     is_remote: bool,
+    /// For each file of records, the version that was last read, and whether it is held to that.
+    pins: OnceLock<Mutex<Pins>>,
 }
 
 impl Listing {
     /// The files pushed from now on are under this folder, which is empty or ends in a slash.
-    pub(crate) fn enter(&mut self, store: &Arc<dyn Store>, folder: &[u8]) {
-        if !self.roots.last().is_some_and(|(last, path)| Arc::ptr_eq(last, store) && path == folder) {
-            self.roots.push((Arc::clone(store), folder.to_vec()));
+    pub(crate) fn enter(&mut self, store: &Arc<dyn Store>, folder: Option<&[u8]>) {
+        if !self.roots.last().is_some_and(|(last, path)| Arc::ptr_eq(last, store) && path.as_deref() == folder) {
+            self.roots.push((Arc::clone(store), folder.map(<[u8]>::to_vec)));
             self.is_remote |= store.is_remote();
         }
     }
@@ -88,25 +110,62 @@ impl Listing {
         &self.paths[item.start..][..item.length as usize]
     }
 
-    /// One of its files.
-    pub fn file(&self, index: usize) -> File {
+    /// Whether the file itself was named, and not found under a folder or by a wildcard.
+    pub fn was_named(&self, index: usize) -> bool {
+        self.roots[self.items[index].root as usize].1.is_none()
+    }
+
+    fn unpinned(&self, index: usize) -> File {
         let (store, folder) = &self.roots[self.items[index].root as usize];
-        File { store: Arc::clone(store), path: [folder, self.relative_path(index)].concat() }
+        let listed = if store.is_remote() { self.entry(index) } else { Entry::default() };
+        File::new(store, [folder.as_deref().unwrap_or_default(), self.relative_path(index)].concat(), listed)
+    }
+
+    /// One of its files, as it is when it is first read, unless it is [held](Self::hold).
+    pub fn file(&self, index: usize) -> File {
+        let file = self.unpinned(index);
+        match self.pins.get().and_then(|pins| pins.lock().unwrap().get(&index).cloned()) {
+            Some((pin, true)) => File { pin, ..file },
+            _ => file,
+        }
+    }
+
+    /// A file to read records from. One that is `resumed` must be the version that was last read.
+    pub fn reading(&self, index: usize, resumed: bool) -> File {
+        let (file, mut pins) = (self.unpinned(index), self.pins.get_or_init(Mutex::default).lock().unwrap());
+        let (pin, is_held) = pins.entry(index).or_insert_with(|| (Arc::clone(&file.pin), false));
+        if !resumed && !*is_held {
+            *pin = Arc::clone(&file.pin);
+        }
+        File { pin: Arc::clone(pin), ..file }
+    }
+
+    /// Gives a file's [entry](Self::entry), and keeps every later read to that version, so that a count stays true.
+    pub fn hold(&self, index: usize) -> Entry {
+        let file = self.unpinned(index);
+        // A file that can't be found now fails when it is read.
+        let _ = if file.is_remote() { file.pin.check(file.pin.listed) } else { file.stat().map(drop) };
+        let entry = self.entry(index);
+        let mut pins = self.pins.get_or_init(Mutex::default).lock().unwrap();
+        if !pins.get(&index).is_some_and(|it| it.1) {
+            pins.insert(index, (file.pin, true));
+        }
+        entry
     }
 
     /// For hashing, and never for showing: unlike a file's name, it keeps a URL's query.
     pub fn unique_name(&self, index: usize) -> String {
-        format!("{} {}", self.file(index).name(), self.relative_path(index).escape_ascii())
+        format!("{} {}", self.unpinned(index).name(), self.relative_path(index).escape_ascii())
     }
 
     /// A local file's size and version as they are now, and a remote one's as they were listed.
     pub fn entry(&self, index: usize) -> Entry {
         let item = self.items[index];
         if !self.roots[item.root as usize].0.is_remote() {
-            return self.file(index).stat().unwrap_or_default();
+            return self.unpinned(index).stat().unwrap_or_default();
         }
         let words = self.paths[item.start + item.length as usize..].as_chunks().0;
-        Entry { size: u64::from_ne_bytes(words[0]), version: u64::from_ne_bytes(words[1]) }
+        Entry { size: u64::from_ne_bytes(words[0]), version: u64::from_ne_bytes(words[1]), modified: None }
     }
 
     /// Whether any of its files is read over a network.

@@ -2,12 +2,13 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::io::{self, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::pin::{Pin, changed};
 use crate::{Entry, Error, Reader, Store};
 
 pub struct Local {
@@ -22,6 +23,48 @@ impl Local {
 
     fn resolve(&self, path: &[u8]) -> PathBuf {
         self.base.join(OsStr::from_bytes(path))
+    }
+
+    /// Of the file at `path`, or `None` if it is a folder or nothing.
+    fn metadata(&self, path: &[u8]) -> Result<Option<fs::Metadata>, Error> {
+        match fs::metadata(self.resolve(path)) {
+            Ok(file) if file.is_file() => Ok(Some(file)),
+            Ok(other) if !other.is_dir() => {
+                Err(Error::Bad("it is a pipe or a device, which can't be read twice".into()))
+            }
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Err(error.into()),
+            _ => Ok(None),
+        }
+    }
+}
+
+fn entry(file: &fs::Metadata) -> Entry {
+    let stamp = [file.ino() as i64, file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
+    Entry::new(file.len(), Some(stamp.map(i64::to_le_bytes).as_flattened()))
+}
+
+/// What every write alters, and no rename, link or change of mode does.
+fn contents(file: &fs::Metadata) -> Entry {
+    Entry::new(file.len(), Some([file.mtime(), file.mtime_nsec()].map(i64::to_le_bytes).as_flattened()))
+}
+
+fn check(file: &fs::Metadata, pin: &Pin) -> Result<(), Error> {
+    pin.check_local(contents(file), [file.ino(), (file.ctime() as u64) << 32 | file.ctime_nsec() as u64])
+}
+
+/// Fails in place of giving bytes that were read after a write to the file.
+struct Unchanged {
+    file: fs::File,
+    contents: Entry,
+    position: u64,
+}
+
+impl Read for Unchanged {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read(buffer)?;
+        self.position += count as u64;
+        let is_over = count == 0 && self.position == self.contents.size;
+        if is_over || contents(&self.file.metadata()?) == self.contents { Ok(count) } else { Err(changed().into()) }
     }
 }
 
@@ -59,17 +102,12 @@ impl Walk<'_> {
 
 impl Store for Local {
     fn stat(&self, path: &[u8]) -> Result<Option<Entry>, Error> {
-        match fs::metadata(self.resolve(path)) {
-            Ok(file) if file.is_file() => {
-                let stamp = [file.ino() as i64, file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
-                Ok(Some(Entry::new(file.len(), Some(stamp.map(i64::to_le_bytes).as_flattened()))))
-            }
-            Ok(other) if !other.is_dir() => {
-                Err(Error::Bad("it is a pipe or a device, which can't be read twice".into()))
-            }
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Err(error.into()),
-            _ => Ok(None),
-        }
+        Ok(self.metadata(path)?.as_ref().map(entry))
+    }
+
+    fn identify(&self, path: &[u8], pin: &Pin) -> Result<Entry, Error> {
+        let file = self.metadata(path)?.ok_or_else(|| pin.missing())?;
+        check(&file, pin).map(|()| entry(&file))
     }
 
     fn list(&self, folder: &[u8], depth: usize, found: &mut dyn FnMut(&[u8], Entry)) -> Result<(), Error> {
@@ -77,12 +115,15 @@ impl Store for Local {
         if folder.is_dir() { Walk { found, inside: Vec::new() }.visit(&folder, b"", depth) } else { Ok(()) }
     }
 
-    fn open(self: Arc<Self>, path: &[u8], start: u64, _end: Option<u64>) -> Result<Reader, Error> {
-        let mut file = fs::File::open(self.resolve(path))?;
+    fn open(self: Arc<Self>, path: &[u8], start: u64, _end: Option<u64>, pin: Arc<Pin>) -> Result<Reader, Error> {
+        let mut file = fs::File::open(self.resolve(path))
+            .map_err(|error| if error.kind() == io::ErrorKind::NotFound { pin.missing() } else { error.into() })?;
+        let metadata = file.metadata()?;
+        check(&metadata, &pin)?;
         if start > 0 {
             file.seek(SeekFrom::Start(start))?;
         }
-        Ok(Box::new(file))
+        Ok(Box::new(Unchanged { file, contents: contents(&metadata), position: start }))
     }
 
     fn name(&self, path: &[u8]) -> String {

@@ -76,7 +76,7 @@ impl Finder {
             && !path.ends_with(b"/")
             && let Some(entry) = store.stat(path)?
         {
-            self.listing.enter(store, b"");
+            self.listing.enter(store, None);
             self.listing.push(path, entry);
             return Ok(true);
         }
@@ -119,7 +119,7 @@ impl Finder {
     ) -> Result<bool, Error> {
         let slash: &[u8] = if folder.is_empty() || folder.ends_with(b"/") { b"" } else { b"/" };
         let (folder, first) = ([folder, slash].concat(), self.listing.len());
-        self.listing.enter(store, &folder);
+        self.listing.enter(store, Some(&folder));
         store.list(&folder, depth, &mut |path, entry| {
             if !is_hidden(path) && wanted(path) {
                 self.listing.push(path, entry);

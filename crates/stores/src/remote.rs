@@ -1,4 +1,4 @@
-//! What the stores over HTTP share: the client, and a download that carries on where it broke off.
+//! What the stores over HTTP share: the client, and what its answers mean.
 
 use std::io::{self, Read};
 use std::sync::{Arc, Mutex};
@@ -6,15 +6,24 @@ use std::time::Duration;
 
 use ureq::http::{Request, Response};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
-use ureq::{Agent, AsSendBody, Body, BodyReader};
+use ureq::{Agent, AsSendBody, Body};
 
 use crate::retry::{Failure, Patience};
-use crate::{Entry, Error, Reader};
+use crate::{Entry, Error};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(20);
 const MOST_IDLE_CONNECTIONS: usize = 64;
 const LARGEST_LISTING_PAGE: u64 = 1 << 30;
+/// Failures that pass, though HDFS sends them as 403 and S3 as 400 or 409.
+const PASSING: [&str; 6] = [
+    "RetriableException",
+    "StandbyException",
+    "SafeModeException",
+    "<Code>RequestTimeout<",
+    "<Code>OperationAborted<",
+    "<Code>ConditionalRequestConflict<",
+];
 
 pub struct Client {
     /// With the process that made it: a forked child must not share its parent's connections.
@@ -38,6 +47,7 @@ pub fn new_agent() -> Agent {
         .user_agent(concat!("stoker/", env!("CARGO_PKG_VERSION")))
         .timeout_connect(Some(CONNECT_TIMEOUT))
         .timeout_per_read(Some(SILENCE_TIMEOUT))
+        .timeout_per_write(Some(SILENCE_TIMEOUT))
         .max_idle_connections(MOST_IDLE_CONNECTIONS)
         .max_idle_connections_per_host(MOST_IDLE_CONNECTIONS);
     config.build().into()
@@ -48,10 +58,18 @@ fn failure(error: ureq::Error) -> Failure {
     match error {
         // These would repeat the URL, whose query may be a signature.
         BadUri(_) | Http(_) => Error::Bad("it is not a valid URL".into()).into(),
+        Protocol(error) if error.to_string().contains("location header") => {
+            Error::Unavailable("the server sent a redirect that can't be followed".into()).into()
+        }
         Io(error) if error.kind() == io::ErrorKind::InvalidData => Error::Unavailable(error.to_string()).into(),
         Tls(_) | Rustls(_) | TooManyRedirects => Error::Unavailable(error.to_string()).into(),
         _ => Failure::Passing(format!("the server can't be reached: {error}")),
     }
+}
+
+/// For a request that can't do without its file.
+pub fn found(response: Option<Response<Body>>) -> Result<Response<Body>, Failure> {
+    response.ok_or_else(|| Error::Unavailable("the server answered 404 Not Found".into()).into())
 }
 
 /// The body of a short answer.
@@ -63,12 +81,12 @@ pub fn header<'a>(response: &'a Response<Body>, name: &str) -> Option<&'a str> {
     response.headers().get(name)?.to_str().ok()
 }
 
-fn stamp(response: &Response<Body>) -> Option<&str> {
+pub fn stamp(response: &Response<Body>) -> Option<&str> {
     header(response, "etag").or_else(|| header(response, "last-modified"))
 }
 
 /// The size of the whole file that a response is part of.
-fn whole_size(response: &Response<Body>) -> Option<u64> {
+pub fn whole_size(response: &Response<Body>) -> Option<u64> {
     match header(response, "content-range") {
         Some(range) => range.rsplit_once('/')?.1.parse().ok(),
         None => header(response, "content-length")?.parse().ok(),
@@ -95,18 +113,37 @@ impl Client {
             let last = end.map(|end| (end - 1).to_string()).unwrap_or_default();
             request = request.header("range", format!("bytes={start}-{last}"));
         }
-        self.judge(request.call().map_err(failure)?)
+        match self.judge(request.call().map_err(failure)?)? {
+            // Such as "202 Accepted", whose body is not the file.
+            Some(other) if ![200, 203, 206, 416].contains(&other.status().as_u16()) => {
+                Err(Error::Unavailable(format!("the server answered {}", other.status())).into())
+            }
+            response => Ok(response),
+        }
     }
 
     /// One attempt at a request that changes something. A redirect is an answer, and is not followed.
     pub fn send(&self, method: &str, url: &str, body: impl AsSendBody) -> Result<Response<Body>, Failure> {
+        found(self.send_with(method, url, None, body)?)
+    }
+
+    /// The same with a header. Gives `None` if there is no such file.
+    pub fn send_with(
+        &self,
+        method: &str,
+        url: &str,
+        header: Option<(&str, &str)>,
+        body: impl AsSendBody,
+    ) -> Result<Option<Response<Body>>, Failure> {
         let request = Request::builder().method(method).uri(url).header("content-type", "application/octet-stream");
+        let request = header.into_iter().fold(request, |request, (name, value)| request.header(name, value));
         let (agent, request) = (self.agent(), request.body(body).map_err(|error| failure(error.into()))?);
         let response = agent.run(agent.configure_request(request).max_redirects(0).build()).map_err(failure)?;
-        self.judge(response)?.ok_or_else(|| Error::Unavailable("the server answered 404 Not Found".into()).into())
+        self.judge(response)
     }
 
     fn judge(&self, mut response: Response<Body>) -> Result<Option<Response<Body>>, Failure> {
+        self.patience.heard();
         let status = response.status();
         if status.is_success() || status == 416 || status == 307 {
             return Ok(Some(response));
@@ -119,8 +156,8 @@ impl Client {
         match status.as_u16() {
             404 if text.contains("NoSuchBucket") => Err(Error::Unavailable(reason).into()),
             404 | 410 => Ok(None),
-            408 | 429 | 500.. => Err(Failure::Passing(reason)),
-            403 if text.contains("RetriableException") => Err(Failure::Passing(reason)),
+            408 | 429 | 500 | 502.. => Err(Failure::Passing(reason)),
+            _ if PASSING.iter().any(|name| text.contains(name)) => Err(Failure::Passing(reason)),
             _ => Err(Error::Unavailable(format!("{reason}{}", self.hint)).into()),
         }
     }
@@ -133,94 +170,21 @@ impl Client {
         })
     }
 
-    /// Asks for a file's first byte, since a signed URL may allow no other method.
-    pub fn stat(&self, url: impl Fn() -> String) -> Result<Option<Entry>, Error> {
-        let Some(mut response) = self.patience.retry(|| self.get(&url(), Some((0, Some(1)))))? else { return Ok(None) };
+    /// One attempt at a file's entry and validator. It asks for the first byte, since a signed URL may allow only GET.
+    pub fn look(&self, url: &str) -> Result<Option<(Entry, Option<String>)>, Failure> {
+        let response = match self.get(url, Some((0, Some(1))))? {
+            // The file is empty, and this answer doesn't name its version.
+            Some(response) if response.status() == 416 => self.get(url, None)?,
+            response => response,
+        };
+        let Some(mut response) = response else { return Ok(None) };
         // Reading to the end lets the connection be used again.
         let _ = response.body_mut().as_reader().take(2).read_to_end(&mut Vec::new());
-        let size = if response.status() == 416 { 0 } else { whole_size(&response).unwrap_or(0) };
-        Ok(Some(Entry::new(size, stamp(&response).map(str::as_bytes))))
+        let tag = stamp(&response);
+        Ok(Some((Entry::tagged(whole_size(&response).unwrap_or(0), tag), tag.map(String::from))))
     }
-}
 
-/// A store whose files are fetched with GET.
-pub trait Remote: Send + Sync + 'static {
-    fn client(&self) -> &Client;
-    /// One attempt at a file from `start`, and the offset that the answer really starts at.
-    fn request(&self, path: &str, start: u64, end: Option<u64>) -> Result<Option<(Response<Body>, u64)>, Failure>;
-}
-
-/// [`Remote::request`] through a `Range` header, which a server is free to ignore.
-pub fn request_range(
-    client: &Client,
-    url: &str,
-    start: u64,
-    end: Option<u64>,
-) -> Result<Option<(Response<Body>, u64)>, Failure> {
-    let Some(response) = client.get(url, (start > 0 || end.is_some()).then_some((start, end)))? else {
-        return Ok(None);
-    };
-    let stated = header(&response, "content-range")
-        .and_then(|range| range.strip_prefix("bytes ")?.split('-').next()?.parse().ok());
-    match (response.status().as_u16(), stated) {
-        (206, Some(from)) if from <= start => Ok(Some((response, from))),
-        (206, _) => Err(Error::Unavailable("the server sent another range than was asked for".into()).into()),
-        _ => Ok(Some((response, 0))),
-    }
-}
-
-struct Download {
-    remote: Arc<dyn Remote>,
-    path: String,
-    position: u64,
-    end: Option<u64>,
-    body: Option<BodyReader<'static>>,
-    /// From the first answer. Parts of two versions of a file must not be joined.
-    stamp: Option<String>,
-}
-
-pub fn download(remote: Arc<dyn Remote>, path: &[u8], start: u64, end: Option<u64>) -> Result<Reader, Error> {
-    Ok(Box::new(Download {
-        remote,
-        path: String::from_utf8_lossy(path).into(),
-        position: start,
-        end,
-        body: None,
-        stamp: None,
-    }))
-}
-
-impl Download {
-    fn attempt(&mut self, buffer: &mut [u8]) -> Result<usize, Failure> {
-        let broken = |error: io::Error| Failure::Passing(format!("the connection broke: {error}"));
-        let mut body = match self.body.take() {
-            Some(body) => body,
-            None => {
-                let answer = self.remote.request(&self.path, self.position, self.end)?;
-                let (response, from) = answer.ok_or_else(|| Error::Bad("there is no such file".into()))?;
-                if response.status() == 416 {
-                    return Ok(0);
-                }
-                if let Some(now) = stamp(&response)
-                    && self.stamp.get_or_insert_with(|| now.into()) != now
-                {
-                    return Err(Error::Unavailable("the file changed while it was being read".into()).into());
-                }
-                let mut body = response.into_body().into_reader();
-                io::copy(&mut (&mut body).take(self.position - from), &mut io::sink()).map_err(broken)?;
-                body
-            }
-        };
-        let count = body.read(buffer).map_err(broken)?;
-        self.position += count as u64;
-        self.body = Some(body);
-        Ok(count)
-    }
-}
-
-impl Read for Download {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let remote = Arc::clone(&self.remote);
-        Ok(remote.client().patience.retry(|| self.attempt(buffer))?)
+    pub fn stat(&self, url: impl Fn() -> String) -> Result<Option<Entry>, Error> {
+        Ok(self.patience.retry(|| self.look(&url()))?.map(|it| it.0))
     }
 }

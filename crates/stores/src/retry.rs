@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use crate::{Error, variable};
 
-const DEFAULT_PATIENCE: Duration = Duration::from_secs(60);
-/// A server that has never answered is more likely misspelled than restarting.
+/// The variable that says how long a failing server is tried, and its default.
+pub const RETRY_SECONDS: (&str, u64) = ("STOKER_RETRY_SECONDS", 60);
+/// Unless that is set: a server that has never answered is more likely misspelled than restarting.
 const PATIENCE_WITH_STRANGERS: Duration = Duration::from_secs(5);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -39,36 +40,39 @@ impl From<Error> for Failure {
 /// How long a store is tried after it first fails.
 pub struct Patience {
     limit: Duration,
-    answered: AtomicBool,
+    is_whole: AtomicBool,
 }
 
 impl Patience {
     /// Reads `STOKER_RETRY_SECONDS`.
     pub fn new() -> Result<Self, Error> {
-        let limit = match variable("STOKER_RETRY_SECONDS") {
-            None => DEFAULT_PATIENCE,
+        let given = variable(RETRY_SECONDS.0);
+        let limit = match &given {
+            None => Duration::from_secs(RETRY_SECONDS.1),
             Some(text) => {
                 text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).ok_or_else(|| {
                     Error::Unavailable(format!("STOKER_RETRY_SECONDS is {text:?}, and should be a number of seconds"))
                 })?
             }
         };
-        Ok(Self { limit, answered: AtomicBool::new(false) })
+        Ok(Self { limit, is_whole: AtomicBool::new(given.is_some()) })
+    }
+
+    /// Notes that the server exists, whatever it said.
+    pub fn heard(&self) {
+        self.is_whole.store(true, Relaxed);
     }
 
     pub fn retry<T>(&self, mut attempt: impl FnMut() -> Result<T, Failure>) -> Result<T, Error> {
         let (mut first_failure, mut pause) = (None, FIRST_PAUSE);
         loop {
             let reason = match attempt() {
-                Ok(result) => {
-                    self.answered.store(true, Relaxed);
-                    return Ok(result);
-                }
+                Ok(result) => return Ok(result),
                 Err(Failure::Lasting(error)) => return Err(error),
                 Err(Failure::Passing(reason)) => reason,
             };
             let waited = first_failure.get_or_insert_with(Instant::now).elapsed();
-            let limit = if self.answered.load(Relaxed) { self.limit } else { self.limit.min(PATIENCE_WITH_STRANGERS) };
+            let limit = if self.is_whole.load(Relaxed) { self.limit } else { self.limit.min(PATIENCE_WITH_STRANGERS) };
             if waited >= limit || stop_flag().is_some_and(|flag| flag.load(Relaxed)) {
                 let seconds = waited.as_secs();
                 return Err(Error::Unavailable(format!("{reason} (tried for {seconds} s; see STOKER_RETRY_SECONDS)")));

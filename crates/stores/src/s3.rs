@@ -8,18 +8,22 @@ use std::time::Duration;
 
 use rusty_s3::actions::{CreateMultipartUpload, ListObjectsV2};
 use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
-use ureq::Body;
-use ureq::http::Response;
 
-use crate::remote::{Client, Remote, download, header, request_range, text_of};
+use crate::download::{Answer, Remote, download, request_range};
+use crate::pin::Pin;
+use crate::remote::{self, Client, header, text_of};
 use crate::retry::Failure;
-use crate::{Entry, Error, Reader, Store, variable};
+use crate::{Condition, Entry, Error, Reader, Store, variable, without_secrets};
 
 const SIGNED_FOR: Duration = Duration::from_secs(3600);
 /// A larger file is sent in parts, of which S3 takes at most 10,000.
 const PART: u64 = 32 << 20;
 const MOST_PARTS: u64 = 10_000;
 const HINT: &str = "\nhint: check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or AWS_PROFILE, and AWS_REGION";
+
+/// Makes a request's URL, anew for each attempt.
+trait Signer: Fn(Option<&Credentials>) -> String {}
+impl<F: Fn(Option<&Credentials>) -> String> Signer for F {}
 
 pub struct S3 {
     client: Client,
@@ -67,6 +71,7 @@ impl S3 {
         let style = if endpoint.is_some() || bucket.contains('.') { UrlStyle::Path } else { UrlStyle::VirtualHost };
         let endpoint = endpoint.unwrap_or_else(|| format!("https://s3.{region}.amazonaws.com"));
         let unusable = |reason: String| {
+            let endpoint = without_secrets(&endpoint);
             Error::Unavailable(format!("s3://{bucket} at {endpoint:?}: {reason}\nhint: check AWS_ENDPOINT_URL"))
         };
         let url = endpoint.parse().map_err(|error| unusable(format!("{error}")))?;
@@ -109,27 +114,61 @@ impl S3 {
 }
 
 impl S3 {
-    /// Gives the answer's entity tag and its text.
-    fn send(
+    /// One attempt. Gives the answer's entity tag and its text.
+    fn try_send(
         &self,
         method: &str,
         body: &[u8],
-        url: impl Fn(Option<&Credentials>) -> String,
-    ) -> Result<(String, String), Error> {
-        self.client.patience.retry(|| {
-            let response = self.client.send(method, &url(self.credentials().as_ref()), body)?;
-            let (status, tag) = (response.status(), header(&response, "etag").unwrap_or_default().to_owned());
-            match text_of(response)? {
-                // Joining the parts can fail after the status has been sent.
-                text if text.contains("<Error>") || !status.is_success() => {
-                    Err(Failure::Passing(format!("the server answered {status}: {text}")))
-                }
-                text => Ok((tag, text)),
+        url: impl Signer,
+        condition: Option<(&str, &str)>,
+    ) -> Result<(String, String), Failure> {
+        let response =
+            remote::found(self.client.send_with(method, &url(self.credentials().as_ref()), condition, body)?)?;
+        let (status, tag) = (response.status(), header(&response, "etag").unwrap_or_default().to_owned());
+        match text_of(response)? {
+            // Joining the parts can fail after the status has been sent.
+            text if text.contains("<Error>") || !status.is_success() => {
+                Err(Failure::Passing(format!("the server answered {status}: {text}")))
             }
+            text => Ok((tag, text)),
+        }
+    }
+
+    fn send(&self, method: &str, body: &[u8], url: impl Signer) -> Result<(String, String), Error> {
+        self.client.patience.retry(|| self.try_send(method, body, &url, None))
+    }
+
+    /// Sends the request that makes `key` appear. The server is asked to refuse it if another writer comes between.
+    fn commit(
+        &self,
+        (method, key): (&str, &str),
+        body: &[u8],
+        url: impl Signer,
+        condition: Option<Condition>,
+    ) -> Result<bool, Error> {
+        let Some(condition) = condition else { return self.send(method, body, url).map(|_| true) };
+        let attempt = |is_atomic: bool| {
+            let (entry, tag) = self.client.look(&self.url(key))?.unzip();
+            let header = tag.as_ref().map_or(Some(("if-none-match", "*")), |tag| Some(("if-match", tag.as_deref()?)));
+            if !condition(entry) {
+                return Ok(false);
+            }
+            self.try_send(method, body, &url, header.filter(|_| is_atomic)).map(|_| true)
+        };
+        self.client.patience.retry(|| match attempt(true) {
+            // Either another writer came first, which a second look shows, or this server takes no conditions.
+            Err(Failure::Lasting(_)) => attempt(false),
+            result => result,
         })
     }
 
-    fn write_parts(&self, key: &str, upload: &str, source: &File, size: u64) -> Result<(), Error> {
+    fn write_parts(
+        &self,
+        (key, upload): (&str, &str),
+        source: &File,
+        size: u64,
+        condition: Option<Condition>,
+    ) -> Result<bool, Error> {
         let (step, mut tags) = (PART.max(size.div_ceil(MOST_PARTS)), Vec::new());
         for (start, number) in (0..size).step_by(step as usize).zip(1..) {
             let url = |keys: Option<&_>| self.bucket.upload_part(keys, key, number, upload).sign(SIGNED_FOR).into();
@@ -139,7 +178,7 @@ impl S3 {
         let list = self.bucket.complete_multipart_upload(None, key, upload, tags()).body();
         let url =
             |keys: Option<&_>| self.bucket.complete_multipart_upload(keys, key, upload, tags()).sign(SIGNED_FOR).into();
-        self.send("POST", list.as_bytes(), url).map(drop)
+        self.commit(("POST", key), list.as_bytes(), url, condition)
     }
 }
 
@@ -154,8 +193,13 @@ impl Remote for S3 {
         &self.client
     }
 
-    fn request(&self, path: &str, start: u64, end: Option<u64>) -> Result<Option<(Response<Body>, u64)>, Failure> {
-        request_range(&self.client, &self.url(path), start, end)
+    fn request(&self, path: &str, start: u64, end: Option<u64>, pin: &Pin) -> Result<Option<Answer>, Failure> {
+        request_range(&self.client, &self.url(path), start, end, pin)
+    }
+
+    /// An object is never written to.
+    fn confirm(&self, _: &str, _: &Pin) -> Result<(), Error> {
+        Ok(())
     }
 }
 
@@ -165,11 +209,13 @@ impl Store for S3 {
     }
 
     fn list(&self, folder: &[u8], depth: usize, found: &mut dyn FnMut(&[u8], Entry)) -> Result<(), Error> {
+        let cut_short = || Error::Unavailable("the server sent only a part of its listing".into());
         let (prefix, mut token) = (String::from_utf8_lossy(folder), None);
         loop {
             let Some(page) = self.client.text(|| self.page_url(&prefix, depth == 1, token.as_deref()))? else {
-                return Ok(());
+                return if token.is_none() { Ok(()) } else { Err(cut_short()) };
             };
+            let has_more = page.contains("<IsTruncated>true<");
             let page = ListObjectsV2::parse_response(&page)
                 .map_err(|error| Error::Unavailable(format!("the server's listing is not S3's: {error}")))?;
             for object in page.contents {
@@ -177,39 +223,45 @@ impl Store for S3 {
                 if let Some(path) =
                     object.key.strip_prefix(&*prefix).filter(|path| !path.is_empty() && !path.ends_with('/'))
                 {
-                    found(
-                        path.as_bytes(),
-                        Entry::new(object.size.unwrap_or(0), object.etag.as_deref().map(str::as_bytes)),
-                    );
+                    let entry = Entry::tagged(object.size.unwrap_or(0), object.etag.as_deref());
+                    let modified = object.last_modified.as_deref().and_then(|it| humantime::parse_rfc3339(it).ok());
+                    found(path.as_bytes(), Entry { modified, ..entry });
                 }
             }
             token = page.next_continuation_token;
             if token.is_none() {
-                return Ok(());
+                return if has_more { Err(cut_short()) } else { Ok(()) };
             }
         }
     }
 
-    fn open(self: Arc<Self>, path: &[u8], start: u64, end: Option<u64>) -> Result<Reader, Error> {
-        download(self, path, start, end)
+    fn open(self: Arc<Self>, path: &[u8], start: u64, end: Option<u64>, pin: Arc<Pin>) -> Result<Reader, Error> {
+        Ok(download(self, path, start, end, pin))
     }
 
-    fn write(&self, key: &str, source: &File) -> Result<(), Error> {
+    fn write(&self, key: &str, source: &File, condition: Option<Condition>) -> Result<bool, Error> {
         let size = source.metadata()?.len();
         if size <= PART {
             let url = |keys: Option<&_>| self.bucket.put_object(keys, key).sign(SIGNED_FOR).into();
-            return self.send("PUT", &read_at(source, 0, size)?, url).map(drop);
+            return self.commit(("PUT", key), &read_at(source, 0, size)?, url, condition);
         }
-        let (_, answer) =
-            self.send("POST", &[], |keys| self.bucket.create_multipart_upload(keys, key).sign(SIGNED_FOR).into())?;
+        let url = |keys: Option<&_>| self.bucket.create_multipart_upload(keys, key).sign(SIGNED_FOR).into();
+        let (_, answer) = self.send("POST", &[], url)?;
         let answer = CreateMultipartUpload::parse_response(&answer)
             .map_err(|error| Error::Unavailable(format!("the server's answer is not S3's: {error}")))?;
-        self.write_parts(key, answer.upload_id(), source, size).inspect_err(|_| {
+        let result = self.write_parts((key, answer.upload_id()), source, size, condition);
+        if result != Ok(true) {
             // Parts that are left behind are paid for.
             let keys = self.credentials();
             let url = self.bucket.abort_multipart_upload(keys.as_ref(), key, answer.upload_id()).sign(SIGNED_FOR);
             let _ = self.client.send("DELETE", url.as_str(), ());
-        })
+        }
+        result
+    }
+
+    fn remove(&self, key: &str) -> Result<(), Error> {
+        let url = || self.bucket.delete_object(self.credentials().as_ref(), key).sign(SIGNED_FOR);
+        self.client.patience.retry(|| self.client.send_with("DELETE", url().as_str(), None, ()).map(drop))
     }
 
     fn name(&self, path: &[u8]) -> String {

@@ -4,31 +4,86 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::pattern::about;
-use crate::{Entry, Error, File, hdfs, locate};
+use crate::{Condition, Entry, Error, File, Store, locate};
 
-/// The files under `url`, with their paths from there. If it is a file itself, that has an empty path.
-pub fn tree(url: &str) -> Result<Vec<(String, File, Entry)>, Error> {
-    let (store, path) = locate(url.as_bytes())?;
-    let file = |path| File { store: Arc::clone(&store), path };
-    let list = || {
-        let is_folder = path.is_empty() || path.ends_with(b"/");
-        if !is_folder && let Some(entry) = store.stat(&path)? {
-            return Ok(vec![(String::new(), file(path.clone()), entry)]);
-        }
-        let (folder, mut files) = ([&path[..], if is_folder { b"" } else { b"/" }].concat(), Vec::new());
-        store.list(&folder, usize::MAX, &mut |name, entry| {
-            if !name.ends_with(hdfs::PARTIAL.as_bytes()) {
-                files.push((String::from_utf8_lossy(name).into(), file([&folder, name].concat()), entry));
+/// A file or a folder, whose files share their connections.
+pub struct Root {
+    store: Arc<dyn Store>,
+    path: Vec<u8>,
+}
+
+impl Root {
+    /// Makes no request.
+    pub fn new(url: &str) -> Result<Self, Error> {
+        locate(url.as_bytes()).map(|(store, path)| Self { store, path })
+    }
+
+    /// The file at `name` from here, which need not exist. An empty name is the root itself.
+    pub fn file(&self, name: &str) -> File {
+        let is_joined = name.is_empty() || self.path.is_empty() || self.path.ends_with(b"/");
+        let path = [&self.path[..], if is_joined { b"" } else { b"/" }, name.as_bytes()].concat();
+        File::new(&self.store, path, Entry::default())
+    }
+
+    /// Its files, with their paths from here. If it is a file itself, that has an empty path.
+    pub fn list(&self) -> Result<Vec<(String, File, Entry)>, Error> {
+        let Self { store, path } = self;
+        let list = || {
+            let is_folder = path.is_empty() || path.ends_with(b"/");
+            if !is_folder && let Some(entry) = store.stat(path)? {
+                return Ok(vec![(String::new(), File::new(store, path.clone(), entry), entry)]);
             }
-        })?;
-        Ok(files)
-    };
-    list().map_err(|error| about(&store, &path, error))
+            let (folder, mut files) = ([&path[..], if is_folder { b"" } else { b"/" }].concat(), Vec::new());
+            store.list(&folder, usize::MAX, &mut |name, entry| {
+                let file = File::new(store, [&folder, name].concat(), entry);
+                files.push((String::from_utf8_lossy(name).into(), file, entry));
+            })?;
+            Ok(files)
+        };
+        list().map_err(|error| about(store, path, error))
+    }
+}
+
+/// The errors of these name the file.
+impl File {
+    fn named<T>(&self, action: impl FnOnce(&str) -> Result<T, Error>) -> Result<T, Error> {
+        action(&String::from_utf8_lossy(&self.path)).map_err(|error| about(&self.store, &self.path, error))
+    }
+
+    /// What is under its name now, whichever version has been read.
+    pub fn look_up(&self) -> Result<Option<Entry>, Error> {
+        self.named(|_| self.store.stat(&self.path))
+    }
+
+    /// The version that has been read.
+    pub fn version_read(&self) -> u64 {
+        self.pin.get().map_or(0, |entry| entry.version)
+    }
+
+    /// Sends a local file, and puts it in this one's place if `condition` then holds. Gives whether it did.
+    pub fn replace_if(&self, source: &std::fs::File, condition: Condition) -> Result<bool, Error> {
+        self.named(|path| self.store.write(path, source, Some(condition)))
+    }
+
+    /// Deletes it from S3 or HDFS, if it is there.
+    pub fn remove(&self) -> Result<(), Error> {
+        self.named(|path| self.store.remove(path))
+    }
+}
+
+/// [`Root::list`] of `url`.
+pub fn tree(url: &str) -> Result<Vec<(String, File, Entry)>, Error> {
+    Root::new(url)?.list()
 }
 
 /// Copies a local file to S3 or HDFS, in place of any that is there.
 pub fn upload(source: &Path, url: &str) -> Result<(), Error> {
-    let (store, path) = locate(url.as_bytes())?;
-    let write = || store.write(&String::from_utf8_lossy(&path), &std::fs::File::open(source)?);
-    write().map_err(|error| about(&store, &path, error))
+    let file = Root::new(url)?.file("");
+    file.named(|path| file.store.write(path, &std::fs::File::open(source)?, None).map(drop))
+}
+
+/// Makes a folder on HDFS that only its owner can open.
+pub fn make_private_folder(url: &str) -> Result<(), Error> {
+    let folder = Root::new(url)?.file("");
+    folder.named(|path| folder.store.make_private_folder(path))
 }

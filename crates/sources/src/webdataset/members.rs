@@ -9,6 +9,10 @@ use crate::input::Input;
 
 const BLOCK: u64 = 512;
 const LARGEST_EXTENSION: u64 = 1 << 20;
+/// An archive ends with two blocks of zeros, and is filled up to a whole record. This is the usual one.
+const RECORD: u64 = 20 * BLOCK;
+/// Of those that `tar --blocking-factor` is given, which are powers of two.
+const LARGEST_RECORD: u64 = 4 << 20;
 
 /// A file whose contents come next.
 pub struct Member {
@@ -38,12 +42,24 @@ impl Member {
     }
 }
 
+/// Refuses more zeros before `end` than close an archive. Files were meant to be there.
+fn check_zeros(zeros: u64, end: u64) -> Result<(), Error> {
+    let largest = if zeros < end { LARGEST_RECORD.min(1 << end.trailing_zeros()) } else { 0 };
+    if zeros < 2 * BLOCK + RECORD.max(largest) {
+        return Ok(());
+    }
+    Err(Error::Bad(format!(
+        "the archive has {zeros} bytes of zeros from byte {}, as an unfinished download leaves\nhint: copy it again",
+        end - zeros
+    )))
+}
+
 pub fn next_member(input: &mut Input) -> Result<Option<Member>, Error> {
-    let (start, mut long_path, mut long_size, mut closed) = (input.offset(), None, None, false);
+    let (start, mut long_path, mut long_size, mut zeros) = (input.offset(), None, None, 0);
     loop {
         // Archives that were joined with `cat` go on after their closing blocks.
-        if closed && input.at_end()? {
-            return Ok(None);
+        if zeros > 0 && input.at_end()? {
+            return check_zeros(zeros, input.offset()).map(|()| None);
         }
         let mut block = [0; BLOCK as usize];
         let is_first = input.offset() == 0;
@@ -54,10 +70,15 @@ pub fn next_member(input: &mut Input) -> Result<Option<Member>, Error> {
             io::ErrorKind::UnexpectedEof if is_first => damaged(),
             _ => error.into(),
         })?;
-        closed = block == [0; BLOCK as usize];
-        if closed {
+        if block == [0; BLOCK as usize] {
+            // A file's own header follows the one that extends it.
+            if long_path.is_some() || long_size.is_some() {
+                return Err(damaged());
+            }
+            zeros += BLOCK;
             continue;
         }
+        check_zeros(std::mem::take(&mut zeros), input.offset() - BLOCK)?;
         let header = Header::from_byte_slice(&block);
         let sum: u32 = block[..148].iter().chain(&[b' '; 8]).chain(&block[156..]).map(|&byte| u32::from(byte)).sum();
         let size = header
