@@ -56,6 +56,8 @@ pub(crate) struct Plan {
     pub cores: Option<(PathBuf, Hello)>,
     /// A replica belongs to its service's server, and stops if that goes.
     pub is_replica: bool,
+    /// Its TCP ports take only connections that are signed with this.
+    pub port_key: Option<String>,
 }
 
 impl Plan {
@@ -81,6 +83,7 @@ impl Plan {
             container: None,
             cores: None,
             is_replica: false,
+            port_key: None,
         }
     }
 

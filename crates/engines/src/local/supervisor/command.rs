@@ -16,6 +16,7 @@ use stoker_task::signals::{Disposition, SignalSet};
 
 use crate::local::cause::memory_kills;
 use crate::local::launch::{LIMITS, Plan};
+use crate::local::private_port::signed::close_ports;
 use crate::local::remote_gpu;
 
 pub struct Started {
@@ -35,6 +36,7 @@ pub fn start(
         .map_err(|error| (Outcome::FAULT, format!("the folder {}: {error}", plan.folder.display())))?;
     let server = plan.gpu_server.as_deref().map(str::parse::<Address>).transpose();
     let server = server.map_err(|why| (Outcome::FAULT, format!("gpu_server: {why}")))?;
+    plan.port_key.as_deref().map_or(Ok(()), close_ports).map_err(|why| (Outcome::FAULT, why))?;
     let command = match &plan.container {
         Some(container) => container
             .create(plan, attachment, elastic, server.as_ref())
