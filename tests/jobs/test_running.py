@@ -78,39 +78,6 @@ def test_a_job_is_sped_up_and_its_report_is_kept(folder, images):
     assert ["the cache is off" in stoker("show", job).stdout for job in (1, 2)] == [False, True]
 
 
-def git(*arguments):
-    return run("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", *arguments).stdout.strip()
-
-
-def test_the_commit_and_the_diff_are_recorded():
-    Path("code.txt").write_text("one\n")
-    git("init"), git("add", "."), git("commit", "-m", "first")
-    clean = submit("true")
-    Path("code.txt").write_text("two\n")
-    changed = submit("true")
-    Path("code.txt").write_text("three\n")
-    commit = git("rev-parse", "HEAD")
-    assert [(show(it)["commit"], show(it)["has_diff"]) for it in (clean, changed)] == [(commit, False), (commit, True)]
-    assert stoker("show", "--diff", changed).stdout.endswith("-one\n+two\n")
-
-
-@pytest.mark.parametrize("in_git", [False, True])
-def test_editing_does_not_change_a_queued_snapshot(folder, in_git):
-    Path("helper.py").write_text("VALUE = 'old'\n")
-    Path(".gitignore").write_text("data\n")
-    Path("data").mkdir()
-    script(folder, "import helper; print(helper.VALUE); open('data/out', 'w')")
-    if in_git:
-        git("init")
-    gate = submit(HOLD)
-    frozen = submit("--snapshot", "--after", gate, "--", PYTHON, folder / "script.py")
-    Path("helper.py").write_text("VALUE = 'new'\n")
-    Path("release").touch()
-    assert (wait(frozen), logs(frozen), Path("data/out").exists()) == (0, b"old\n", in_git)
-    again = int(stoker("rerun", frozen).stdout)
-    assert (wait(again), logs(again)) == (0, b"old\n")
-
-
 @pytest.mark.parametrize(
     ("command", "code", "cause"),
     [

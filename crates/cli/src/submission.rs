@@ -150,7 +150,12 @@ fn context() -> Result<Context, Problem> {
 
 /// What `--dry-run` does. `locate` says where a problem lies.
 pub fn preview(spec: &JobSpec, locate: impl Fn(Problem) -> Problem) -> Result<(), Failure> {
-    let Some(preview) = cluster::preview(spec, &context()?).map_err(locate)? else {
+    let (mut spec, mut context) = (spec.clone(), context()?);
+    spec.check_unmasked().map_err(&locate)?;
+    context.leave_group(&spec.pass_env);
+    spec.separate_outputs(&context);
+    let spec = spec.masked();
+    let Some(preview) = cluster::preview(&spec, &context).map_err(locate)? else {
         return output::json(&spec.given());
     };
     preview.files.iter().for_each(|(place, text)| tell(&format!("stoker: {place} would be:\n{text}")));
@@ -172,7 +177,18 @@ fn warn(job: &Job) {
 }
 
 pub fn send(client: &Client, method: Method, path: &str, spec: JobSpec) -> Result<Job, Problem> {
-    client.send(method, path, &Submission { spec, context: context()?, key: new_key() }).inspect(warn)
+    let (context, typed) = (context()?, spec.masked());
+    let is_left = |name: &&str| context.variable(name).is_some() && !spec.env.contains_key(*name);
+    let left =
+        ["WORLD_SIZE", "TF_CONFIG"].into_iter().find(is_left).filter(|_| context.variable("STOKER_JOB_ID").is_none());
+    let job: Job = client.send(method, path, &Submission { spec, context, key: new_key() }).inspect(warn)?;
+    if let Some(name) = left {
+        tell(&format!("stoker: a job doesn't inherit {name} or a rank; if it needs them, give them with -e"));
+    }
+    for (key, path) in job.spec.paths().filter(|&given| !job.jobs.is_empty() && typed.paths().all(|it| it != given)) {
+        tell(&output::plain(&format!("stoker: so that each job has its own, the {key} is {path}")));
+    }
+    Ok(job)
 }
 
 /// Prints the id, and on stderr what else there is to know.
@@ -182,6 +198,10 @@ pub fn announce(job: &Job) -> Result<(), Failure> {
         let ids = if first.id == last.id { first.id.to_string() } else { format!("{} to {}", first.id, last.id) };
         tell(&format!("stoker: sweep {} has {}, {ids}", job.summary.id, counted(job.jobs.len(), "job")));
     }
+    if job.spec.snapshot {
+        tell(&output::plain(&format!("stoker: it runs in {}, where its new files go", job.folder)));
+    }
     job.links.iter().for_each(|(label, url)| tell(&output::plain(&format!("{label}: {url}"))));
+    job.on_cluster.iter().flat_map(|it| &it.token).for_each(|token| tell(&format!("token: {token}")));
     Ok(())
 }

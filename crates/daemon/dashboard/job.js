@@ -19,16 +19,17 @@ function facts(job) {
   const fact = (label, value, kind) =>
     value && html("div", { "data-key": label, class: kind }, html("dt", {}, label), html("dd", {}, value));
   const code = (text) => text && html("code", {}, text);
-  const command = (it) => it && code(commandLine(it, job.parameters));
+  const command = (it) => it && code(commandLine(it, job.kind === "sweep" ? {} : { job_id: String(job.id), ...job.parameters }));
   const isModel = spec.command?.[1]?.endsWith("_serving/__main__.py");
   const links = Object.entries(job.links).map(webLink);
   const commit = job.commit && [html("code", { title: job.commit }, job.commit.slice(0, 12)), job.has_diff && " with changes"];
+  const hasRunIt = spec.snapshot || (job.attempt > 0 && job.revisions.at(-1)?.attempt === job.attempt);
   return [
     isModel ? fact("Model", code(spec.input_path), "wide") : fact("Command", command(spec.command), "wide"),
     Object.entries(spec.roles).map(([name, role]) => fact(`Role ${name}`, command(role.command), "wide")),
     fact("Cluster", job.on_cluster && [`${spec.engine}, as `, code(job.on_cluster.name)]),
     fact("Folder", code(job.folder)),
-    fact("Commit", commit),
+    fact(hasRunIt ? "Commit" : "Submitted at commit", commit),
     fact("Image", code(spec.image)),
     fact("Each task", resources(spec)),
     fact("Submitted", date(job.submitted_at)),

@@ -2,6 +2,7 @@
 
 mod api;
 pub mod client;
+mod code;
 mod cores;
 pub mod process;
 mod queue;

@@ -18,6 +18,7 @@ use stoker_task::processes::{DAEMON_NAME, MARK_VARIABLE, name_this_process};
 use stoker_task::signals::{self, Disposition, SignalSet};
 
 use crate::api;
+use crate::code::{self, Recorder};
 use crate::cores::Cores;
 use crate::queue::Queue;
 
@@ -138,7 +139,8 @@ fn serve(home: &Home) -> Result<(), Problem> {
     let _ = fs::remove_file(home.cores_socket());
     let tasks = with_short_path(&home.cores_socket(), UnixListener::bind).map_err(Problem::unavailable)?;
     let cores = Cores::new();
-    let queue = Queue::start(home.clone(), cores.clone())?;
+    let (recorder, requests) = Recorder::new();
+    let queue = Queue::start(home.clone(), cores.clone(), recorder.clone())?;
     let listen = || {
         let _ = fs::remove_file(home.socket());
         let listener = with_short_path(&home.socket(), UnixListener::bind)?;
@@ -149,7 +151,8 @@ fn serve(home: &Home) -> Result<(), Problem> {
         rustix::stdio::dup2_stdout(&nothing)?;
         runtime.block_on(async {
             tokio::spawn(cores.clone().serve(tokio::net::UnixListener::from_std(tasks)?));
-            api::serve(tokio::net::UnixListener::from_std(listener)?, home.clone(), queue, cores).await
+            tokio::spawn(code::keep_records(requests, queue.clone()));
+            api::serve(tokio::net::UnixListener::from_std(listener)?, home.clone(), queue, cores, recorder).await
         })
     };
     listen().map_err(Problem::unavailable)

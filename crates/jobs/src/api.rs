@@ -65,6 +65,16 @@ pub struct Cancel {
     pub signal: Option<Signal>,
 }
 
+/// Asks for many jobs to stop, in one step.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CancelMany {
+    /// The ids of jobs and sweeps.
+    pub jobs: Vec<u64>,
+    /// In place of each job's own.
+    pub signal: Option<Signal>,
+}
+
 /// Asks for a running job to have other cores.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]

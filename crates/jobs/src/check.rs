@@ -1,16 +1,20 @@
 //! What is wrong with a spec, whichever engine would run it.
 
 use crate::Problem;
+use crate::placeholders::JOB_ID;
 use crate::roles::TENSORBOARD;
 use crate::spec::{JobSpec, PATH_KEYS, Role, Variables};
 use crate::values::is_remote;
 
 const MOST_TASKS: u64 = 1024;
 const LARGEST_SWEEP: usize = 10_000;
+const MOST_SWEEP_BYTES: usize = 16 << 20;
 /// The kernel's limit on one argument or variable is 128 KiB.
 const LONGEST_TEXT: usize = 100_000;
 /// The least that Docker accepts. A smaller `memory` is a forgotten unit.
 const LEAST_MEMORY: u64 = 6 << 20;
+/// Over all of a job's roles; and apart from those, in what it inherits.
+pub(crate) const MOST_VARIABLES: usize = 50_000;
 const LEAST_LOG: u64 = 4 << 10;
 
 fn require(holds: bool, key: &str, error: &str) -> Result<(), Problem> {
@@ -76,6 +80,9 @@ impl JobSpec {
     }
 
     fn check_roles(&self) -> Result<(), Problem> {
+        let own: usize = self.roles.values().map(|role| role.env.len()).sum();
+        let variables = own + self.env.len() * self.roles.len().max(1);
+        require(variables <= MOST_VARIABLES, "env", "a job can set at most 50,000 variables, over all its roles")?;
         let has_roles = self.roles.keys().any(|name| name != TENSORBOARD);
         require(!has_roles || self.workers.is_none(), "workers", "give `workers` or `roles`, and not both")?;
         for (name, role) in &self.roles {
@@ -137,18 +144,25 @@ impl JobSpec {
     fn check_sweep(&self) -> Result<(), Problem> {
         require(self.max_parallel != Some(0), "max_parallel", "at least one job has to run")?;
         require(self.max_parallel.is_none() || !self.sweep.is_empty(), "max_parallel", "this is for a sweep")?;
+        require(self.sweep.len() <= 64, "sweep", "a sweep can have at most 64 parameters")?;
         for (name, values) in &self.sweep {
             let key = format!("sweep.{name}");
             let is_word = !name.is_empty() && name.bytes().all(|it| it.is_ascii_alphanumeric() || b"_-.".contains(&it));
             require(is_word, &key, "a parameter's name has letters, digits, dots, hyphens and underscores")?;
+            require(name != JOB_ID, &key, "%job_id% is the job's own id, so give this parameter another name")?;
             require(!values.is_empty(), &key, "a parameter needs at least one value")?;
             let variable = crate::placeholders::variable(name);
             let twins = self.sweep.keys().filter(|other| crate::placeholders::variable(other) == variable).count();
             require(twins == 1, &key, &format!("two parameters would both be {variable}"))?;
         }
         let size = self.sweep.values().try_fold(1usize, |size, values| size.checked_mul(values.len()));
-        require(self.sweep.len() <= 64, "sweep", "a sweep can have at most 64 parameters")?;
-        require(size.is_some_and(|size| size <= LARGEST_SWEEP), "sweep", "a sweep can have at most 10,000 jobs")
+        let size = size.filter(|&size| size <= LARGEST_SWEEP);
+        let size = size.ok_or_else(|| Problem::at("sweep", "a sweep can have at most 10,000 jobs"))?;
+        let bytes = |(name, values): (&String, &Vec<String>)| {
+            values.iter().map(|value| name.len() + value.len()).sum::<usize>() * (size / values.len())
+        };
+        let error = "a sweep's values, counted once for each job that has them, can have at most 16 MiB";
+        require(self.sweep.iter().map(bytes).sum::<usize>() <= MOST_SWEEP_BYTES, "sweep", error)
     }
 
     fn check_files(&self) -> Result<(), Problem> {

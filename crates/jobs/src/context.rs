@@ -9,6 +9,45 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::Problem;
+use crate::check::MOST_VARIABLES;
+
+/// What launchers set to make a process one of a group.
+const GROUP_VARIABLES: [&str; 17] = [
+    "RANK",
+    "WORLD_SIZE",
+    "LOCAL_RANK",
+    "LOCAL_WORLD_SIZE",
+    "NODE_RANK",
+    "GROUP_RANK",
+    "GROUP_WORLD_SIZE",
+    "ROLE_RANK",
+    "ROLE_WORLD_SIZE",
+    "CROSS_RANK",
+    "CROSS_SIZE",
+    "LOCAL_SIZE",
+    "TF_CONFIG",
+    "JAX_NUM_PROCESSES",
+    "JAX_PROCESS_ID",
+    "JAX_LOCAL_DEVICE_IDS",
+    "OMPI_MCA_orte_hnp_uri",
+];
+const GROUP_PREFIXES: [&str; 6] =
+    ["JAX_COORDINATOR_", "TORCHELASTIC_", "OMPI_COMM_WORLD_", "MV2_COMM_WORLD_", "PMI_", "PMIX_"];
+/// People also export these by themselves, for a launcher that the command starts.
+const GROUP_ADDRESS: [&str; 2] = ["MASTER_ADDR", "MASTER_PORT"];
+/// What `srun` sets likewise. The rest of Slurm's variables describe the allocation, which the job is still in.
+const STEP_PREFIXES: [&str; 8] = [
+    "SLURM_STEP",
+    "SLURM_PROCID",
+    "SLURM_LOCALID",
+    "SLURM_NODEID",
+    "SLURM_GTIDS",
+    "SLURM_NTASKS",
+    "SLURM_NPROCS",
+    "SLURM_TASKS_PER_NODE",
+];
+
 /// A string, or its bytes if they are not UTF-8.
 #[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(untagged)]
@@ -55,6 +94,36 @@ pub struct Context {
 }
 
 impl Context {
+    /// Refuses what no process could be started in.
+    pub fn check(&self) -> Result<(), Problem> {
+        let folder = Path::new(&self.folder);
+        if !folder.is_absolute() || !folder.is_dir() {
+            return Err(Problem::new(format!("the job's folder, {:?}, is not the full path of a folder", self.folder)));
+        }
+        if self.environment.len() > MOST_VARIABLES {
+            return Err(Problem::new("a job can inherit at most 50,000 variables"));
+        }
+        let is_bad = |name: &str, value: &[u8]| name.is_empty() || name.contains(['=', '\0']) || value.contains(&0);
+        match self.environment.iter().find(|(name, value)| is_bad(name, value.as_os_str().as_encoded_bytes())) {
+            Some((name, _)) => Err(Problem::new(format!("the variable {name:?} can't be given to a process"))),
+            None => Ok(()),
+        }
+    }
+
+    /// Takes out the submitter's place in a group of ranks, which the job is no part of. Those in `kept` stay.
+    pub fn leave_group(&mut self, kept: &[String]) {
+        let has = |name| self.environment.contains_key(name);
+        let (is_rank, is_step) = (has("RANK") || has("LOCAL_RANK"), has("SLURM_STEP_ID"));
+        self.environment.retain(|name, _| {
+            let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+            let is_groups = GROUP_VARIABLES.contains(&name.as_str())
+                || starts(&GROUP_PREFIXES)
+                || (is_rank && GROUP_ADDRESS.contains(&name.as_str()))
+                || (is_step && starts(&STEP_PREFIXES));
+            !is_groups || kept.contains(name)
+        });
+    }
+
     /// A variable, if it is Unicode.
     pub fn variable(&self, name: &str) -> Option<&str> {
         self.environment.get(name)?.as_os_str().to_str()

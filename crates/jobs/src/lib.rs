@@ -11,10 +11,12 @@ pub mod posting;
 mod problem;
 pub mod rendezvous;
 pub mod roles;
+pub mod secrets;
 pub mod spec;
 pub mod status;
 pub mod store;
 pub mod submarine;
+mod sweep;
 pub mod values;
 
 pub use problem::{Problem, Trouble};

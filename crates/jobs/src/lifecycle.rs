@@ -1,18 +1,24 @@
 //! A job's stored state, and how events change it. What should be running follows from the state alone, so a daemon
 //! that starts with only the stored record does what its predecessor would have done.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::Time;
+use crate::placeholders::fill;
 use crate::posting::Posting;
-use crate::spec::{Framework, JobSpec, Variables};
+use crate::secrets::mask_variables;
+use crate::spec::{JobSpec, Variables};
 use crate::status::{Attempt, Duty, End, Kind, Outcome, State, Summary, Task};
-use crate::values::Signal;
+use crate::values::{Command, Signal};
 
 pub(crate) const CANCELLED: i32 = 130;
 const LONGEST_BACKOFF: f64 = 300.0;
 /// A step of priority counts as this many seconds of waiting, so that a low priority only delays a job.
 const PRIORITY_STEP: f64 = 3600.0;
+/// More characters of a command than a list shows.
+const ABRIDGED_COMMAND: usize = 1000;
 
 /// What an attempt was given.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -30,7 +36,8 @@ pub struct Grant {
 #[allow(missing_docs)]
 pub struct Record {
     pub summary: Summary,
-    pub spec: JobSpec,
+    /// A sweep's jobs share one.
+    pub spec: Arc<JobSpec>,
     /// The submitter's folder, or its place in the snapshot.
     pub folder: String,
     /// The digest of what it inherited.
@@ -49,12 +56,15 @@ pub struct Record {
     /// For a job on a cluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub posting: Option<Posting>,
+    /// What its TensorBoard, or its service on a cluster, asks of every request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret: Option<String>,
 }
 
 /// What an attempt has come to so far.
 enum Verdict<'a> {
     Open,
-    Success(Time),
+    Success,
     Failure(&'a Task, &'a Outcome),
 }
 
@@ -69,9 +79,37 @@ impl Duty {
     }
 }
 
+impl JobSpec {
+    /// Only what a list shows of it. Secrets are hidden first, since one that is cut short may not look like one.
+    fn abridged(&self) -> Self {
+        let command = self.full_roles().into_iter().next().and_then(|(_, role)| role.command);
+        let whole = Self { command, input_path: self.input_path.clone(), ..Self::default() }.masked();
+        let mut room = ABRIDGED_COMMAND;
+        let mut cut = |text: String| {
+            let kept: String = text.chars().take(room).collect();
+            (room > 0).then(|| room = room.saturating_sub(kept.len() + 1)).map(|()| kept)
+        };
+        let command = whole.command.and_then(|command| match command {
+            Command::Arguments(arguments) => Some(Command::Arguments(arguments.into_iter().map_while(cut).collect())),
+            Command::Shell(script) => cut(script).map(Command::Shell),
+        });
+        Self { name: Some(self.title()), command, input_path: whole.input_path, ..Self::default() }
+    }
+}
+
+impl Summary {
+    fn labelled(self, abridged: &JobSpec) -> Self {
+        let values = mask_variables(&self.placeholders());
+        // A sweep's command stands for those of all its jobs.
+        let command = abridged.headline(&if self.kind == Kind::Sweep { Variables::new() } else { values.clone() });
+        Self { name: fill(&abridged.title(), &values), command, ..self }
+    }
+}
+
 impl Record {
     /// A job that has just been submitted.
     pub fn new(id: u64, spec: JobSpec, parameters: Variables, folder: String, context: String, now: Time) -> Self {
+        let abridged = spec.abridged();
         let kind = match spec.serve {
             Some(_) => Kind::Service,
             None if spec.sweep.is_empty() => Kind::Job,
@@ -79,12 +117,12 @@ impl Record {
         };
         let summary = Summary {
             id,
-            name: crate::placeholders::fill(&spec.title(), &parameters),
+            name: String::new(),
             kind,
             state: State::Queued,
             reason: None,
             exit_code: None,
-            command: spec.headline(&parameters),
+            command: String::new(),
             sweep: None,
             parameters,
             attempt: 0,
@@ -92,16 +130,26 @@ impl Record {
             started_at: None,
             ended_at: None,
         };
-        let (key, port, not_before, cancel, posting) = (None, None, None, None, None);
+        let (summary, spec) = (summary.labelled(&abridged), Arc::new(spec));
+        let (key, port, not_before, cancel, posting, secret) = Default::default();
         let (after, attempts, grant) = Default::default();
-        Self { summary, spec, folder, context, key, after, port, attempts, grant, not_before, cancel, posting }
+        Self { summary, spec, folder, context, key, after, port, attempts, grant, not_before, cancel, posting, secret }
+    }
+
+    /// The jobs of a sweep that has just been submitted, one for each set of values, with the ids that follow its own.
+    pub fn jobs(&self, values: Vec<Variables>) -> impl Iterator<Item = Self> {
+        let (spec, abridged, sweep) = (Arc::new(self.spec.of_each_job()), self.spec.abridged(), &self.summary);
+        (sweep.id + 1..).zip(values).map(move |(id, parameters)| {
+            let summary = Summary { id, kind: Kind::Job, sweep: Some(sweep.id), parameters, ..sweep.clone() };
+            Self { summary: summary.labelled(&abridged), spec: Arc::clone(&spec), key: None, ..self.clone() }
+        })
     }
 
     /// Gives a service the command and the surroundings of an update.
     pub fn revise(&mut self, spec: JobSpec, folder: String, context: String) {
         let revised = Self::new(self.summary.id, spec, Variables::new(), folder, context, 0.0);
         self.summary.command = revised.summary.command;
-        self.spec = JobSpec { priority: self.spec.priority, ..revised.spec };
+        self.spec = JobSpec { priority: self.spec.priority, ..Arc::unwrap_or_clone(revised.spec) }.into();
         (self.folder, self.context) = (revised.folder, revised.context);
     }
 
@@ -135,11 +183,9 @@ impl Record {
         let ended = || self.tasks().iter().filter_map(|task| Some((task, task.outcome.as_ref()?)));
         let chief = ended().find(|(task, _)| task.duty == Duty::Chief);
         let success = chief.filter(|(_, outcome)| outcome.is_success()).map(|(_, outcome)| outcome.ended_at);
-        // TensorFlow's workers and servers fail as a matter of course once their chief has gone.
+        // A server is stopped in the end, and TensorFlow's fail as a matter of course once their chief has gone.
         let is_excused = |task: &Task, outcome: &Outcome| {
-            let follows_chief = success.is_some_and(|time| outcome.ended_at >= time) && task.duty != Duty::Finish;
-            let depends_on_chief = self.spec.framework == Some(Framework::Tensorflow) || task.duty == Duty::Server;
-            task.duty == Duty::Helper || (follows_chief && (depends_on_chief || outcome.end == End::Stopped))
+            task.duty == Duty::Helper || (task.duty == Duty::Server && success.is_some_and(|it| outcome.ended_at >= it))
         };
         let failures = ended().filter(|(task, outcome)| !outcome.is_success() && !is_excused(task, outcome));
         // The first to fail took the others with it.
@@ -148,14 +194,21 @@ impl Record {
         };
         match (failures.min_by_key(order), success) {
             (Some((task, outcome)), _) => Verdict::Failure(task, outcome),
-            (None, Some(time)) => Verdict::Success(time),
-            (None, None) => Verdict::Open,
+            (None, Some(_)) if self.unfinished().all(|(_, task)| task.duty != Duty::Peer) => Verdict::Success,
+            (None, _) => Verdict::Open,
         }
     }
 
-    /// Whether the chief has succeeded, and nothing has failed.
+    /// The first of the peers that go on after their chief has succeeded.
+    pub fn straggler(&self) -> Option<&str> {
+        self.tasks().iter().find(|task| task.duty == Duty::Chief)?.outcome.as_ref()?;
+        let peer = self.unfinished().find(|(_, task)| task.duty == Duty::Peer)?.1;
+        matches!(self.verdict(), Verdict::Open).then_some(&peer.name)
+    }
+
+    /// Whether the chief and every peer have succeeded, and nothing has failed.
     pub fn is_succeeding(&self) -> bool {
-        matches!(self.verdict(), Verdict::Success(_))
+        matches!(self.verdict(), Verdict::Success)
     }
 
     fn unfinished(&self) -> impl Iterator<Item = (usize, &Task)> {
@@ -163,16 +216,14 @@ impl Record {
     }
 
     /// The tasks that should have been started and have not ended, each with the signal that it is to stop with.
-    pub fn orders(&self, now: Time) -> Vec<(usize, Option<Signal>)> {
+    pub fn orders(&self, _now: Time) -> Vec<(usize, Option<Signal>)> {
         let phase = self.unfinished().map(|(_, task)| task.duty.phase()).min();
-        let has_peers = self.unfinished().any(|(_, task)| task.duty == Duty::Peer);
         let verdict = self.verdict();
         let stop = |duty| match (duty, &verdict) {
             // A cancelled job's checkpoints are still wanted.
             (Duty::Finish, _) => self.cancel.filter(|&signal| signal == Signal::KILL),
             _ if self.cancel.is_some() => self.cancel,
             (_, Verdict::Open) => None,
-            (_, Verdict::Success(time)) if has_peers && now < time + self.spec.grace() => None,
             _ => Some(self.spec.signal()),
         };
         let current = self.unfinished().filter(|(_, task)| Some(task.duty.phase()) == phase);
@@ -184,19 +235,7 @@ impl Record {
 
     /// When time alone will next change what should happen.
     pub fn next_change(&self, now: Time) -> Option<Time> {
-        let time = match (self.summary.state, self.verdict()) {
-            (State::Queued, _) => self.not_before,
-            (State::Running, Verdict::Success(time)) => Some(time + self.spec.grace()),
-            _ => None,
-        };
-        time.filter(|&time| time > now)
-    }
-
-    /// A worker that outlasted the chief may have been saving.
-    fn peer_cut_short(&self) -> Option<String> {
-        let was_stopped = |task: &&Task| task.outcome.as_ref().is_some_and(|outcome| outcome.end == End::Stopped);
-        let peer = self.tasks().iter().filter(|task| task.duty == Duty::Peer).find(was_stopped)?;
-        Some(format!("{} was stopped, since it ran on past the chief's end and the `grace`", peer.name))
+        self.not_before.filter(|&time| time > now)
     }
 
     /// Notes the end of a task of the running attempt.
@@ -221,7 +260,7 @@ impl Record {
     pub(crate) fn conclude(&mut self, now: Time) {
         let ended_at = self.tasks().iter().filter_map(|task| Some(task.outcome.as_ref()?.ended_at)).fold(0.0, f64::max);
         let Verdict::Failure(task, outcome) = self.verdict() else {
-            return self.end(State::Succeeded, 0, self.peer_cut_short(), ended_at);
+            return self.end(State::Succeeded, 0, None, ended_at);
         };
         if self.cancel.is_some() {
             let upload = self.tasks().iter().filter(|it| it.duty == Duty::Finish).filter_map(|it| it.outcome.as_ref());

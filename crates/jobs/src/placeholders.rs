@@ -1,12 +1,16 @@
-//! Replaces `%name%` with a path, a port, or a sweep's value.
+//! Replaces `%name%` with a path, a port, the job's id or a sweep's value.
 
 use crate::spec::{JobSpec, PATH_KEYS, Variables};
+use crate::status::Summary;
 use crate::values::{Command, is_plain};
+
+/// The placeholder for the job's own id.
+pub const JOB_ID: &str = "job_id";
 
 /// The variable in which tasks also find a placeholder's value.
 pub fn variable(name: &str) -> String {
     let word = name.to_uppercase().replace(['-', '.'], "_");
-    if PATH_KEYS.contains(&name) { format!("STOKER_{word}") } else { format!("STOKER_SWEEP_{word}") }
+    if PATH_KEYS.contains(&name) || name == JOB_ID { format!("STOKER_{word}") } else { format!("STOKER_SWEEP_{word}") }
 }
 
 /// `write` is given the text so far, the name and its value. What it writes is not searched again.
@@ -15,7 +19,10 @@ fn replace(mut text: &str, values: &Variables, write: impl Fn(&str, &str, &str) 
     while let Some((before, after)) = text.split_once('%') {
         done += before;
         match after.split_once('%').and_then(|(name, rest)| Some((name, values.get(name)?, rest))) {
-            Some((name, value, rest)) => (done, text) = (done.clone() + &write(&done, name, value), rest),
+            Some((name, value, rest)) => {
+                let written = write(&done, name, value);
+                (done, text) = (done + &written, rest);
+            }
             None => (done, text) = (done + "%", after),
         }
     }
@@ -59,6 +66,13 @@ impl Command {
             Self::Arguments(arguments) => Self::Arguments(arguments.iter().map(|it| fill(it, values)).collect()),
             Self::Shell(script) => Self::Shell(fill_script(script, values)),
         }
+    }
+}
+
+impl Summary {
+    /// What replaces the placeholders that are known from its submission: its sweep's values, and its id.
+    pub fn placeholders(&self) -> Variables {
+        [(JOB_ID.into(), self.id.to_string())].into_iter().chain(self.parameters.clone()).collect()
     }
 }
 

@@ -266,17 +266,6 @@ impl JobSpec {
         PATH_KEYS.into_iter().zip(paths).filter_map(|(key, path)| Some((key, path.as_deref()?)))
     }
 
-    /// The values for each job of the sweep.
-    pub fn combinations(&self) -> Vec<Variables> {
-        self.sweep.iter().fold(vec![Variables::new()], |earlier, (name, values)| {
-            let with = |mut set: Variables, value: &String| {
-                set.insert(name.clone(), value.clone());
-                set
-            };
-            earlier.iter().flat_map(|set| values.iter().map(|value| with(set.clone(), value))).collect()
-        })
-    }
-
     /// The keys that were given, as JSON.
     pub fn given(&self) -> serde_json::Map<String, serde_json::Value> {
         use serde_json::Value;
@@ -305,7 +294,11 @@ impl JobSpec {
                 (_, value) => drop(keys.insert(key, value)),
             }
         }
-        serde_json::from_value(keys.into()).expect("a spec reads what it wrote")
+        Self::from_given(keys.into())
+    }
+
+    pub(crate) fn from_given(keys: serde_json::Value) -> Self {
+        serde_json::from_value(keys).expect("a spec reads what it wrote")
     }
 }
 

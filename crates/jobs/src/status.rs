@@ -78,10 +78,14 @@ pub struct Job {
     pub spec: JobSpec,
     /// Where it runs.
     pub folder: String,
-    /// The git commit that the folder was at when the job was submitted.
+    /// The git commit of the last of its `revisions`.
     pub commit: Option<String>,
-    /// Whether tracked files differed from that commit.
+    /// Whether the files differed from that commit.
     pub has_diff: bool,
+    /// The state of its git checkout at its submission, and at the start of each attempt that ran in that checkout on
+    /// this machine.
+    #[serde(default)]
+    pub revisions: Vec<Revision>,
     /// Web addresses by their labels, with `tensorboard` and `service` among them.
     #[schema(value_type = std::collections::BTreeMap<String, String>)]
     pub links: Variables,
@@ -94,6 +98,17 @@ pub struct Job {
     pub on_cluster: Option<OnCluster>,
 }
 
+/// The state of a job's git checkout at one moment.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Revision {
+    /// The attempt that was starting, or 0 for the submission.
+    pub attempt: u32,
+    /// Absent if git could not tell.
+    pub commit: Option<String>,
+    /// If the files differed from that commit, a name that equal changes share.
+    pub diff: Option<String>,
+}
+
 /// How a job stands with its cluster.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct OnCluster {
@@ -101,6 +116,8 @@ pub struct OnCluster {
     pub name: String,
     /// Why it can't be followed just now. Its state is then the last that was seen.
     pub trouble: Option<String>,
+    /// The bearer token that was made for its service, unless the submitter set one.
+    pub token: Option<String>,
 }
 
 /// One run of all of a job's tasks.
@@ -119,11 +136,11 @@ pub struct Attempt {
 pub enum Duty {
     /// Fetches files and images before the others start.
     Prepare,
-    /// Its exit ends the job.
+    /// When it and the peers have succeeded, so has the job.
     Chief,
-    /// Its failure fails the attempt. After the chief's exit it has the grace period to finish.
+    /// It is waited for, and its failure fails the attempt.
     Peer,
-    /// Its failure fails the attempt, and it is stopped when the peers are done.
+    /// Its failure fails the attempt, and it is stopped when the chief and the peers are done.
     Server,
     /// Its end changes nothing.
     Helper,

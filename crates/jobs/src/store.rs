@@ -1,6 +1,9 @@
 //! The database of one host's jobs.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::path::Path;
+use std::sync::Arc;
 
 use rusqlite::{Connection, OptionalExtension, Params, params};
 use serde::Serialize;
@@ -8,10 +11,19 @@ use serde::de::DeserializeOwned;
 
 use crate::context::Context;
 use crate::lifecycle::Record;
-use crate::status::{State, Summary};
+use crate::status::{Revision, State, Summary};
 
 /// SQLite's `user_version`. It covers the JSON in the tables too.
-const VERSION: u32 = 1;
+const VERSION: u32 = STEPS.len() as u32;
+/// What makes each version of the one before.
+const STEPS: [&str; 2] = [TABLES, CODE_OF_ATTEMPTS];
+/// From version 2, too, the record of a sweep's job has an empty spec, which stands for its sweep's.
+const CODE_OF_ATTEMPTS: &str = "
+    -- Attempt 0 is the submission.
+    CREATE TABLE revisions (id INTEGER, attempt INTEGER, git_commit TEXT, diff TEXT, PRIMARY KEY (id, attempt));
+    INSERT INTO revisions SELECT id, 0, git_commit, diff FROM code;
+    DROP TABLE code;
+";
 const TABLES: &str = "
     -- A list reads only this table, so it is kept narrow.
     CREATE TABLE jobs (
@@ -73,13 +85,14 @@ impl Store {
         let connection = Connection::open(path)?;
         // With an exclusive lock, the log's index is in memory and not in a file, so a full disk can still be opened.
         connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE; PRAGMA temp_store = MEMORY")?;
-        let version = connection.query_row("PRAGMA user_version", [], |row| row.get(0))?;
+        let version: u32 = connection.query_row("PRAGMA user_version", [], |row| row.get(0))?;
         if version > VERSION {
             return Err(Error::Later(version));
         }
         connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
-        if version == 0 {
-            connection.execute_batch(&format!("BEGIN; {TABLES} PRAGMA user_version = {VERSION}; COMMIT"))?;
+        if version < VERSION {
+            let steps = STEPS[version as usize..].concat();
+            connection.execute_batch(&format!("BEGIN; {steps} PRAGMA user_version = {VERSION}; COMMIT"))?;
         }
         Ok(Self(connection))
     }
@@ -101,7 +114,11 @@ impl Store {
                        ON CONFLICT (id) DO UPDATE SET state = excluded.state, summary = excluded.summary";
             let row = params![job.id, job.name, job.state.name(), is_sweep, job.sweep, record.key, summary];
             transaction.prepare_cached(sql)?.execute(row)?;
-            let row = params![job.id, serde_json::to_string(record)?];
+            let text = match job.sweep {
+                Some(_) => serde_json::to_string(&Record { spec: Arc::default(), ..record.clone() })?,
+                None => serde_json::to_string(record)?,
+            };
+            let row = params![job.id, text];
             transaction.prepare_cached("REPLACE INTO records VALUES (?, ?)")?.execute(row)?;
         }
         Ok(transaction.commit()?)
@@ -125,15 +142,29 @@ impl Store {
         Ok(self.number("SELECT max(id) FROM jobs", [])?.unwrap_or(0))
     }
 
+    /// Gives each job of a sweep its spec.
+    fn records(&self, sql: &str, parameters: impl Params) -> Result<Vec<Record>> {
+        let (mut records, mut specs) = (self.documents::<Record>(sql, parameters)?, BTreeMap::new());
+        for record in &mut records {
+            let Some(id) = record.summary.sweep else { continue };
+            if let Entry::Vacant(place) = specs.entry(id) {
+                let sweep = self.record(id)?.ok_or(rusqlite::Error::QueryReturnedNoRows)?;
+                place.insert(Arc::new(sweep.spec.of_each_job()));
+            }
+            record.spec = Arc::clone(&specs[&id]);
+        }
+        Ok(records)
+    }
+
     /// One job.
     pub fn record(&self, id: u64) -> Result<Option<Record>> {
-        Ok(self.documents("SELECT record FROM records WHERE id = ?", [id.min(i64::MAX as u64)])?.pop())
+        Ok(self.records("SELECT record FROM records WHERE id = ?", [id.min(i64::MAX as u64)])?.pop())
     }
 
     /// Those that have not ended.
     pub fn unfinished(&self) -> Result<Vec<Record>> {
         let sql = "SELECT record FROM jobs JOIN records USING (id) WHERE is_sweep IN (0, 1) AND state IN ('queued', 'running')";
-        self.documents(sql, [])
+        self.records(sql, [])
     }
 
     /// The latest job with this name; or its sweep, if that has the name too.
@@ -175,29 +206,37 @@ impl Store {
         Ok(found.ok_or(rusqlite::Error::QueryReturnedNoRows)?)
     }
 
-    /// Notes the code of a job or a whole sweep, unless it has been noted.
-    pub fn save_code(&mut self, id: u64, code: &Code) -> Result<()> {
+    /// Notes the code that these attempts of these jobs started with, or that they had none. Attempt 0 is the
+    /// submission of a job, or of a whole sweep.
+    pub fn save_code(&mut self, attempts: &[(u64, u32)], code: Option<&Code>) -> Result<()> {
         let transaction = self.0.transaction()?;
-        let name = (!code.diff.is_empty()).then(|| digest(&code.diff));
-        if let Some(name) = &name {
-            transaction.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?)", params![name, code.diff])?;
+        let diff = code.map(|code| &code.diff).filter(|diff| !diff.is_empty());
+        let name = diff.map(|diff| digest(diff));
+        if let Some(diff) = diff {
+            transaction.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?)", params![name, diff])?;
         }
-        transaction.execute("INSERT OR IGNORE INTO code VALUES (?, ?, ?)", params![id, code.commit, name])?;
+        for (id, attempt) in attempts {
+            let row = params![id, attempt, code.map(|code| &code.commit), name];
+            transaction.prepare_cached("REPLACE INTO revisions VALUES (?, ?, ?, ?)")?.execute(row)?;
+        }
         Ok(transaction.commit()?)
     }
 
-    /// What [`Self::save_code`] noted.
-    pub fn code(&self, id: u64) -> Result<Option<Code>> {
-        let sql = "SELECT git_commit, coalesce(bytes, x'') FROM code LEFT JOIN blobs ON digest = diff WHERE id = ?";
-        let read = |row: &rusqlite::Row| Ok(Code { commit: row.get(0)?, diff: row.get(1)? });
-        Ok(self.0.prepare_cached(sql)?.query_row([id], read).optional()?)
+    /// The latest that [`Self::save_code`] noted of a job, or else of its sweep.
+    pub fn code(&self, job: &Summary) -> Result<Option<Code>> {
+        let sql = "SELECT git_commit, coalesce(bytes, x'') FROM revisions LEFT JOIN blobs ON digest = diff
+                   WHERE id IN (?, ?) ORDER BY attempt DESC LIMIT 1";
+        let read = |row: &rusqlite::Row| Ok(row.get::<_, Option<String>>(0)?.zip(Some(row.get(1)?)));
+        let found = self.0.prepare_cached(sql)?.query_row(params![job.id, job.sweep], read).optional()?;
+        Ok(found.flatten().map(|(commit, diff)| Code { commit, diff }))
     }
 
-    /// The commit of that, and whether it has a diff.
-    pub fn commit(&self, id: u64) -> Result<Option<(String, bool)>> {
-        let sql =
-            "SELECT git_commit, coalesce(length(bytes), 0) > 0 FROM code LEFT JOIN blobs ON digest = diff WHERE id = ?";
-        Ok(self.0.prepare_cached(sql)?.query_row([id], |row| Ok((row.get(0)?, row.get(1)?))).optional()?)
+    /// All that it noted of them, in order.
+    pub fn revisions(&self, job: &Summary) -> Result<Vec<Revision>> {
+        let sql = "SELECT attempt, git_commit, diff FROM revisions WHERE id IN (?, ?) ORDER BY attempt";
+        let read = |row: &rusqlite::Row| Ok(Revision { attempt: row.get(0)?, commit: row.get(1)?, diff: row.get(2)? });
+        let mut statement = self.0.prepare_cached(sql)?;
+        Ok(statement.query_map(params![job.id, job.sweep], read)?.collect::<rusqlite::Result<_>>()?)
     }
 
     /// One of the daemon's own settings.

@@ -1,6 +1,6 @@
-use stoker_daemon::client::{Client, Method, job_path};
-use stoker_jobs::api::{Cancel, Listing};
-use stoker_jobs::status::{Job, State, Summary};
+use stoker_daemon::client::{Client, Method};
+use stoker_jobs::api::{CancelMany, Listing};
+use stoker_jobs::status::{State, Summary};
 use stoker_jobs::values::{JobName, Signal};
 
 use super::wait;
@@ -42,26 +42,20 @@ fn tell_of_namesakes(client: &Client, names: &[JobName], ids: &[u64]) -> Result<
 
 pub fn cancel(arguments: &Arguments) -> Result<(), Failure> {
     let client = Client::new()?;
-    let mut jobs = if arguments.all { unfinished(&client)? } else { wait::find(&client, &arguments.jobs)? };
-    // The latest first, so that the room which one frees doesn't start another.
-    jobs.sort_unstable_by_key(|job| std::cmp::Reverse(job.id));
-    let mut ids: Vec<_> = jobs.iter().map(|job| job.sweep.filter(|_| arguments.all).unwrap_or(job.id)).collect();
-    ids.dedup();
-    let cancel = |id| {
-        client.send::<Job>(Method::POST, &format!("{}/cancel", job_path(id)), &Cancel { signal: arguments.signal })
-    };
-    let cancelled: Vec<_> = ids.iter().map(cancel).collect();
-    cancelled.into_iter().try_for_each(|job| job.map(drop))?;
-    for job in jobs.iter().rev().filter(|job| job.state.is_final() || !arguments.no_wait) {
+    let jobs = if arguments.all { unfinished(&client)? } else { wait::find(&client, &arguments.jobs)? };
+    let ids = Vec::from_iter(jobs.iter().map(|job| job.id));
+    let request = CancelMany { jobs: ids.clone(), signal: arguments.signal };
+    let cancelled: Vec<Summary> = client.send(Method::POST, "/v1/cancel", &request)?;
+    for (job, cancelled) in jobs.iter().zip(cancelled).filter(|(job, _)| job.state.is_final() || !arguments.no_wait) {
         let give_up = |trouble: &str| {
             Err(Failure::new(format!("job {} is not cancelled yet: {trouble}", job.id))
                 .hint("the daemon keeps trying; with --signal KILL it stops following the job instead"))
         };
         let is_killed = arguments.signal == Some(Signal::KILL);
-        match wait::until_ended(&client, job.id, |trouble| if is_killed { Ok(()) } else { give_up(trouble) })?
-            .summary
-            .state
-        {
+        let troubled = |trouble: &str| if is_killed { Ok(()) } else { give_up(trouble) };
+        let ended =
+            if cancelled.state.is_final() { cancelled } else { wait::until_ended(&client, job.id, troubled)?.summary };
+        match ended.state {
             State::Cancelled if job.state.is_final() => tell(&format!("stoker: job {} was cancelled already", job.id)),
             State::Cancelled => {}
             state => tell(&format!("stoker: job {} had already {}", job.id, state.name())),

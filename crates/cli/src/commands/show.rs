@@ -1,6 +1,7 @@
 use stoker_daemon::client::{Client, Method, job_path};
+use stoker_jobs::placeholders::fill;
 use stoker_jobs::spec::Engine;
-use stoker_jobs::status::{Attempt, Job, Kind, State};
+use stoker_jobs::status::{Attempt, Job, Kind, Revision, State};
 use stoker_jobs::values::{JobName, Seconds, Size};
 
 use crate::failure::{Failure, tell};
@@ -18,6 +19,25 @@ pub struct Arguments {
     pub diff: bool,
 }
 
+/// The commit that the job last started at, and then each earlier state of its code that was another.
+fn code(job: &Job) -> Vec<(String, String)> {
+    let Some((last, earlier)) =
+        job.revisions.split_last().filter(|_| job.revisions.iter().any(|it| it.commit.is_some()))
+    else {
+        return Vec::new();
+    };
+    let describe = |it: &Revision| {
+        format!("{}{}", it.commit.as_deref().unwrap_or("not known"), it.diff.as_ref().map_or("", |_| ", with changes"))
+    };
+    let moment = |it: &Revision| if it.attempt == 0 { "submission".into() } else { format!("attempt {}", it.attempt) };
+    let has_run_it = job.spec.snapshot || (last.attempt > 0 && last.attempt == job.summary.attempt);
+    let label = if has_run_it { "commit".into() } else { format!("commit at {}", moment(last)) };
+    let hint = if job.has_diff { format!(" (stoker show --diff {})", job.summary.id) } else { String::new() };
+    let others = earlier.iter().rev().filter(|it| (&it.commit, &it.diff) != (&last.commit, &last.diff));
+    let others = others.map(|it| (format!("commit at {}", moment(it)), describe(it)));
+    [(label, describe(last) + &hint)].into_iter().chain(others).collect()
+}
+
 fn facts(job: &Job) -> Vec<[String; 2]> {
     let (summary, mut facts) = (&job.summary, Vec::new());
     let mut add = |label: &str, value: Option<String>| facts.extend(value.map(|value| [label.to_owned(), value]));
@@ -30,9 +50,10 @@ fn facts(job: &Job) -> Vec<[String; 2]> {
     add("state", Some(summary.state.name().into()));
     add(if summary.state == State::Failed { "cause" } else { "reason" }, summary.reason.clone());
     add("exit code", summary.exit_code.map(|code| code.to_string()));
-    let values: Vec<_> = summary.parameters.iter().map(|(name, value)| format!("{name}={value}")).collect();
-    add("in sweep", summary.sweep.map(|sweep| format!("{sweep}, with {}", values.join(" "))));
-    let command = job.spec.command.as_ref().map(|command| command.filled(&summary.parameters).to_string());
+    let pairs: Vec<_> = summary.parameters.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    add("in sweep", summary.sweep.map(|sweep| format!("{sweep}, with {}", pairs.join(" "))));
+    let values = if summary.kind == Kind::Sweep { Default::default() } else { summary.placeholders() };
+    let command = job.spec.command.as_ref().map(|command| command.filled(&values).to_string());
     match job.spec.model_server() {
         Some(_) => add("model", job.spec.input_path.clone()),
         None => add("command", command),
@@ -40,9 +61,7 @@ fn facts(job: &Job) -> Vec<[String; 2]> {
     add("known there as", job.on_cluster.as_ref().map(|it| it.name.clone()));
     let is_elsewhere = matches!(job.spec.engine(), Engine::Kubernetes | Engine::Yarn);
     add(if is_elsewhere { "submitted from" } else { "folder" }, Some(job.folder.clone()));
-    let changes =
-        if job.has_diff { format!(", with changes (stoker show --diff {})", summary.id) } else { String::new() };
-    add("commit", job.commit.as_ref().map(|commit| format!("{commit}{changes}")));
+    code(job).into_iter().for_each(|(label, text)| add(&label, Some(text)));
     add("submitted", Some(date(summary.submitted_at)));
     add("started", summary.started_at.map(date));
     let took = summary.started_at.map(|start| format!(", after {}", span(start, summary.ended_at))).unwrap_or_default();
@@ -55,7 +74,7 @@ fn facts(job: &Job) -> Vec<[String; 2]> {
                 value.as_u64().map(|bytes| Size(bytes).to_string())
             }
             ("time_limit" | "grace" | "backoff", value) => value.as_f64().map(|seconds| Seconds(seconds).to_string()),
-            (_, serde_json::Value::String(text)) => Some(text),
+            (_, serde_json::Value::String(text)) => Some(fill(&text, &values)),
             (_, serde_json::Value::Array(items)) if items.iter().all(|item| item.is_string()) => {
                 Some(Vec::from_iter(items.iter().filter_map(|item| item.as_str())).join(", "))
             }
@@ -66,6 +85,7 @@ fn facts(job: &Job) -> Vec<[String; 2]> {
     job.links
         .iter()
         .for_each(|(label, url)| add(if label == "service" { "address" } else { label }, Some(url.clone())));
+    add("token", job.on_cluster.as_ref().and_then(|it| it.token.clone()));
     facts
 }
 

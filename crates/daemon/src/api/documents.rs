@@ -17,6 +17,7 @@ use super::{cores, daemon, jobs, listener, output, submission};
         jobs::show,
         jobs::wait,
         jobs::cancel,
+        jobs::cancel_many,
         submission::rerun,
         cores::resize,
         submission::update,
@@ -44,7 +45,8 @@ pub async fn openapi() -> Json<Value> {
         let names: Vec<_> = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')).collect();
         for operation in operations.as_object_mut().into_iter().flat_map(|operations| operations.values_mut()) {
             operation["responses"]["default"] = json!({"description": "A refusal", "content": problem});
-            operation["tags"] = json!([if path.starts_with("/v1/jobs") { "jobs" } else { "daemon" }]);
+            operation["tags"] =
+                json!([if path.starts_with("/v1/jobs") || path == "/v1/cancel" { "jobs" } else { "daemon" }]);
         }
         let parameter = |name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}});
         operations["parameters"] = names.into_iter().map(parameter).collect();

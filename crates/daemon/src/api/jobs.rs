@@ -5,10 +5,9 @@ use axum::extract::{Path, Query};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use serde::Deserialize;
-use stoker_jobs::Problem;
-use stoker_jobs::api::{Cancel, Listing};
-use stoker_jobs::status::{Job, State};
-use stoker_jobs::values::{Seconds, Signal};
+use stoker_jobs::api::{Cancel, CancelMany, Listing};
+use stoker_jobs::status::{Job, State, Summary};
+use stoker_jobs::values::Seconds;
 use utoipa::IntoParams;
 
 use super::{Answer, Body, Shared, clusters};
@@ -41,8 +40,7 @@ pub async fn list(daemon: Shared, Query(filter): Query<Filter>) -> Answer<Json<L
 /// Gives a job or a sweep.
 #[utoipa::path(get, path = "/v1/jobs/{job}", responses((status = 200, description = "The job", body = Job)))]
 pub async fn show(daemon: Shared, Path(job): Path<String>) -> Answer<Json<Job>> {
-    let id = clusters::look_at(&daemon, job).await?;
-    Ok(Json(daemon.queue.ask(move |queue| queue.job(id)).await?))
+    daemon.job(clusters::look_at(&daemon, job).await?).await
 }
 
 /// Answers when the job has ended.
@@ -56,7 +54,7 @@ pub async fn wait(daemon: Shared, Path(job): Path<String>, Query(patience): Quer
         )),
         None => drop(ended.await),
     }
-    Ok(Json(daemon.queue.ask(move |queue| queue.job(id)).await?))
+    daemon.job(id).await
 }
 
 /// Asks a job, or all of a sweep, to stop. One that has ended is left as it is.
@@ -64,22 +62,28 @@ pub async fn wait(daemon: Shared, Path(job): Path<String>, Query(patience): Quer
 pub async fn cancel(daemon: Shared, Path(job): Path<String>, Body(cancel): Body<Cancel>) -> Answer<Json<Job>> {
     let cancelled = daemon.queue.change(move |queue| {
         let id = queue.resolve(&job)?;
-        let spec = queue.record(id)?.spec;
-        if spec.is_on_cluster() && cancel.signal.is_some_and(|it| it != spec.signal() && it != Signal::KILL) {
-            return Err(Problem::new(format!(
-                "on a cluster, job {id} can be sent only its own {}, or SIGKILL",
-                spec.signal()
-            )));
-        }
-        queue.cancel(id, cancel.signal);
+        queue.cancel(&[id], cancel.signal)?;
         queue.job(id)
     });
     Ok(Json(cancelled.await?))
 }
 
-/// Gives how the tracked files differed from the job's commit.
+/// Asks many jobs to stop, with one write to the disk, and before the room that one frees can start another.
+#[utoipa::path(post, path = "/v1/cancel", request_body = CancelMany, responses((status = 200, description = "The jobs", body = Vec<Summary>)))]
+pub async fn cancel_many(daemon: Shared, Body(cancel): Body<CancelMany>) -> Answer<Json<Vec<Summary>>> {
+    let cancelled = daemon.queue.change(move |queue| {
+        cancel.jobs.iter().try_for_each(|id| queue.resolve(&id.to_string()).map(drop))?;
+        queue.cancel(&cancel.jobs, cancel.signal)?;
+        queue.summaries(&cancel.jobs)
+    });
+    Ok(Json(cancelled.await?))
+}
+
+/// Gives how the files differed from the job's commit.
 #[utoipa::path(get, path = "/v1/jobs/{job}/diff", responses((status = 200, description = "As git prints it", body = String)))]
 pub async fn diff(daemon: Shared, Path(job): Path<String>) -> Answer<impl IntoResponse> {
-    let code = daemon.queue.ask(move |queue| queue.code(&queue.record(queue.resolve(&job)?)?.summary)).await?;
+    daemon.recorder.flush().await;
+    let code =
+        daemon.queue.ask(move |queue| Ok(queue.store.code(&queue.record(queue.resolve(&job)?)?.summary)?)).await?;
     Ok(([(CONTENT_TYPE, "text/plain; charset=utf-8")], code.map(|code| code.diff).unwrap_or_default()))
 }

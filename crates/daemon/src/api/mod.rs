@@ -1,7 +1,6 @@
 //! The REST API. The same routes answer on the Unix socket and, behind a token, over TCP.
 
 mod clusters;
-mod code;
 mod cores;
 mod daemon;
 mod dashboard;
@@ -23,8 +22,11 @@ use bytes::Bytes;
 pub use output::NEXT_OFFSET;
 use serde::de::DeserializeOwned;
 use stoker_engines::local::files::Home;
+use stoker_jobs::secrets::mask;
+use stoker_jobs::status::Job;
 use stoker_jobs::{Problem, Trouble};
 
+use crate::code::Recorder;
 use crate::cores::Cores;
 use crate::queue::Handle;
 
@@ -35,11 +37,20 @@ struct Daemon {
     home: Home,
     queue: Handle,
     cores: Cores,
+    recorder: Recorder,
     tcp: Arc<tokio::sync::Mutex<Option<listener::Open>>>,
 }
 
 type Shared = State<Daemon>;
 type Answer<T> = Result<T, Refusal>;
+
+impl Daemon {
+    /// With the code that its latest attempt started with.
+    async fn job(&self, id: u64) -> Answer<Json<Job>> {
+        self.recorder.flush().await;
+        Ok(Json(self.queue.ask(move |queue| queue.job(id)).await?))
+    }
+}
 
 pub struct Refusal(Problem);
 
@@ -56,7 +67,7 @@ impl IntoResponse for Refusal {
             Trouble::Missing => StatusCode::NOT_FOUND,
             Trouble::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         };
-        (status, Json(self.0)).into_response()
+        (status, Json(Problem { error: mask(&self.0.error), ..self.0 })).into_response()
     }
 }
 
@@ -103,6 +114,7 @@ fn routes(daemon: Daemon) -> Router {
         .route("/v1/jobs/{job}/diff", get(jobs::diff))
         .route("/v1/jobs/{job}/logs/{task}", get(output::log))
         .route("/v1/jobs/{job}/samples/{task}", get(output::samples))
+        .route("/v1/cancel", post(jobs::cancel_many))
         .route("/v1/cores", get(cores::sharing))
         .route("/v1/daemon", get(daemon::status))
         .route("/v1/daemon/limits", put(daemon::set_limits))
@@ -115,8 +127,14 @@ fn routes(daemon: Daemon) -> Router {
         .with_state(daemon)
 }
 
-pub async fn serve(socket: tokio::net::UnixListener, home: Home, queue: Handle, cores: Cores) -> std::io::Result<()> {
-    let daemon = Daemon { home, queue, cores, tcp: Arc::default() };
+pub async fn serve(
+    socket: tokio::net::UnixListener,
+    home: Home,
+    queue: Handle,
+    cores: Cores,
+    recorder: Recorder,
+) -> std::io::Result<()> {
+    let daemon = Daemon { home, queue, cores, recorder, tcp: Arc::default() };
     listener::reopen(&daemon).await;
     axum::serve(socket, routes(daemon)).await
 }

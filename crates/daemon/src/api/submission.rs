@@ -1,6 +1,7 @@
 //! The routes that make jobs, and what is checked before the queue hears of one.
 
 use std::path::Path as FilePath;
+use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::Path;
@@ -18,21 +19,10 @@ use stoker_jobs::spec::JobSpec;
 use stoker_jobs::status::{Job, Kind, State};
 use stoker_jobs::store::Code;
 
-use super::{Answer, Body, Daemon, Shared, blocking, clusters, code};
+use super::{Answer, Body, Daemon, Shared, blocking, clusters};
+use crate::code;
 use crate::queue::{Batch, Queue};
 use crate::serving::{self, TOKEN_VARIABLE};
-
-fn check_context(context: &Context) -> Result<(), Problem> {
-    let folder = FilePath::new(&context.folder);
-    if !folder.is_absolute() || !folder.is_dir() {
-        return Err(Problem::new(format!("the job's folder, {:?}, is not the full path of a folder", context.folder)));
-    }
-    let is_bad = |name: &str, value: &[u8]| name.is_empty() || name.contains(['=', '\0']) || value.contains(&0);
-    match context.environment.iter().find(|(name, value)| is_bad(name, value.as_os_str().as_encoded_bytes())) {
-        Some((name, _)) => Err(Problem::new(format!("the variable {name:?} can't be given to a process"))),
-        None => Ok(()),
-    }
-}
 
 /// Finds now what would otherwise fail after hours in the queue.
 fn check_surroundings(spec: &JobSpec, context: &Context) -> Result<(), Problem> {
@@ -69,7 +59,10 @@ fn fill_bare(context: &mut Context) {
 
 async fn batch(daemon: &Daemon, Submission { mut spec, mut context, key }: Submission) -> Result<Batch, Problem> {
     fill_bare(&mut context);
-    check_context(&context)?;
+    context.check()?;
+    context.leave_group(&spec.pass_env);
+    spec.check_unmasked()?;
+    spec.separate_outputs(&context);
     let (parameters, folder) = (spec.combinations(), context.folder.clone());
     if spec.is_on_cluster() {
         // A repeated request gives its job, even if the cluster has gone away meanwhile.
@@ -87,29 +80,23 @@ async fn batch(daemon: &Daemon, Submission { mut spec, mut context, key }: Submi
     Ok(Batch { parameters, folder, spec, context, key, gpus })
 }
 
-async fn freeze(home: &Home, context: &Context) -> Result<String, Problem> {
-    let (home, context) = (home.clone(), context.clone());
-    let folder = blocking(move || {
-        snapshot::take(&home, &context)
-            .map_err(|error| Problem::at("snapshot", format!("could not copy the code: {error}")))
-    });
-    Ok(folder.await?.display().to_string())
+async fn freeze(home: &Home, batch: &Batch) -> Result<String, Problem> {
+    let (home, spec, context) = (home.clone(), batch.spec.clone(), batch.context.clone());
+    Ok(blocking(move || snapshot::take(&home, &spec, &context)).await?.display().to_string())
 }
 
-/// The job starts while git is being asked, and the answer waits for both.
-async fn accept(daemon: &Daemon, batch: Batch, code: impl Future<Output = Option<Code>>) -> Answer<Json<Job>> {
+/// `frozen` is the code of a snapshot. Any other job starts while git is being asked, and the answer waits for both.
+async fn accept(daemon: &Daemon, batch: Batch, frozen: Option<Code>) -> Answer<Json<Job>> {
     let is_on_cluster = batch.spec.is_on_cluster();
-    let (id, code) = tokio::join!(biased; daemon.queue.change(|queue| queue.submit(batch)), code);
-    let id = id?;
+    let id = daemon.queue.change(|queue| queue.submit(batch)).await?;
+    if let Some(code) = frozen {
+        // The job has been accepted, and must not seem to have been refused.
+        let _ = daemon.queue.ask(move |queue| Ok(queue.store.save_code(&[(id, 0)], Some(&code))?)).await;
+    }
     if is_on_cluster {
         clusters::until_sent(daemon, id).await?;
     }
-    let finish = move |queue: &mut Queue| {
-        // The job has been accepted, and must not seem to have been refused.
-        let _ = code.map(|code| queue.store.save_code(id, &code));
-        queue.job(id)
-    };
-    Ok(Json(daemon.queue.ask(finish).await?))
+    daemon.job(id).await
 }
 
 /// Queues a job, a sweep or a service. It is on disk when this answers.
@@ -117,15 +104,17 @@ async fn accept(daemon: &Daemon, batch: Batch, code: impl Future<Output = Option
 pub async fn submit(daemon: Shared, Body(submission): Body<Submission>) -> Answer<Json<Job>> {
     abilities::check(&submission.spec)?;
     let mut batch = batch(&daemon, submission).await?;
-    let context = batch.context.clone();
+    let mut code = None;
     if batch.spec.snapshot {
         let is_repeat;
         (is_repeat, batch) = daemon.queue.ask(|queue| Ok((queue.is_repeat(&mut batch)?, batch))).await?;
         if !is_repeat {
-            batch.folder = freeze(&daemon.home, &context).await?;
+            let folder;
+            (folder, code) = tokio::join!(freeze(&daemon.home, &batch), code::examine(&batch.context));
+            batch.folder = folder?;
         }
     }
-    accept(&daemon, batch, code::examine(&context)).await
+    accept(&daemon, batch, code).await
 }
 
 /// Queues a job or a sweep again as a new one, with the same surroundings and snapshot, and without its `after`.
@@ -142,9 +131,10 @@ pub async fn rerun(
         } else {
             vec![record.summary.clone()]
         };
-        Ok((queue.store.context(&record.context)?, queue.code(&record.summary)?, jobs, record))
+        Ok((queue.store.context(&record.context)?, queue.store.code(&record.summary)?, jobs, record))
     });
-    let (context, code, mut jobs, Record { mut spec, folder, summary, .. }) = earlier.await?;
+    let (context, code, mut jobs, Record { spec, folder, summary, .. }) = earlier.await?;
+    let mut spec = Arc::unwrap_or_clone(spec);
     jobs.retain(|job| match job.state {
         State::Failed => failed || !cancelled,
         State::Cancelled => cancelled || !failed,
@@ -169,9 +159,8 @@ pub async fn rerun(
     spec.after.clear();
     spec.max_parallel = spec.max_parallel.filter(|_| summary.kind == Kind::Sweep);
     let (is_frozen, parameters) = (spec.snapshot, jobs.into_iter().map(|job| job.parameters).collect());
-    let batch =
-        Batch { folder, parameters, ..batch(&daemon, Submission { spec, context: context.clone(), key }).await? };
-    accept(&daemon, batch, async { if is_frozen { code } else { code::examine(&context).await } }).await
+    let batch = Batch { folder, parameters, ..batch(&daemon, Submission { spec, context, key }).await? };
+    accept(&daemon, batch, code.filter(|_| is_frozen)).await
 }
 
 /// Replaces a service's replicas one at a time, and answers when all are healthy. On a failure the old ones serve on.
@@ -187,10 +176,11 @@ pub async fn update(
         Ok((queue.store.context(&record.context)?, record))
     });
     let (context, mut record) = earlier.await?;
-    for spec in [&record.spec, &submission.spec] {
+    for spec in [&*record.spec, &submission.spec] {
         abilities::require(spec.engine(), "update", "update a service")
             .map_err(|it| it.hint("start another service, and cancel this one"))?;
     }
+    submission.spec = submission.spec.with_secrets_of(&record.spec);
     fill_bare(&mut submission.context);
     // An update from another shell must not leave the service open.
     if let Some(token) = serving::token(&context) {
@@ -209,7 +199,7 @@ pub async fn update(
         return Err(problem.hint("start another service, and cancel this one").into());
     }
     if batch.spec.snapshot {
-        batch.folder = freeze(&daemon.home, &batch.context).await?;
+        batch.folder = freeze(&daemon.home, &batch).await?;
     }
     record.revise(batch.spec.clone(), batch.folder.clone(), String::new());
     let (brief, queue) =

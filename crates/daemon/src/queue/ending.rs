@@ -15,8 +15,20 @@ impl Queue {
         }
     }
 
-    /// A job that has ended is left as it is.
-    pub fn cancel(&mut self, id: u64, signal: Option<Signal>) {
+    /// Cancels all of them, or none if one can't be sent the signal. A job that has ended is left as it is.
+    pub fn cancel(&mut self, ids: &[u64], signal: Option<Signal>) -> Result<(), Problem> {
+        for (id, spec) in ids.iter().filter_map(|id| Some((id, &self.jobs.get(id)?.record.spec))) {
+            if spec.is_on_cluster() && signal.is_some_and(|it| it != spec.signal() && it != Signal::KILL) {
+                let own = spec.signal();
+                return Err(Problem::new(format!("on a cluster, job {id} can be sent only its own {own}, or SIGKILL")));
+            }
+        }
+        // The latest first, so that none is said to have ended for want of an earlier one.
+        ids.iter().rev().for_each(|&id| self.cancel_one(id, signal));
+        Ok(())
+    }
+
+    fn cancel_one(&mut self, id: u64, signal: Option<Signal>) {
         let sweep = self.jobs.get(&id).filter(|job| job.record.summary.kind == Kind::Sweep);
         for id in sweep.map_or(vec![id], |sweep| sweep.awaited.iter().copied().collect()) {
             self.untold.extend(self.jobs.get(&id).filter(|job| job.is_on_cluster()).map(|_| id));

@@ -43,6 +43,13 @@ pub(super) fn take_port(spec: &JobSpec) -> Result<Option<(u16, Lock)>, Problem> 
     }
 }
 
+/// On a cluster, the follower makes it.
+pub(super) fn give_secret(record: &mut Record) {
+    if record.spec.tensorboard && !record.spec.is_on_cluster() {
+        record.secret.get_or_insert_with(crate::token::random);
+    }
+}
+
 /// Where a service is reached from this machine.
 pub(super) fn service_address(record: &Record) -> Option<std::net::SocketAddr> {
     record.spec.serve.as_ref()?;
@@ -105,22 +112,22 @@ impl Queue {
         let is_sweep = !spec.sweep.is_empty();
         let (port, port_lock) = if is_sweep || spec.is_on_cluster() { None } else { take_port(&spec)? }.unzip();
         let context = self.share(context);
-        let (id, time) = (self.last_id + 1, now());
-        let record = |id, spec, parameters| Record::new(id, spec, parameters, folder.clone(), context.1.clone(), time);
-        let mut records = Vec::from_iter(is_sweep.then(|| record(id, spec.clone(), Variables::new())));
-        let spec = JobSpec { sweep: Default::default(), ..spec };
-        for parameters in parameters {
-            let mut job = record(id + records.len() as u64, spec.clone(), parameters);
-            (job.summary.sweep, job.after, job.port) = (is_sweep.then_some(id), after.clone(), port);
-            job.posting = cluster::posting(&self.home, &job);
-            records.push(job);
+        let (id, demand) = (self.last_id + 1, self.demand(&spec, &context.0));
+        let own = if is_sweep { Variables::new() } else { parameters[0].clone() };
+        let mut records = vec![Record { after, port, key, ..Record::new(id, spec, own, folder, context.1, now()) }];
+        if is_sweep {
+            records.extend(Vec::from_iter(records[0].jobs(parameters)));
+            records[0].after.clear();
         }
-        records[0].key = key;
         self.last_id += records.len() as u64;
-        for record in records {
+        for mut record in records {
+            if record.summary.kind != Kind::Sweep {
+                record.posting = cluster::posting(&self.home, &record);
+                give_secret(&mut record);
+            }
             self.unsaved.submitted.push(record.summary.id);
             self.unsaved.changed.insert(record.summary.id);
-            self.insert(record, Arc::clone(&context.0));
+            self.insert(record, Arc::clone(&context.0), demand.clone());
         }
         self.jobs.entry(id).and_modify(|job| job.port_lock = port_lock);
         Ok(id)
@@ -141,11 +148,13 @@ impl Queue {
     pub fn update(&mut self, id: u64, batch: Batch) {
         let (context, name) = self.share(batch.context);
         self.edit(id, |record| record.revise(batch.spec, batch.folder, name));
-        self.jobs.entry(id).and_modify(|job| job.context = context);
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        self.recorder.examine(vec![((id, job.record.summary.attempt), Arc::clone(&context))]);
+        job.context = context;
     }
 
     /// Whatever it awaits has a lower id, and so has been inserted.
-    fn insert(&mut self, record: Record, context: Arc<Context>) {
+    fn insert(&mut self, record: Record, context: Arc<Context>, mut demand: Demand) {
         let id = record.summary.id;
         let is_open = |other: &u64| self.jobs.get(other).is_some_and(|job| !job.record.summary.state.is_final());
         let awaited: BTreeSet<u64> = record.after.iter().copied().filter(is_open).collect();
@@ -154,8 +163,6 @@ impl Queue {
             self.dependents.entry(id).or_default().push(sweep);
             self.jobs.entry(sweep).and_modify(|sweep| sweep.awaited.extend([id]));
         }
-        let mut demand =
-            if record.summary.kind == Kind::Sweep { Demand::default() } else { self.demand(&record.spec, &context) };
         // A sweep's jobs are about equally long, so each would only hold up the others.
         demand.takes_turns &= record.summary.sweep.is_none();
         self.untold.extend(record.posting.as_ref().map(|_| id));
@@ -179,7 +186,9 @@ impl Queue {
                 held.extend(record.grant.ports.iter().flat_map(|&port| locks::hold_port(port)));
                 held.extend(record.grant.gpus.iter().flatten().flat_map(|uuid| Lock::hold(uuid, self.home.owner())));
             }
-            self.insert(record, context);
+            let sweep = record.summary.sweep.and_then(|sweep| self.jobs.get(&sweep));
+            let demand = sweep.map_or_else(|| self.demand(&record.spec, &context), |sweep| sweep.demand.clone());
+            self.insert(record, context, demand);
             self.jobs.entry(id).and_modify(|job| (job.port_lock, job.locks) = (port_lock, held));
         }
         Ok(())

@@ -34,6 +34,7 @@ use tokio::sync::oneshot;
 
 use self::devices::Devices;
 use self::lines::Lines;
+use crate::code::Recorder;
 use crate::cores::Cores;
 
 /// Seconds before another try at what the machine refused.
@@ -80,6 +81,7 @@ pub struct Queue {
     boot: String,
     limits: Limits,
     cores: Cores,
+    recorder: Recorder,
     /// The machine's cores and memory.
     machine: (u64, u64),
     devices: Devices,
@@ -155,7 +157,7 @@ impl Active {
 
 impl Queue {
     /// Takes up what the last daemon left.
-    pub fn start(home: Home, cores: Cores) -> Result<Handle, Problem> {
+    pub fn start(home: Home, cores: Cores, recorder: Recorder) -> Result<Handle, Problem> {
         let store = Store::open(&home.0.join("jobs.sqlite"))?;
         let (sender, events) = mpsc::channel();
         let mut queue = Self {
@@ -164,6 +166,7 @@ impl Queue {
             boot: std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().into(),
             limits: store.setting("limits")?,
             cores,
+            recorder,
             machine: (limit::usable_cores(None).unwrap_or(1).into(), stoker_machine::total_memory().unwrap_or(0)),
             devices: Devices::default(),
             last_id: store.last_id()?,
@@ -180,7 +183,7 @@ impl Queue {
             alarm: None,
             trouble: None,
         };
-        queue.cores.set_limits(&queue.limits);
+        queue.apply_limits();
         queue.recover()?;
         queue.collect_outcomes();
         let handle = queue.handle.clone();
@@ -225,7 +228,7 @@ impl Queue {
         self.running.remove(&id);
         match job.record.summary.state {
             _ if job.record.summary.kind == Kind::Sweep || job.record.posting.is_some() => {}
-            State::Queued if job.awaited.is_empty() => self.queued.insert(job),
+            State::Queued if job.awaited.is_empty() => self.queued.insert(job, now()),
             State::Running => drop(self.running.insert(id)),
             _ => {}
         }
@@ -256,6 +259,9 @@ impl Queue {
         let records = changed.iter().map(|id| &self.jobs[id].record);
         let saved =
             if changed.is_empty() { Ok(()) } else { self.store.save(records, &contexts).map_err(Problem::from) };
+        if saved.is_ok() {
+            self.record_code(&submitted, &admitted);
+        }
         self.trouble = saved.as_ref().err().map(ToString::to_string);
         for &id in &changed {
             if self.jobs[&id].record.summary.state.is_final() {
@@ -279,6 +285,16 @@ impl Queue {
         saved.map_err(|problem| problem.hint(format!("is there room on the disk of {}?", self.home.0.display())))
     }
 
+    /// A snapshot's code is recorded when it is taken, and a sweep's jobs share their submission.
+    fn record_code(&self, submitted: &[u64], admitted: &[Record]) {
+        let submitted = submitted.iter().map(|id| &self.jobs[id]).filter(|job| job.record.summary.sweep.is_none());
+        let admitted = admitted.iter().map(|before| &self.jobs[&before.summary.id]);
+        let started = admitted.map(|job| (job, job.record.summary.attempt)).filter(|&(_, attempt)| attempt > 0);
+        let moments = submitted.map(|job| (job, 0)).chain(started).filter(|(job, _)| !job.record.spec.snapshot);
+        let moments = moments.map(|(job, attempt)| ((job.record.summary.id, attempt), Arc::clone(&job.context)));
+        self.recorder.examine(moments.collect());
+    }
+
     fn forget(&mut self, id: u64) {
         if let Some(job) = self.jobs.remove(&id) {
             self.queued.remove(&job);
@@ -300,8 +316,14 @@ impl Queue {
             return Err(problem.hint("choose another too, such as --policy fcfs"));
         }
         self.store.set("limits", &limits)?;
-        self.cores.set_limits(&limits);
         self.limits = limits;
+        self.apply_limits();
         Ok(())
+    }
+
+    fn apply_limits(&mut self) {
+        self.cores.set_limits(&self.limits);
+        self.queued = Lines::new(self.limits.policy == Some(Policy::Fcfs));
+        Vec::from_iter(self.jobs.keys().copied()).into_iter().for_each(|id| self.index(id));
     }
 }

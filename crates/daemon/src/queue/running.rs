@@ -55,7 +55,6 @@ impl Queue {
                     Err(_) => alarms.push(time + RETRY),
                 }
             }
-            alarms.extend(job.record.next_change(time));
         }
         self.wake_at(alarms.into_iter().reduce(f64::min));
     }

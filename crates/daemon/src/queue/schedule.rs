@@ -1,9 +1,8 @@
 //! Asks admission which jobs start, and begins their attempts.
 
-use stoker_elastic::policy::Policy;
 use stoker_engines::local::locks::{self, Lock};
 use stoker_jobs::admission::{Booking, Placement, Pool, Running, Wait, Waiting, admit};
-use stoker_jobs::lifecycle::{Grant, Record};
+use stoker_jobs::lifecycle::Grant;
 use stoker_jobs::status::{Kind, State};
 use stoker_jobs::values::Gpus;
 use stoker_jobs::{Time, now};
@@ -32,34 +31,25 @@ impl Queue {
         )
     }
 
-    fn rank(&self, record: &Record) -> (i64, u64) {
-        if self.limits.policy == Some(Policy::Fcfs) { (0, record.summary.id) } else { record.rank() }
-    }
-
     pub(super) fn schedule(&mut self) {
         let time = now();
-        let (mut waiting, mut wants_gpus, mut next) = (Vec::new(), false, None::<Time>);
-        let (capacity, mut lasts) = (self.capacity(), Vec::new());
-        for line in self.queued.iter() {
-            let front = waiting.len();
-            for job in line.map(|id| &self.jobs[&id]) {
-                let (rank, demand) = (self.rank(&job.record), &job.demand);
-                let (record, backoff) = (&job.record, job.record.not_before.filter(|&end| end > time));
-                wants_gpus |= !demand.gpus.is_empty();
-                next = next.into_iter().chain(backoff).reduce(f64::min);
-                if backoff.is_none() {
-                    let sweep = record.summary.sweep.map(|it| (it, record.spec.max_parallel.unwrap_or(u32::MAX)));
-                    let is_permanent = record.summary.kind == Kind::Service;
-                    waiting.push(Waiting { rank, demand, longest: record.longest(), is_permanent, sweep });
-                }
-                if waiting.len() - front > capacity.most_at_once(demand) {
-                    lasts.push(record.summary.id);
-                    break;
-                }
-            }
+        while let Some(id) = self.queued.pop_due(time) {
+            self.queued.insert(&self.jobs[&id], time);
         }
+        let (capacity, mut waiting, mut lasts) = (self.capacity(), Vec::new(), Vec::new());
+        for line in self.queued.fronts(&capacity) {
+            waiting.extend(line.map(|id| &self.jobs[&id]).map(|job| Waiting {
+                rank: self.queued.rank(job),
+                demand: &job.demand,
+                longest: job.record.longest(),
+                is_permanent: job.record.summary.kind == Kind::Service,
+                sweep: job.record.summary.sweep.map(|it| (it, job.record.spec.max_parallel.unwrap_or(u32::MAX))),
+            }));
+            lasts.extend(waiting.last().map(|job| job.rank.1));
+        }
+        let wants_gpus = waiting.iter().any(|job| !job.demand.gpus.is_empty());
         let running = self.running.iter().map(|id| &self.jobs[id]).map(|job| Running {
-            rank: self.rank(&job.record),
+            rank: self.queued.rank(job),
             demand: &job.demand,
             placement: job.record.grant.gpus.clone(),
             ends_by: job
@@ -89,7 +79,7 @@ impl Queue {
             self.jobs.entry(id).and_modify(|job| job.wait = wait.err());
         }
         lasts.iter().for_each(|id| self.queued.note_wait(&self.jobs[id]));
-        self.wake_at(next);
+        self.wake_at(self.queued.next_change());
         if wants_gpus {
             self.keep_surveying();
         }
@@ -108,6 +98,7 @@ impl Queue {
             (job.record.port, job.port_lock) = intake::take_port(&job.record.spec).map_err(|_| Wait::Ports)?.unzip();
         }
         job.locks = held;
+        intake::give_secret(&mut job.record);
         self.unsaved.admitted.push(job.record.clone());
         let (tasks, sweep) = (job.planner(&self.home).tasks(&gpus), job.record.summary.sweep);
         let grant = Grant { gpus, ports, boot: self.boot.clone() };

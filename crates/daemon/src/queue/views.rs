@@ -1,14 +1,15 @@
 //! Answers questions about the jobs, from memory where that is newer than the store.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use stoker_elastic::policy::Allocation;
 use stoker_jobs::admission::{Demand, Wait};
 use stoker_jobs::api::{DaemonStatus, Listing, Usage};
 use stoker_jobs::lifecycle::Record;
 use stoker_jobs::placeholders::fill;
+use stoker_jobs::secrets::mask_link;
 use stoker_jobs::status::{Job, Kind, OnCluster, State, Summary};
-use stoker_jobs::store::Code;
 use stoker_jobs::values::{Seconds, Size};
 use stoker_jobs::{Problem, counted, now};
 
@@ -35,6 +36,13 @@ impl Queue {
             Some(job) => Ok(Record { summary: self.summary(job), ..job.record.clone() }),
             None => self.store.record(id)?.ok_or_else(|| Problem::missing(format!("there is no job {id}"))),
         }
+    }
+
+    /// As they may be shown, and without the work of a whole [`Job`] for each.
+    pub fn summaries(&self, ids: &[u64]) -> Result<Vec<Summary>, Problem> {
+        let find =
+            |id: &u64| self.jobs.get(id).map_or_else(|| Ok(self.record(*id)?.summary), |it| Ok(self.summary(it)));
+        ids.iter().map(|id| find(id).map(Summary::masked)).collect()
     }
 
     fn why_waiting(&self, job: &Active) -> Option<String> {
@@ -78,7 +86,11 @@ impl Queue {
             State::Running if summary.kind == Kind::Service => {
                 summary.reason = crate::serving::shortfall(&self.home, &job.record);
             }
-            State::Running => summary.reason = self.cores.why_paused(summary.id).or(summary.reason),
+            State::Running => {
+                let late =
+                    job.record.straggler().map(|task| format!("its chief has ended, and {task} is still running"));
+                summary.reason = late.or_else(|| self.cores.why_paused(summary.id)).or(summary.reason);
+            }
             _ => {}
         }
         summary
@@ -91,35 +103,35 @@ impl Queue {
         Ok(jobs.into_values().collect())
     }
 
-    /// A sweep's is kept once, for all its jobs.
-    pub fn code(&self, job: &Summary) -> Result<Option<Code>, Problem> {
-        Ok(self.store.code(job.sweep.unwrap_or(job.id))?)
-    }
-
+    /// As it may be shown.
     pub fn job(&self, id: u64) -> Result<Job, Problem> {
         let record = self.record(id)?;
-        let (code, parameters) = (self.store.commit(record.summary.sweep.unwrap_or(id))?, &record.summary.parameters);
+        let (revisions, values) = (self.store.revisions(&record.summary)?, record.summary.placeholders());
         let mut links: BTreeMap<_, _> =
-            record.spec.links.iter().map(|(label, url)| (label.clone(), fill(url, parameters))).collect();
+            record.spec.links.iter().map(|(label, url)| (label.clone(), mask_link(&fill(url, &values)))).collect();
         let board = record.port.filter(|_| record.spec.tensorboard);
-        links.extend(board.map(|port| ("tensorboard".into(), format!("http://127.0.0.1:{port}/"))));
+        let path = record.secret.as_ref().map(|secret| format!("{secret}/")).unwrap_or_default();
+        links.extend(board.map(|port| ("tensorboard".into(), format!("http://127.0.0.1:{port}/{path}"))));
+        let token = record.secret.clone().filter(|_| record.spec.serve.is_some());
         links.extend(service_address(&record).map(|address| ("service".into(), format!("http://{address}"))));
         let posting = record.posting.clone();
         links.extend(posting.iter().flat_map(|posting| posting.links.clone()));
-        Ok(Job {
+        let job = Job {
             jobs: if record.summary.kind == Kind::Sweep { self.jobs_of(id)? } else { Vec::new() },
             replicas: posting
                 .as_ref()
                 .map_or_else(|| crate::serving::replicas(&self.home, &record), |it| it.replicas.clone()),
-            on_cluster: posting.map(|posting| OnCluster { name: posting.name, trouble: posting.trouble }),
-            has_diff: code.as_ref().is_some_and(|(_, has_diff)| *has_diff),
-            commit: code.map(|(commit, _)| commit),
+            on_cluster: posting.map(|posting| OnCluster { name: posting.name, trouble: posting.trouble, token }),
+            has_diff: revisions.last().is_some_and(|revision| revision.diff.is_some()),
+            commit: revisions.last().and_then(|revision| revision.commit.clone()),
+            revisions,
             links,
             summary: record.summary,
-            spec: record.spec,
+            spec: Arc::unwrap_or_clone(record.spec),
             folder: record.folder,
             attempts: record.attempts,
-        })
+        };
+        Ok(job.masked())
     }
 
     /// Every unfinished job, and the latest `limit` of the others.
@@ -133,7 +145,7 @@ impl Queue {
         let is_wanted = |job: &Summary| job.kind != Kind::Sweep && state.is_none_or(|state| job.state == state);
         jobs.extend(self.jobs.values().filter(|job| is_wanted(&job.record.summary)).map(|job| self.summary(job)));
         jobs.sort_by_key(|job| job.id);
-        Ok(Listing { jobs, more })
+        Ok(Listing { jobs: jobs.into_iter().map(Summary::masked).collect(), more })
     }
 
     pub fn status(&self) -> Result<DaemonStatus, Problem> {
