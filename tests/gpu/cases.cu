@@ -1,6 +1,7 @@
 // `cases NAME` runs one case. Those in PORTABLE hold on any CUDA, so scripts/gpu-check also runs them without Stoker.
 #include <cublas_v2.h>
 #include <cuda.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -42,6 +43,7 @@ extern "C" __global__ void add_offset(float *values, int n) {
 extern "C" __global__ void echo_arguments(char *to, char a, double b, short c, Large d) {
   memcpy(to, &a, 1), memcpy(to + 1, &b, 8), memcpy(to + 9, &c, 2), memcpy(to + 11, &d, sizeof d);
 }
+extern "C" __global__ void print_number(int number) { printf("the kernel has %d\n", number); }
 
 Values ramp(float factor = 1, float added = 0, size_t n = N) {
   Values values(n);
@@ -153,6 +155,32 @@ void variables() {
   add_offset<<<4, 256>>>(values, N);
   CHECK(cudaMemcpyFromSymbol(&read, offset, 4));
   EXPECT(download(values) == ramp(1, 13) && read == 10);
+  CHECK(cudaDeviceReset());
+  values = upload(ramp());
+  add_offset<<<4, 256>>>(values, N);
+  EXPECT(download(values) == ramp(1, 3));
+}
+
+void printing() {
+  cudaStream_t stream = new_stream();
+  std::puts("before");
+  print_number<<<1, 1>>>(1);
+  CHECK(cudaDeviceSynchronize());
+  print_number<<<1, 1, 0, stream>>>(2);
+  CHECK(cudaStreamSynchronize(stream));
+  std::puts("after");
+}
+
+// TF32 would round each value to 1. The variable is set after CUDA has started, as scripts do.
+void precision() {
+  const int n = 256;
+  const float one = 1, zero = 0;
+  float *a = upload(ramp(0, 1 + 1. / 4096, n * n)), *product = upload(ramp(0, 0, n * n));
+  cublasHandle_t blas;
+  setenv("NVIDIA_TF32_OVERRIDE", "0", 1);
+  CHECK(cublasCreate(&blas) || cublasSetMathMode(blas, CUBLAS_TF32_TENSOR_OP_MATH));
+  CHECK(cublasSgemm(blas, CUBLAS_OP_N, CUBLAS_OP_N, n, n, n, &one, a, n, a, n, &zero, product, n));
+  std::printf("%a\n", download(product, 1)[0]);
 }
 
 void graphs() {
@@ -290,6 +318,17 @@ void not_carried() {
   EXPECT(cudaGetLastError() == cudaErrorNotSupported && cublasSswap(0, 0, 0, 1, 0, 1) == CUBLAS_STATUS_NOT_SUPPORTED);
 }
 
+// The host has memory of its own at a device's address.
+void collision() {
+  float *device = upload(ramp()), *other = upload(ramp(0));
+  EXPECT(cudaMemcpy(other, device, BYTES, cudaMemcpyHostToDevice) == cudaSuccess && download(other) == ramp());
+  EXPECT(mmap(device, BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == device);
+  memcpy(device, ramp(2).data(), BYTES);
+  EXPECT(cudaMemcpy(other, device, BYTES, cudaMemcpyHostToDevice) == cudaSuccess && download(other) == ramp(2));
+  CHECK(cudaMemcpy(device, device, BYTES, cudaMemcpyDeviceToHost));
+  EXPECT(Values(device, device + N) == ramp() && cudaMemcpy(other, device, BYTES, cudaMemcpyDefault) == cudaErrorNotSupported);
+}
+
 void quota() {
   void *first, *second;
   size_t free, total;
@@ -313,8 +352,9 @@ int main(int count, char **words) {
 #define CASE(name) {#name, name}
   const std::map<std::string, void (*)()>
       PORTABLE = {CASE(arguments), CASE(copies),  CASE(pinned),  CASE(streams), CASE(variables), CASE(graphs),
-                  CASE(nodes),     CASE(modules), CASE(scalars), CASE(threads), CASE(forks)},
-      REMOTE = {CASE(deferred), CASE(fault), CASE(not_carried), CASE(quota), CASE(hold)};
+                  CASE(nodes),     CASE(modules), CASE(scalars), CASE(threads), CASE(forks),     CASE(printing),
+                  CASE(precision)},
+      REMOTE = {CASE(deferred), CASE(fault), CASE(not_carried), CASE(collision), CASE(quota), CASE(hold)};
   if (count == 1)
     for (auto &[name, _] : PORTABLE) std::puts(name.c_str());
   else

@@ -37,6 +37,24 @@ def test_a_deferred_error_surfaces_at_the_next_wait_and_names_its_call(server, c
     assert "cudaLaunchKernel of scale_each failed on the GPU server: invalid argument" in errors
 
 
+def test_what_kernels_print_is_the_clients_alone(server, cases):
+    assert run(*server.prefix, cases, "printing").stdout == "before\nthe kernel has 1\nthe kernel has 2\nafter\n"
+    server.process.kill()
+    assert server.process.stdout.read() == ""
+
+
+def test_an_address_that_both_sides_use_goes_by_the_direction_or_is_refused(server, cases):
+    assert "a copy with no direction" in run(*server.prefix, cases, "collision").stderr
+
+
+def test_the_libraries_read_the_clients_variables_and_not_the_servers(cases, tmp_path):
+    own = {"SIMULATED_GPU_TRACE": str(trace := tmp_path / "trace"), "CUBLAS_EMULATE_SINGLE_PRECISION": "1"}
+    with serving(variables=own | {"NVIDIA_TF32_OVERRIDE": "1"}) as server:
+        run(*server.prefix, cases, "precision", env={"CUBLAS_WORKSPACE_CONFIG": ":16:8", "CUBLAS_LOGDEST_DBG": "file"})
+    read = [line.split()[-1] for line in trace.read_text().splitlines() if "cuBLAS reads" in line]
+    assert sorted(read) == ["CUBLAS_WORKSPACE_CONFIG=:16:8", "NVIDIA_TF32_OVERRIDE=0"]
+
+
 def test_a_kernel_that_faults_fails_only_its_own_client(server, cases):
     run(*server.prefix, cases, "fault")
     run(*server.prefix, cases, "streams")

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 import pytest
 from gpu_support import SIMULATED, serving
+from slow_link import SlowLink
 from support import PRIVATE_NETWORK, PYTHON, STOKER, run, script, state_of, wait_for
 
 
@@ -120,6 +121,26 @@ def test_one_host_shares_memory(cases):
         holding(server, cases),
     ):
         assert server.status()["clients"][0]["transport"] == "shared-memory"
+
+
+def test_through_a_relay_even_loopback_is_tls(server, cases):
+    with holding(server, cases), holding(server._replace(address=SlowLink(server.address).address), cases):
+        assert sorted(client["transport"] for client in server.status()["clients"]) == ["tcp", "tls"]
+
+
+def test_a_short_token_serves_only_this_machine():
+    command = [*PRIVATE_NETWORK, *SIMULATED, STOKER, "gpu", "serve", "--listen=0.0.0.0:7878"]
+    result = run(*command, env={"STOKER_GPU_TOKEN": "a-trial"}, check=False)
+    assert (result.returncode, result.stdout) == (2, "") and "at least 16 characters" in result.stderr
+    with serving(variables={"STOKER_GPU_TOKEN": "a-trial"}):
+        pass
+
+
+@pytest.mark.parametrize("call", ["cuInit(0)", "nvmlInit_v2()", "cuDriverGetVersion(ctypes.byref(ctypes.c_int()))"])
+def test_a_program_that_cannot_reach_its_server_does_not_go_on_without_it(server, call, tmp_path):
+    code = f"import ctypes; ctypes.CDLL(None).{call}; print('went on')"
+    result = run(*server.prefix, "env", f"STOKER_GPU_SERVER=unix:{tmp_path}/gone", PYTHON, "-c", code, check=False)
+    assert (result.returncode, result.stdout) == (1, "") and "could not use the GPU server" in result.stderr
 
 
 BEYOND_LOOPBACK = """

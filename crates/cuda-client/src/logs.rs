@@ -22,6 +22,18 @@ pub fn unregister(handle: u64) -> Option<()> {
     hold(&CALLBACKS).get_mut((handle as usize).wrapping_sub(1))?.take().map(drop)
 }
 
+/// Writes to C's standard output and flushes that, so the program's own output stays in order with it.
+pub fn print(bytes: &[u8]) {
+    unsafe extern "C" {
+        static mut stdout: *mut libc::FILE;
+    }
+    // SAFETY: the stream is C's own, and the bytes are there.
+    unsafe {
+        libc::fwrite(bytes.as_ptr().cast(), 1, bytes.len(), stdout);
+        libc::fflush(stdout);
+    }
+}
+
 pub fn tell(text: &str) {
     // Part of it may be the server's words.
     let line = format!("stoker: {text}").replace(char::is_control, " ") + "\n\0";

@@ -7,9 +7,10 @@ use std::sync::{Mutex, OnceLock};
 use stoker_cuda_wire::address::{Address, SERVER_VARIABLE};
 use stoker_cuda_wire::greeting::{self, Connection, Device, Greeting, Program, Request};
 use stoker_cuda_wire::status::{self, Status};
+use stoker_cuda_wire::variables;
 
 use crate::session::{Session, sender};
-use crate::tell;
+use crate::{logs, tell};
 
 pub struct Server {
     pub greeting: Greeting,
@@ -42,6 +43,13 @@ fn open(request: Request) -> Status<Connection> {
     connection.map_err(|why| tell(&why)).map_err(|()| status::DEVICE_UNAVAILABLE)
 }
 
+/// A program that was told that there is no GPU would go on without one, and seem to succeed.
+fn give_up() -> ! {
+    logs::print(&[]);
+    // SAFETY: it has no preconditions. Handlers for `exit` could call back into this library.
+    unsafe { libc::_exit(1) }
+}
+
 fn start() -> Status<Server> {
     // SAFETY: the handler makes only calls that are safe after a fork.
     unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
@@ -50,12 +58,14 @@ fn start() -> Status<Server> {
     let host = rustix::system::uname().nodename().to_string_lossy().into();
     let program = Some(Program { name, pid: std::process::id(), host });
     let visible = env::var("CUDA_VISIBLE_DEVICES").ok();
-    let Connection { link, descriptor, arena, greeting } = open(Request { program, visible, ..Default::default() })?;
+    let request = Request { program, visible, variables: variables::current(), ..Default::default() };
+    let Connection { link, descriptor, arena, greeting } = open(request).unwrap_or_else(|_| give_up());
     if greeting.devices.is_empty() {
         return Err(status::NO_DEVICE);
     }
     DESCRIPTOR.store(descriptor, Ordering::Relaxed);
-    let is_batching = env::var_os("STOKER_GPU_BATCH").is_none_or(|value| value != "0");
+    let is_set = |name, value| env::var(name).is_ok_and(|it| it == value);
+    let is_batching = !is_set("STOKER_GPU_BATCH", "0") && !is_set("CUDA_LAUNCH_BLOCKING", "1");
     let sender = is_batching.then(sender::start).flatten();
     let is_active = greeting.devices.iter().map(|_| AtomicBool::new(false)).collect();
     Ok(Server { greeting, is_active, session: Mutex::new(Session::new(link, arena, sender)) })
@@ -73,13 +83,18 @@ pub fn look() -> Status<Greeting> {
     open(Request::default()).map(|connection| connection.greeting)
 }
 
+/// Likewise, for a program that is finding out whether it has a GPU.
+pub fn discover() -> Greeting {
+    look().unwrap_or_else(|_| give_up())
+}
+
 pub fn driver_version() -> i32 {
     static VERSION: AtomicI32 = AtomicI32::new(0);
     if let Some(Ok(server)) = SERVER.get() {
         return server.greeting.driver_version;
     }
     if VERSION.load(Ordering::Relaxed) == 0 {
-        VERSION.store(look().map_or(0, |greeting| greeting.driver_version), Ordering::Relaxed);
+        VERSION.store(discover().driver_version, Ordering::Relaxed);
     }
     VERSION.load(Ordering::Relaxed)
 }

@@ -9,6 +9,7 @@ mod execution;
 mod images;
 mod libraries;
 pub mod listener;
+mod printed;
 pub mod worker;
 
 use std::path::PathBuf;

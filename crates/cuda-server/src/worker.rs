@@ -16,9 +16,11 @@ use stoker_cuda_wire::greeting::{self, Client};
 use stoker_cuda_wire::handshake::{self, Secret, Side};
 use stoker_cuda_wire::link::{BEAT, Link};
 use stoker_cuda_wire::message::{Malformed, Reply, Request, read_frame};
+use stoker_cuda_wire::variables;
 
 use crate::execution::Execution;
 use crate::libraries::Libraries;
+use crate::printed::Printed;
 use crate::{Settings, clients, devices, log};
 
 /// The argument after `internal` that makes this program a worker.
@@ -76,6 +78,8 @@ fn attend(orders: Orders) -> io::Result<()> {
         // SAFETY: there is only one thread.
         unsafe { env::set_var(VISIBLE_VARIABLE, devices::visible(env::var(VISIBLE_VARIABLE).ok().as_deref(), wanted)) };
     }
+    // SAFETY: there is only one thread.
+    unsafe { variables::adopt(&request.variables) };
     let link = Arc::new(Mutex::new(link));
     beat(link.clone())?;
     step_below_clients();
@@ -122,6 +126,7 @@ fn beat(link: Arc<Mutex<Link>>) -> io::Result<()> {
 fn serve(mut execution: Execution, link: &Mutex<Link>, shares_memory: bool) -> io::Result<()> {
     const OUTSIDE: Malformed = Malformed("a transfer outside the arena");
     let (mut frame, mut out, mut failure) = (Vec::new(), Vec::new(), None);
+    let mut printed = Printed::capture()?;
     loop {
         read_frame(&mut *hold(link), &mut frame)?;
         let request = Request::read(&frame)?;
@@ -142,8 +147,8 @@ fn serve(mut execution: Execution, link: &Mutex<Link>, shares_memory: bool) -> i
         if request.wants_reply {
             let finished = execution.finished_transfers();
             out.clear();
-            Reply { answer, failure: failure.take(), finished: finished.iter().map(|it| it.offset).collect() }
-                .write(&mut out);
+            let offsets = finished.iter().map(|it| it.offset).collect();
+            Reply { answer, failure: failure.take(), finished: offsets, printed: printed.take()? }.write(&mut out);
             let mut link = hold(link);
             for download in finished.iter().filter(|transfer| transfer.is_download && !shares_memory) {
                 let bytes = execution.arena.part(download.offset, download.bytes).ok_or(OUTSIDE)?;

@@ -74,6 +74,9 @@ typed!(F32 cublasSgemm_v2 cublasSgemmStridedBatched F64 cublasDgemm_v2 cublasDge
 
 export! {
     fn cublasCreate_v2(gpu, handle: Out<u64>) {
+        for (name, value) in std::env::vars().filter(|(name, _)| name.starts_with("CUBLAS_") || name.contains("TF32")) {
+            gpu.schedule.trace(format_args!("cuBLAS reads {name}={value}"));
+        }
         gpu.device().map_err(|_| NOT_INITIALIZED).and_then(|_| handle.put(gpu.blas.add(Handle::default())))
     }
     fn cublasDestroy_v2(gpu, handle: u64) {

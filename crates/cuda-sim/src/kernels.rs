@@ -52,6 +52,11 @@ impl Launch {
                     self.map(memory, product + 4 * (row * n) as u64, size, entry)
                 })
             }
+            (b"print_number", &[number]) => {
+                // SAFETY: the format takes one `int`.
+                unsafe { libc::printf(c"the kernel has %d\n".as_ptr(), number as i32) };
+                Ok(())
+            }
             (b"echo_arguments", &[to, ..]) => memory.write(to, &self.arguments[1..].concat()),
             _ => {
                 let pointers =

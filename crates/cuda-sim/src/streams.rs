@@ -139,6 +139,9 @@ export! {
     fn cuStreamQuery(gpu, stream: u64) {
         gpu.prerequisites(stream).and_then(|wanted| gpu.query(wanted))
     }
+    fn cuStreamSynchronize(gpu, stream: u64) {
+        gpu.finish_stream(stream)
+    }
     fn cuStreamWaitEvent(gpu, handle: u64, event: u64, _flags: u32) {
         let Event { last, capture, .. } = gpu.events.get(event)?;
         let (last, capture) = (last.clone(), capture.clone());

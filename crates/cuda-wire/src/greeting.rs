@@ -16,6 +16,8 @@ pub struct Request {
     pub program: Option<Program>,
     /// The client's `CUDA_VISIBLE_DEVICES`.
     pub visible: Option<String>,
+    /// Its [other variables](crate::variables).
+    pub variables: String,
     /// Whether the client has mapped the arena.
     pub shares_memory: bool,
 }
@@ -105,7 +107,8 @@ pub fn connect(address: &Address, mut request: Request) -> Result<Connection, Re
     let is_encrypted = handshake::shake(&socket, &secret, Side::Client)?;
     // The server always sends this byte, since a tunnel may make the socket a Unix one at only one end.
     socket.set_read_timeout(Some(PATIENCE))?;
-    let (arena, descriptor) = (Arena::receive(&socket)?, socket.as_raw_fd());
+    // Over a connection that needs TLS, an arena may be somebody else's.
+    let (arena, descriptor) = (Arena::receive(&socket)?.filter(|_| !is_encrypted), socket.as_raw_fd());
     request.shares_memory = arena.is_some();
     let mut link = handshake::link(socket, is_encrypted.then_some(&secret), Side::Client)?;
     link.send_json(&request)?;

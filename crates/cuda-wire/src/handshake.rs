@@ -1,15 +1,17 @@
 //! Each side proves that it has the token, without sending it.
 //!
 //! Both send an opening: the magic, the protocol's version, the table's fingerprint, whether the peer is on another
-//! machine, and a nonce. The client and then the server send an HMAC of the two. TLS follows if either saw a far peer.
+//! machine, a digest of the connection as it sees that, and a nonce. The client and then the server send an HMAC of the
+//! two. TLS follows if either saw a far peer, or if the digests differ: then something is relaying between them.
 
 use std::io::{self, Read, Write};
 use std::num::NonZeroU32;
+use std::ops::Range;
 use std::time::Duration;
 
 use ring::rand::{SecureRandom, SystemRandom};
-use ring::{hmac, pbkdf2};
-use socket2::Socket;
+use ring::{digest, hmac, pbkdf2};
+use socket2::{SockAddr, Socket};
 
 use crate::address::is_local;
 use crate::call::fingerprint;
@@ -19,7 +21,7 @@ use crate::tls;
 /// Holds the token, on both sides.
 pub const TOKEN_VARIABLE: &str = "STOKER_GPU_TOKEN";
 /// Goes up with any change to the protocol but to the table.
-pub const VERSION: u16 = 1;
+pub const VERSION: u16 = 2;
 const MAGIC: &[u8; 10] = b"STOKER-GPU";
 /// Slows the guessing of a weak token from a recorded handshake.
 const STRETCHING: NonZeroU32 = NonZeroU32::new(50_000).unwrap();
@@ -85,12 +87,29 @@ pub enum Side {
 
 const OPENING: usize = 53;
 const IS_FAR: usize = 20;
+const ROUTE: Range<usize> = 21..37;
 
-fn open(stream: &mut Patient) -> Result<[[u8; OPENING]; 2], Refusal> {
+/// The same at both ends only if they have one connection.
+fn route(socket: &Socket, side: Side) -> io::Result<digest::Digest> {
+    let (own, peer) = (socket.local_addr()?, socket.peer_addr()?);
+    let (client, server) = if side == Side::Client { (own, peer) } else { (peer, own) };
+    let route = if server.is_unix() {
+        format!("{:?}", server.as_pathname())
+    } else {
+        let end = |address: SockAddr| address.as_socket().map(|it| (it.ip().to_canonical(), it.port()));
+        // Each machine, and each of its network namespaces, has the same loopback addresses.
+        let machine = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
+        format!("{:?}", (machine, std::fs::read_link("/proc/self/ns/net").ok(), end(client), end(server)))
+    };
+    Ok(digest::digest(&digest::SHA256, route.as_bytes()))
+}
+
+fn open(stream: &mut Patient, side: Side) -> Result<[[u8; OPENING]; 2], Refusal> {
     let (mut ours, mut theirs) = ([0; OPENING], [0; OPENING]);
     ours[..IS_FAR].copy_from_slice(&[&MAGIC[..], &VERSION.to_le_bytes(), &fingerprint()].concat());
     ours[IS_FAR] = u8::from(!is_local(&stream.socket().peer_addr()?));
-    SystemRandom::new().fill(&mut ours[IS_FAR + 1..]).map_err(|_| io::Error::other("no random numbers"))?;
+    ours[ROUTE].copy_from_slice(&route(stream.socket(), side)?.as_ref()[..ROUTE.len()]);
+    SystemRandom::new().fill(&mut ours[ROUTE.end..]).map_err(|_| io::Error::other("no random numbers"))?;
     stream.write_all(&ours)?;
     stream.read_exact(&mut theirs[..MAGIC.len()])?;
     if !theirs.starts_with(MAGIC) {
@@ -106,7 +125,7 @@ fn open(stream: &mut Patient) -> Result<[[u8; OPENING]; 2], Refusal> {
 /// Gives whether TLS must follow. It reads nothing beyond the handshake.
 pub fn shake(socket: &Socket, secret: &Secret, side: Side) -> Result<bool, Refusal> {
     let mut stream = Patient::new(socket.try_clone()?, PATIENCE)?;
-    let [ours, theirs] = open(&mut stream)?;
+    let [ours, theirs] = open(&mut stream, side)?;
     let other = if side == Side::Client { Side::Server } else { Side::Client };
     let proof = secret.derive(&[&[side as u8][..], &ours, &theirs].concat());
     if side == Side::Client {
@@ -119,7 +138,8 @@ pub fn shake(socket: &Socket, secret: &Secret, side: Side) -> Result<bool, Refus
         // A stranger gets nothing to guess the token from.
         stream.write_all(if is_true { proof.as_ref() } else { &[0; 32] })?;
     }
-    if is_true { Ok(ours[IS_FAR] != 0 || theirs[IS_FAR] != 0) } else { Err(Refusal::WrongToken) }
+    let is_exposed = ours[IS_FAR] != 0 || theirs[IS_FAR] != 0 || ours[ROUTE] != theirs[ROUTE];
+    if is_true { Ok(is_exposed) } else { Err(Refusal::WrongToken) }
 }
 
 /// With TLS if there is a secret for it. A server waits for its client's next call for ever.

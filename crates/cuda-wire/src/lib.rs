@@ -14,5 +14,6 @@ pub mod message;
 pub mod status;
 mod table;
 mod tls;
+pub mod variables;
 
 const _: () = assert!(cfg!(target_endian = "little") && size_of::<usize>() == 8);

@@ -173,6 +173,8 @@ pub struct Reply {
     pub failure: Option<(Code, String)>,
     /// The offsets of the transfers that have ended since then, oldest first.
     pub finished: Vec<u64>,
+    /// What kernels have printed since then.
+    pub printed: Vec<u8>,
 }
 
 impl Reply {
@@ -182,14 +184,17 @@ impl Reply {
         let statuses = [status::to_number(&self.answer), failure].map(|number| Word(number as u64));
         let finished = bytes_of(&self.finished);
         let outputs = self.answer.iter().flatten().map(|output| Bytes(output));
-        let arguments = statuses.into_iter().chain([Bytes(text.as_bytes()), Bytes(&finished)]).chain(outputs);
+        let arguments =
+            statuses.into_iter().chain([Bytes(text.as_bytes()), Bytes(&finished), Bytes(&self.printed)]).chain(outputs);
         write_frame(out, |out| arguments.for_each(|argument| argument.write(out)));
     }
 
     /// Reads a frame's content.
     pub fn read(mut frame: &[u8]) -> Result<Self, Malformed> {
         let mut next = || Argument::read(&mut frame);
-        let (Word(status), Word(failure), Bytes(text), Bytes(finished)) = (next()?, next()?, next()?, next()?) else {
+        let (Word(status), Word(failure), Bytes(text), Bytes(finished), Bytes(printed)) =
+            (next()?, next()?, next()?, next()?, next()?)
+        else {
             return Err(Malformed("it is no reply"));
         };
         let mut outputs = Vec::new();
@@ -200,6 +205,7 @@ impl Reply {
             answer: status::from_number(status as i32).map(|()| outputs),
             failure: status::from_number(failure as i32).err().map(|code| (code, String::from_utf8_lossy(text).into())),
             finished: words_of(finished).collect(),
+            printed: printed.into(),
         })
     }
 }

@@ -21,6 +21,8 @@ macro_rules! calls {
                 own Waited AddKernelNode(function: Handle, shape: Data, arguments: Data, graph: Handle, after: Data);
                 own Queued SetKernelNode(function: Handle, shape: Data, arguments: Data, exec: Handle, node: Handle);
                 own Waited GetKernelNode(node: Handle);
+                // See `variables`.
+                own Queued SetVariables(variables: Data);
             }
             Driver {
                 wrapped Synchronizing cuCtxSynchronize();

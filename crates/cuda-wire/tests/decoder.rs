@@ -78,8 +78,15 @@ fn replies_round_trip_and_damage_never_panics() {
         let outputs = (0..random.usize(..4)).map(|_| vec![random.u8(..); random.usize(..20)]).collect();
         let answer = if random.bool() { Ok(outputs) } else { Err(status::NOT_READY) };
         let failure = random.bool().then(|| (status::UNKNOWN, "a call".into()));
-        let (reply, mut frame) =
-            (Reply { answer, failure, finished: vec![random.u64(..); random.usize(..3)] }, Vec::new());
+        let (reply, mut frame) = (
+            Reply {
+                answer,
+                failure,
+                finished: vec![random.u64(..); random.usize(..3)],
+                printed: vec![b'.'; random.usize(..3)],
+            },
+            Vec::new(),
+        );
         reply.write(&mut frame);
         assert_eq!(Reply::read(&frame[4..]), Ok(reply));
         damage(&mut frame, &mut random);

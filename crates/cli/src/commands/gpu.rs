@@ -13,6 +13,8 @@ use crate::failure::{Failure, tell};
 use crate::output;
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:7878";
+/// Whoever can reach a server can guess at its token as fast as it answers.
+const SHORTEST_TOKEN: usize = 16;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -66,13 +68,19 @@ fn clients_folder(parent: &Path) -> io::Result<PathBuf> {
 fn serve(address: &Address, quota: Option<u64>) -> Result<(), Failure> {
     let hint =
         format!("give the server and its clients one secret, as in `export {TOKEN_VARIABLE}=$(openssl rand -hex 16)`");
-    let secret = Secret::from_environment().map_err(|refusal| Failure::new(refusal.to_string()).hint(hint).code(2))?;
+    let secret =
+        Secret::from_environment().map_err(|refusal| Failure::new(refusal.to_string()).hint(hint.clone()).code(2))?;
     let found =
         listener::probe().and_then(|it| if it.devices.is_empty() { Err("found no GPU".into()) } else { Ok(it) });
     let greeting =
         found.map_err(|why| Failure::new(why).hint("run this where the GPU is; `nvidia-smi` should list it"))?;
     let listener = Listener::bind(address).map_err(|error| Failure::new(format!("--listen {address}: {error}")))?;
-    let parent = stoker_machine::state_folder().unwrap_or_else(|_| env::temp_dir()).join("gpu-clients");
+    if !listener.is_local() && env::var_os(TOKEN_VARIABLE).unwrap_or_default().len() < SHORTEST_TOKEN {
+        let why = format!("to serve other machines, {TOKEN_VARIABLE} needs at least {SHORTEST_TOKEN} characters");
+        return Err(Failure::new(why).hint(hint).code(2));
+    }
+    let private = |error: io::Error| Failure::new(error.to_string()).hint("set STOKER_HOME to a folder of your own");
+    let parent = stoker_machine::state_folder().map_err(private)?.join("gpu-clients");
     let clients = clients_folder(&parent).map_err(|error| Failure::new(format!("{}: {error}", parent.display())))?;
     let names = Vec::from_iter(greeting.devices.iter().map(|device| device.name.as_str())).join(", ");
     let reach = if listener.is_local() { "this machine only" } else { "other machines, over TLS" };

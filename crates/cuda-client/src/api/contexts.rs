@@ -7,6 +7,7 @@ use stoker_cuda_wire::status::{self, Status};
 use super::Out;
 use crate::not_carried;
 use crate::server::{connected, device};
+use crate::session::session;
 use crate::thread::{DEVICE, PUSHED};
 
 const FIRST_CONTEXT: u64 = 1 << 57;
@@ -84,9 +85,13 @@ export! {
         let state = connected()?.is_active.get(ordinal as usize).ok_or(status::INVALID_DEVICE)?;
         flags.put(0).and(is_active.put(state.load(Ordering::Relaxed).into()))
     }
-    // Programs reset as they end. What they hold is freed when they disconnect.
-    fn cuCtxSynchronize | cudaDeviceSynchronize | cudaDeviceReset() {
+    fn cuCtxSynchronize | cudaDeviceSynchronize() {
         invoke!(cuCtxSynchronize())
+    }
+    // Most programs reset as they end. What they hold is freed when they disconnect.
+    fn cudaDeviceReset() {
+        session()?.reset_modules();
+        cuCtxSynchronize()
     }
     fn cuCtxSynchronize_v2(handle: u64) {
         if handle == 0 { cuCtxSynchronize() } else { on_device(ordinal(handle)?, || cuCtxSynchronize()) }

@@ -59,7 +59,7 @@ extern "C" fn nvmlErrorString(number: i32) -> *const c_char {
 export! {
     fn nvmlInit | nvmlInit_v2 | nvmlInitWithFlags() {
         if GREETING.get().is_none() {
-            let _ = GREETING.set(server::look().map_err(|_| NO_DRIVER)?);
+            let _ = GREETING.set(server::discover());
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use stoker_cuda_wire::message::Argument::Word;
 use stoker_cuda_wire::status::{self, Status};
 
 use super::order::wait;
-use super::session;
+use super::{Session, session};
 use crate::{not_carried, pinned};
 
 // The values of `cudaMemcpyKind`.
@@ -43,6 +43,21 @@ impl Rows {
     }
 }
 
+/// For an end that `kind` doesn't put on a device. As in CUDA, a device's address counts for more than the kind.
+///
+/// But that is an address of the server's, which this process may use for memory of its own.
+fn is_on_device(session: &Session, address: u64, kind: u32) -> Status<bool> {
+    let page = address & !(rustix::param::page_size() as u64 - 1);
+    // SAFETY: this kind of call does nothing, but fail where no memory is mapped.
+    let is_mapped_here = || unsafe { libc::msync(page as _, 1, libc::MS_ASYNC) } == 0;
+    match session.memory.find(address) {
+        None => Ok(false),
+        Some(_) if !is_mapped_here() => Ok(true),
+        Some(_) if kind != INFERRED => Ok(false),
+        Some(_) => Err(not_carried("a copy with no direction, at an address that both the host and the GPU use,")),
+    }
+}
+
 /// Without a stream, the copy is a synchronous one.
 ///
 /// # Safety
@@ -54,8 +69,8 @@ pub unsafe fn copy(rows: Rows, kind: u32, given: Option<u64>) -> Status {
     }
     let extents = rows.extent(rows.to).zip(rows.extent(rows.from)).filter(|_| kind <= INFERRED);
     let (to, from) = extents.ok_or(status::INVALID_VALUE)?;
-    let is_to_device = matches!(kind, TO_DEVICE | ON_DEVICE) || held.memory.find(to.start).is_some();
-    let is_from_device = matches!(kind, TO_HOST | ON_DEVICE) || held.memory.find(from.start).is_some();
+    let is_to_device = matches!(kind, TO_DEVICE | ON_DEVICE) || is_on_device(&held, to.start, kind)?;
+    let is_from_device = matches!(kind, TO_HOST | ON_DEVICE) || is_on_device(&held, from.start, kind)?;
     if is_to_device && is_from_device {
         let arguments =
             |(to, from): (Range<u64>, Range<u64>)| [to.start, from.start, to.end - to.start, stream].map(Word);

@@ -65,6 +65,13 @@ impl Session {
         Ok(module)
     }
 
+    /// Binaries are loaded anew on the current device, so that their variables have their first values again.
+    pub fn reset_modules(&mut self) {
+        for loaded in [&mut self.kernels.modules, &mut self.kernels.functions] {
+            loaded.retain(|&(_, device), _| device != self.device);
+        }
+    }
+
     pub fn variable(&mut self, handle: u64) -> Status<[u64; 2]> {
         let symbol = binaries::symbol(handle).ok_or(status::NOT_FOUND)?;
         self.module_of(&symbol).and_then(|module| self.get_variable(module, &symbol.name))

@@ -23,7 +23,7 @@ use stoker_cuda_wire::status::{self, Code, Status};
 
 use crate::ranges::Ranges;
 use crate::thread::{DEVICE, FAILURES_SEEN};
-use crate::{hold, server, tell};
+use crate::{hold, logs, server, tell};
 
 /// This much is sent without waiting for the timer.
 const BATCH_BYTES: usize = 32 << 10;
@@ -120,6 +120,9 @@ impl Session {
             let reply = Reply::read(&frame)?;
             reply.finished.iter().try_for_each(|&offset| this.transfers.finish(offset, link)).map(|()| reply)
         })?;
+        if !reply.printed.is_empty() {
+            logs::print(&reply.printed);
+        }
         if let Some((code, text)) = reply.failure {
             tell(&text);
             self.failures = (self.failures.0 + 1, Err(code));

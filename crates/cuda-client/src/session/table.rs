@@ -6,6 +6,7 @@ use std::ffi::CStr;
 use stoker_cuda_wire::call::{Call, Kind, MOST_ARGUMENTS, Mode, Size};
 use stoker_cuda_wire::message::{Argument, MOST_POINTED, Outputs, Request};
 use stoker_cuda_wire::status::{self, Status};
+use stoker_cuda_wire::variables;
 
 use super::Session;
 
@@ -123,6 +124,12 @@ impl Session {
         for (index, argument) in arguments.iter_mut().enumerate().take(kinds.len()) {
             // SAFETY: likewise.
             *argument = unsafe { self.argument(call, index, &words) }.ok_or(invalid)?;
+        }
+        // A script may set cuBLAS's variables at any time before this.
+        if matches!(call, Call::cublasCreate_v2 | Call::cublasLtCreate) {
+            let variables = variables::current();
+            self.queue(Call::SetVariables, &[Argument::Bytes(variables.as_bytes())])
+                .map_err(|code| library.translate(code))?;
         }
         let mut outputs = self.answer(call, &arguments[..kinds.len()], known_as)?.into_iter();
         for ((&kind, argument), &place) in kinds.iter().zip(arguments).zip(given) {

@@ -15,6 +15,7 @@ use stoker_cuda_wire::call::Call;
 use stoker_cuda_wire::greeting::{Client, Greeting};
 use stoker_cuda_wire::message::{Argument, Outputs, Request};
 use stoker_cuda_wire::status::{self, Code, Status};
+use stoker_cuda_wire::variables;
 
 use crate::libraries::{Libraries, driver};
 
@@ -99,13 +100,21 @@ impl Execution {
             Call::Launch => self.launch(&arguments).map(nothing),
             Call::AddKernelNode | Call::SetKernelNode => self.write_node(call, &arguments),
             Call::GetKernelNode => self.read_node(first),
+            Call::SetVariables => {
+                // SAFETY: the libraries read the environment within their calls, which are all made on this thread.
+                unsafe { variables::adopt(&String::from_utf8_lossy(arguments[0].bytes())) };
+                Ok(Outputs::new())
+            }
+            // A wait for work that has ended costs nothing, and has the driver write out what kernels have printed.
             Call::cuStreamSynchronize => {
                 let stream = self.handles.real(first)?;
-                self.await_briefly(|cuda| driver!(*cuda, cuStreamQuery(stream))).map(nothing)
+                self.await_briefly(|cuda| driver!(*cuda, cuStreamQuery(stream)))?;
+                driver!(self.cuda, cuStreamSynchronize(stream)).map(nothing)
             }
             Call::cuEventSynchronize => {
                 let event = self.handles.real(first)?;
-                self.await_briefly(|cuda| driver!(*cuda, cuEventQuery(event))).map(nothing)
+                self.await_briefly(|cuda| driver!(*cuda, cuEventQuery(event)))?;
+                driver!(self.cuda, cuEventSynchronize(event)).map(nothing)
             }
             Call::cuMemAlloc_v2 | Call::cuMemAllocAsync => self.allocate(call, &arguments),
             Call::cuMemFree_v2 | Call::cuMemFreeAsync => {
