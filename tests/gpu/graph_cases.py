@@ -8,10 +8,20 @@ import gc
 import sys
 import threading
 import traceback
+import uuid
 import warnings
+from unittest import mock
 
 import stoker
 import torch
+import triton
+import triton.language as tl
+from stoker.graphs._attention_seeds import Seeds
+from stoker.graphs._choose import CANDIDATES
+from stoker.graphs._compare import difference
+from stoker.graphs._part import Part
+from stoker.graphs._recording import Code
+from stoker.graphs._report import Log
 from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hook
 from torch.nn import functional
@@ -21,6 +31,8 @@ from torch.utils.checkpoint import checkpoint
 SIZE = 32
 BYTES = 4 * SIZE * SIZE
 GRAPHED = ("graph", "indirect")
+# Whether all kernels compute.
+IS_COMPUTED = "Simulated" not in torch.cuda.get_device_name()
 CASES = {}
 
 
@@ -220,8 +232,7 @@ def mutation_and_random_numbers_happen_once_a_call(strategy):
         return results
 
     expected, found = outcome("none"), outcome(strategy)
-    is_computed = "Simulated" not in torch.cuda.get_device_name()
-    [same(*pair) for index, pair in enumerate(zip(found, expected, strict=True)) if is_computed or index % 3]
+    [same(*pair) for index, pair in enumerate(zip(found, expected, strict=True)) if IS_COMPUTED or index % 3]
     assert not found[2].equal(found[5]) and (latest().graphs == 1 or latest().timings)
 
 
@@ -297,7 +308,7 @@ def attention_with_dropout_may_be_captured_in_one_pass_only(strategy):
         # A replayed forward pass with a plain backward pass, then the reverse, then both replayed.
         found = [gradient(run), gradient(run, ungraphed), gradient(run)]
     assert [it.graphs for it in latest(2)] == [1, 1]
-    if "Simulated" not in torch.cuda.get_device_name():
+    if IS_COMPUTED:
         [torch.testing.assert_close(found[0], it) for it in found]
 
 
@@ -331,7 +342,9 @@ def the_usual_ways_to_train_are_captured(strategy):
             run(matrix(count).cuda()).float().sum().backward()
             update and update()
         regions = stoker.graphs.report()[earlier:]
-        assert regions and not any(it.blockers for it in regions), regions
+        # What the simulator's kernels leave unwritten differs from call to call.
+        blockers = [blocker for it in regions for blocker in it.blockers]
+        assert regions and all(not IS_COMPUTED and "replay differed" in it.reason for it in blockers), regions
         assert all(it.timings if strategy == "auto" else it.graphs == len(rows) for it in regions), regions
 
     def block():
@@ -361,6 +374,211 @@ def the_usual_ways_to_train_are_captured(strategy):
         train(compiled(model, strategy), model)
     finally:
         torch.distributed.destroy_process_group()
+
+
+@contextlib.contextmanager
+def graphs_win():
+    """Whatever the timings are, `auto` and `all` take their last strategy. Stray work ends first."""
+    with mock.patch("stoker.graphs._part.choose", lambda rounds: torch.cuda.synchronize() or [*rounds][-1]):
+        yield
+
+
+def part_of(run, inputs, strategy, **fields):
+    """Runs a function as if Inductor had made it, which can then do what no compiled code can be made to."""
+    tensors, candidates = [*range(len(inputs))], CANDIDATES[strategy]
+    code = Code(
+        lambda inputs: run(*inputs), str(uuid.uuid4()), inputs[0].device, tensors, [], [], [], [], False, {0, 1}, set()
+    )
+    return Part(code._replace(**fields), Seeds([], []), candidates, Log(run.__name__, __file__, 0, "inference"))
+
+
+def values_of(tensor):
+    """Its bits are resolved on the CPU, since the simulator would not."""
+    memory = torch.empty(0, dtype=tensor.dtype, device="cuda").set_(tensor.untyped_storage()).cpu()
+    found = memory.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+    found = found.conj() if tensor.is_conj() else found
+    return -found if tensor.is_neg() else found
+
+
+@case(*GRAPHED, "auto")
+def conjugate_and_negative_bits_are_kept(strategy):
+    def views(x):
+        raw = torch.empty(0, dtype=x.dtype, device="cuda").set_(x.untyped_storage(), x.storage_offset(), x.shape)
+        copy = raw.clone().conj() if x.is_conj() else raw.clone()
+        return torch._neg_view(copy) if x.is_neg() else copy, x.mH
+
+    forms = [lambda x: x, torch.conj, torch._neg_view]
+    for first in forms:
+        run = None
+        # A gradient can come in another form than the one that was captured.
+        for view in [first] * 3 + forms:
+            x = torch.complex(matrix(), matrix())
+            run = run or part_of(views, [x.cuda()], strategy)
+            with graphs_win():
+                copy, transposed = run([view(x.cuda())])
+            same(values_of(copy), view(x)), same(values_of(transposed), view(x).mH)
+        assert latest().graphs == 1 and "not laid out" in reasons(latest())
+    if IS_COMPUTED:
+        run = compiled(lambda x, y: (x * y, x.mH @ y), strategy)
+        for _ in range(4):
+            x, y = (torch.complex(matrix(), matrix()) for _ in range(2))
+            with graphs_win():
+                found = run(x.cuda().conj(), y.cuda())
+            same(found[0], x.conj() * y), same(found[1], x.T @ y)
+        assert latest().graphs == 1
+
+
+@case("auto", "all")
+def a_replay_that_differs_is_never_chosen(strategy):
+    side, shift = torch.cuda.Stream(), torch.eye(SIZE).roll(1, 0)
+
+    def sound(state, y):
+        state.copy_(state @ y)
+        return [y @ y, torch.poisson(y)]
+
+    def aside(state, y):
+        """The capture runs the copy once, which leaves the right values in the graph's memory."""
+        state.copy_(state @ y)
+        output = torch.empty_like(y)
+        is_plain = not torch.cuda.is_current_stream_capturing()
+        with torch.cuda.stream(None if is_plain else side):
+            output.copy_(y)
+        return [output, torch.poisson(y)]
+
+    def forgetful(state, y):
+        state.copy_(state.clone() if torch.cuda.is_current_stream_capturing() else state @ y)
+        return [y @ y, torch.poisson(y)]
+
+    def greedy(state, y):
+        if torch.cuda.is_current_stream_capturing():
+            torch.poisson(y)
+        return sound(state, y)
+
+    def outcome(function, strategy, name):
+        torch.manual_seed(0)
+        state, y, results = matrix().cuda(), shift.cuda(), []
+        fields = {"mutated": [0], "parameters": [1], "draws": True, "undefined": {1}, "name": name}
+        run = part_of(function, [state, y], strategy, **fields)
+        for _ in range(4):
+            results += [run([state, y])[0].cpu(), state.cpu(), torch.cuda.get_rng_state(), torch.get_rng_state()]
+        return results
+
+    for function, where in ((sound, ""), (aside, "output 0"), (forgetful, "input 0"), (greedy, "the random state")):
+        expected, name = outcome(function, "none", ""), str(uuid.uuid4())
+        # The second time, the choice is remembered.
+        for _ in range(2):
+            with graphs_win():
+                [same(*pair) for pair in zip(outcome(function, strategy, name), expected, strict=True)]
+            assert latest().graphs == (not where)
+            assert reasons(latest()) == (where and f"a replay differed from a plain call, in {where}")
+
+
+@case("graph")
+def a_replay_follows_the_settings_and_the_generator(strategy):
+    def draw(x):
+        return [x.clone() if torch.backends.cudnn.deterministic else x @ x, torch.poisson(x)]
+
+    def outcome(strategy):
+        torch.manual_seed(0)
+        x, results = matrix().abs().cuda(), []
+        run, generator = part_of(draw, [x], strategy, draws=True), torch.cuda.default_generators[0]
+        own = generator.graphsafe_get_state()
+        for step in range(9):
+            if step in (3, 5):
+                generator.graphsafe_set_state(generator.clone_state())
+            if step == 5:
+                torch.cuda.manual_seed(7)
+            torch.backends.cudnn.deterministic = step in (6, 7)
+            results += [*(it.cpu() for it in run([x])[: 1 + IS_COMPUTED]), generator.get_state(), own.get_state()]
+        generator.graphsafe_set_state(own)
+        return results
+
+    [same(*pair) for pair in zip(outcome("none"), outcome(strategy), strict=True)]
+    assert latest().graphs == 2
+
+
+@case("graph")
+def lent_memory_waits_for_a_stream_that_was_recorded(strategy):
+    inputs, side, copies = [matrix() for _ in range(5)], torch.cuda.Stream(), []
+    run = part_of(lambda x: [x @ x], [inputs[0].cuda()], strategy, visible=set())
+    places = [torch.empty(SIZE, SIZE, device="cuda") for _ in inputs]
+    for x, place in zip([it.cuda() for it in inputs], places, strict=True):
+        (lent,) = run([x])
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            torch.cuda._sleep(10**7)
+            copies.append(place.copy_(lent))
+        lent.T.record_stream(side)
+        del lent
+    torch.cuda.current_stream().synchronize(), side.synchronize()
+    [same(copy, x @ x) for copy, x in zip(copies, inputs, strict=True)]
+    assert (latest().graphs, latest().copied_output_bytes) == (1, 0)
+
+
+@case("graph")
+def what_a_capture_would_miss_runs_without_one(strategy):
+    side = torch.cuda.Stream()
+
+    def aside(x, y):
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            z = x @ y
+        torch.cuda.current_stream().wait_stream(side)
+        return z @ y
+
+    run = compiled(aside, strategy)
+    for _ in range(3):
+        x, y = matrix(), matrix()
+        same(run(x.cuda(), y.cuda()), product(x, y))
+    assert latest().graphs == 0 and "a stream, an event" in reasons(latest())
+
+    def beyond(x, y):
+        return x.as_strided((SIZE, SIZE), (SIZE, 1)) @ y
+
+    run = compiled(beyond, strategy)
+    for _ in range(3):
+        x, y = matrix(), matrix()
+        same(run(x.cuda()[:2], y.cuda()), x @ y)
+    assert latest().graphs == 0 and "beyond an input" in reasons(latest())
+
+    columns = matrix().cuda()[:, :4]
+    run = part_of(lambda x: [x.zero_()], [columns], strategy, mutated=[0])
+    run([columns]), run([columns])
+    assert latest().graphs == 0 and "not dense" in reasons(latest())
+
+
+@triton.jit
+def fill_through(table, ones):
+    tl.store(tl.load(table).to(tl.pointer_type(tl.float32)), tl.load(ones))
+    tl.store(ones, 1.0)
+
+
+@case("graph")
+def a_kernel_that_is_given_addresses_runs_between_graphs(strategy):
+    def function(table, x):
+        y = x @ x
+        fill_through[(1,)](table, y)
+        return y
+
+    run, target = compiled(function, strategy), torch.zeros(1).cuda()
+    for _ in range(2):
+        run(torch.tensor([target.data_ptr()]).cuda(), matrix().cuda())
+    assert latest().graphs == 1 and "triton_kernel_wrapper" in reasons(latest())
+
+
+@case("auto")
+def unwritten_scratch_is_no_difference(strategy):
+    def attend(query):
+        return functional.scaled_dot_product_attention(query, query, query)
+
+    query = torch.randn(1, 2, 17, 32).cuda().requires_grad_()
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.EFFICIENT_ATTENTION), graphs_win():
+        run, compared = compiled(attend, strategy), []
+        with mock.patch("stoker.graphs._part.difference", lambda *it: compared.append([*it[0]]) or difference(*it)):
+            [torch.autograd.grad(run(query), query, query) for _ in range(3)]
+    # The forward pass also saves its input, its output, a padded sum and two seeds.
+    assert len(compared[0]) <= 4 and "output 0" in compared[0], compared
+    assert not IS_COMPUTED or [it.graphs for it in latest(2)] == [1, 1]
 
 
 @case("graph")

@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import stoker
 import torch
 from graph_workloads import ARCHITECTURES, PATTERNS, Workload, build, step
 
@@ -45,6 +46,10 @@ def is_within_spread(found: torch.Tensor, ungraphed: list[torch.Tensor]) -> bool
     return any((found - it).abs().max().item() <= spread for it in ungraphed)
 
 
+def refusals() -> int:
+    return sum("replay differed" in it.reason for region in stoker.graphs.report() for it in region.blockers)
+
+
 def seconds(workload: Workload, compiled: Callable[..., Any], steps: int) -> float:
     batches = [workload.inputs() for _ in range(steps)]
     torch.cuda.synchronize()
@@ -56,8 +61,9 @@ def seconds(workload: Workload, compiled: Callable[..., Any], steps: int) -> flo
 
 
 def measure(workload: Workload, ways: dict[str, Callable[..., Any]]) -> dict[str, Any]:
-    ungraphed = [results(workload, ways["none"]) for _ in range(4)]
+    ungraphed, refused = [results(workload, ways["none"]) for _ in range(4)], refusals()
     different = [name for name in OURS if not is_within_spread(results(workload, ways[name]), ungraphed)]
+    different += ["a replay, as `auto` or `all` judged it"] * (refusals() > refused)
     timed = [name for name in ways if name in (*STOCK, *SHOWN)]
     for name in timed:
         seconds(workload, ways[name], 4)

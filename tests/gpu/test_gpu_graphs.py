@@ -64,7 +64,15 @@ def test_so_is_a_step_of_every_workload(python, kind):
 
 
 def test_the_main_cases(server):
-    cases = ["kept_outputs_are_never_overwritten", "training_lends_what_is_saved_until_it_is_held"]
+    cases = [
+        "kept_outputs_are_never_overwritten",
+        "training_lends_what_is_saved_until_it_is_held",
+        "conjugate_and_negative_bits_are_kept",
+        "a_replay_that_differs_is_never_chosen",
+        "a_replay_follows_the_settings_and_the_generator",
+        "lent_memory_waits_for_a_stream_that_was_recorded",
+        "what_a_capture_would_miss_runs_without_one",
+    ]
     assert run(*server.prefix, PYTHON, HERE / "graph_cases.py", *cases).stdout == "passed\n"
 
 

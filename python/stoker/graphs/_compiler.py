@@ -68,6 +68,9 @@ class _Pass:
         if replayed := next(filter(nodes.replays_random_state, module.graph.nodes), None):
             self.log.block("activation checkpointing replays random numbers", nodes.place_of(replayed))
             return self.plain(module, examples)
+        if aside := next(filter(nodes.chooses_stream_or_pool, module.graph.nodes), None):
+            self.log.block("it uses a stream, an event or a memory pool of its own", nodes.place_of(aside))
+            return self.plain(module, examples)
         self.device = gpus[0]
         visible = self.visible(module)
         try:
@@ -111,7 +114,13 @@ class _Pass:
         if all(node.op != "call_function" or nodes.is_free(node) for node in module.graph.nodes):
             self.log.block("it launches no kernel")
             return self.plain(module, examples)
-        seeds = attention_seeds.find(module)
+        if beyond := next(filter(nodes.reads_beyond_an_input, module.graph.nodes), None):
+            self.log.block("as_strided may read beyond an input", nodes.place_of(beyond))
+            return self.plain(module, examples)
+        # Inductor changes the graph.
+        seeds, draws = attention_seeds.find(module), any(map(nodes.draws, module.graph.nodes))
+        outputs: list[Any] = list(module.graph.output_node().args[0])  # type: ignore[arg-type]
+        undefined = {at for at, it in enumerate(outputs) if isinstance(it, Node) and nodes.may_be_undefined(it)}
         compiled = self.inductor(module, examples)
         code = Code(
             run=compiled,
@@ -122,7 +131,9 @@ class _Pass:
             dynamic=[index for index in tensors if has_free_symbols(examples[index])],
             parameters=[index for index in tensors if names[index] in self.compiler.parameters],
             mutated=sorted(compiled.mutated_input_idxs),
+            draws=draws,
             visible=visible,
+            undefined=undefined,
         )
         return Part(code, seeds, self.compiler.candidates, self.log)
 

@@ -13,6 +13,9 @@ import torch
 from .. import _native
 from ._choose import fits
 
+# So many are uploaded, and then doubled on the GPU.
+_WIPED_BYTES = 1 << 16
+
 
 class Lane:
     """Graphs have fixed buffers, so they run one after another, whatever the thread or the stream."""
@@ -45,6 +48,16 @@ class Lane:
     def copy(self, copies: list[tuple[int, int, int]]) -> None:
         if copies:
             self.gpu.copy(self.raw_stream, copies)
+
+    def wipe(self, graph: torch.cuda.CUDAGraph) -> None:
+        """Fills a graph's memory with zeros, so that it holds only what a replay puts there."""
+        zeros = torch.zeros(_WIPED_BYTES, dtype=torch.uint8, device="cpu").to(self.device)
+        for start, size in self.segments(graph):
+            copies, done = [(start, zeros.data_ptr(), min(size, _WIPED_BYTES))], _WIPED_BYTES
+            while done < size:
+                copies.append((start + done, start, min(done, size - done)))
+                done *= 2
+            self.copy(copies)
 
     def has_room(self, more: int) -> bool:
         usable = torch.cuda.mem_get_info(self.device)[0] + torch.cuda.memory_reserved(self.device)

@@ -27,7 +27,7 @@ class _Block:
             int(max(start + extent(it) for start, it in zip(starts, outputs.values(), strict=True))) - self.start
         )
         self.offsets = {position: int(start) - self.start for position, start in zip(outputs, starts, strict=True)}
-        self.base = over(first, -self.offsets[next(iter(outputs))], first.dtype, (0,), (1,))
+        self.base = over(first, -self.offsets[next(iter(outputs))], first.dtype, (0,), (1,), (False, False))
         self.elements = -(-self.bytes // first.element_size())
 
     def uses(self) -> tuple[int, int, int]:
@@ -57,7 +57,7 @@ class Outputs:
         for position, it in enumerate(outputs):
             if not isinstance(it, torch.Tensor):
                 continue
-            if not it.is_cuda or it.layout != torch.strided or it.is_conj() or it.is_neg():
+            if not it.is_cuda or it.layout != torch.strided or it._is_zerotensor():
                 raise RuntimeError("an output is not a plain tensor on the GPU")
             memory = it.untyped_storage()._cdata
             is_given = memory in sharing and (position in copied or sharing[memory][0] not in lendable)
@@ -67,16 +67,21 @@ class Outputs:
                 self.repeated.append((position, seen[id(it)]))
             elif is_given and it.numel():
                 index = sharing[memory][0]
-                self.views.append((position, index, _layout(it, it.data_ptr() - inputs[index].data_ptr())))
+                self.views.append(
+                    (position, index, _layout(it, it.data_ptr() - inputs[index].data_ptr(), inputs[index]))
+                )
             else:
                 groups.setdefault(memory, {})[position] = it
         copied = copied | {earlier for position, earlier in self.repeated if position in copied}
         blocks = [_Block(group) for group in groups.values()]
         self.layouts = {
-            position: _layout(outputs[position], offset) for it in blocks for position, offset in it.offsets.items()
+            position: _layout(outputs[position], offset, it.base)
+            for it in blocks
+            for position, offset in it.offsets.items()
         }
         self.copied = [it for it in blocks if it.positions & copied]
         self.lent = [it for it in blocks if not it.positions & copied]
+        self.lent_starts = {it.address for it in self.lent}
         self.copied_bytes = sum(it.bytes for it in self.copied)
 
     def settle(self) -> None:
@@ -109,5 +114,7 @@ class Outputs:
         return results
 
 
-def _layout(tensor: torch.Tensor, offset: int) -> tuple[Any, ...]:
-    return offset, tensor.dtype, tuple(tensor.shape), tensor.stride()
+def _layout(tensor: torch.Tensor, offset: int, base: torch.Tensor) -> tuple[Any, ...]:
+    bits = tensor.is_conj(), tensor.is_neg()
+    has_bits = any(bits) or base.is_conj() or base.is_neg()
+    return offset, tensor.dtype, tuple(tensor.shape), tensor.stride(), bits if has_bits else None

@@ -10,15 +10,18 @@ from typing import Any
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
+from . import _readers as readers
 from . import _remembered as remembered
 from ._attention_seeds import Seeds
 from ._choose import choose
+from ._compare import Summary, difference, summarize
 from ._lane import Lane, lane_of
 from ._measure import measure
-from ._memory import extent, storage_start
+from ._memory import extent, form, has_gaps, storage_start
 from ._recording import Code, IndirectRecording, NotPatched, Plan, Recording
 from ._remembered import Choice
 from ._report import Log, Outcome
+from ._trials import Trials
 
 _MOST_SHAPES = 16
 _MOST_GRAPHS = 64
@@ -33,8 +36,25 @@ def _whereabouts(tensor: torch.Tensor) -> tuple[StorageWeakRef, int]:
     return StorageWeakRef(tensor.untyped_storage()), tensor.data_ptr()
 
 
+def _settings() -> tuple[object, ...]:
+    """Those that torch's kernels and libraries read at each call, so that a graph has them built in."""
+    core = torch._C
+    return (
+        core._get_fp32_precision_getter("cuda", "matmul"),
+        core._get_fp32_precision_getter("cuda", "conv"),
+        core._get_cublas_allow_fp16_reduced_precision_reduction(),
+        core._get_cublas_allow_bf16_reduced_precision_reduction(),
+        core._get_cublas_allow_fp16_accumulation(),
+        core._get_blas_preferred_backend(),
+        core._get_cudnn_enabled(),
+        core._get_cudnn_benchmark(),
+        core._get_cudnn_deterministic(),
+        core._get_deterministic_algorithms(),
+    )
+
+
 class _Case:
-    """One shape, with one set of parameters. A block that is compiled once may serve many layers."""
+    """One shape, with one set of parameters and of settings. A block that is compiled once may serve many layers."""
 
     def __init__(self, inputs: list[Any], code: Code) -> None:
         self.is_plain = False
@@ -76,7 +96,7 @@ class Part:
         self.plain = seeds.on_cpu(code.run)
         self.cases: dict[tuple[Any, ...], _Case] = {}
         self.shapes: set[tuple[Any, ...]] = set()
-        self.changed = sorted({*code.mutated} - {*code.parameters})
+        self.others = sorted({*code.tensors} - {*code.parameters})
         self.outcome = Outcome()
         log.outcomes.append(self.outcome)
 
@@ -85,7 +105,7 @@ class Part:
         if self.candidates == ("none",):
             return self.plain(inputs)
         shape = (*[inputs[it] for it in code.sizes], *[(inputs[it].shape, inputs[it].stride()) for it in code.dynamic])
-        key = (shape, *[inputs[it].data_ptr() for it in code.parameters])
+        key = (shape, _settings(), *[inputs[it].data_ptr() for it in code.parameters])
         case = self.cases.get(key)
         if case is not None and case.is_plain:
             return self.plain(inputs)
@@ -118,10 +138,11 @@ class Part:
 
     def _has_aliased_mutation(self, inputs: list[Any]) -> bool:
         """A copy of one input would miss what is written to the other."""
-        if not self.code.mutated or len(self.code.tensors) == len(self.code.parameters):
+        if not self.code.mutated or not self.others:
             return False
-        memory = Counter(storage_start(inputs[index]) for index in self.code.tensors)
-        if is_aliased := any(memory[storage_start(inputs[index])] > 1 for index in self.changed):
+        starts = {index: storage_start(inputs[index]) for index in self.code.tensors}
+        memory, changed = Counter(starts.values()), {starts[index] for index in self.code.mutated}
+        if is_aliased := any(memory[starts[it]] > 1 and starts[it] in changed for it in self.others if starts[it]):
             self.log.block("an input that it changes shares memory with another")
         return is_aliased
 
@@ -130,8 +151,12 @@ class Part:
             inputs = list(inputs)
             self.seeds.move_to(lane.device, inputs)
         if case.recording is not None:
+            if not case.recording.takes(inputs):
+                self.log.block("an input is not laid out as it was in the capture, so that call ran plainly")
+                return None
             held, moved = case.recording.outputs.held(), case.recording.moved(inputs)
             if not held and not moved:
+                readers.wait(lane.stream, case.recording.outputs.lent_starts)
                 try:
                     return case.recording.replay(inputs)
                 except NotPatched as error:
@@ -175,25 +200,65 @@ class Part:
         self.shapes.add(shape)
         if not self._has_room(lane, case.output_bytes):
             return None
-        name = remembered.name_of(lane.device, (code.name, shape, plan.loose, sorted(plan.copied), self.candidates))
-        choice = Choice(self.candidates[0], {}) if len(self.candidates) == 1 else remembered.recall(name)
-        if choice is not None and choice.strategy in self.candidates:
+        # The bytes in the gaps would be copied back too, over whatever another stream had put there.
+        if any(has_gaps(inputs[index]) for index in code.mutated):
+            self.log.block("an input that it changes is not dense")
+            return None
+        if len(self.candidates) == 1:
+            return self._record_as(self.candidates[0], case, inputs, plan, lane)
+        work = code.name, shape, _settings(), plan.loose, sorted(plan.copied), self.candidates
+        name = remembered.name_of(lane.device, work)
+        choice = remembered.recall(name)
+        if choice is not None:
             self.outcome.timings = choice.timings
-            is_indirect = choice.strategy == "indirect" and case.patches
-            recording = self._record("indirect", inputs, plan, lane) if is_indirect else None
-            return recording or (None if choice.strategy == "none" else self._record("graph", inputs, plan, lane))
+            if choice.strategy == "none":
+                return None
+        with Trials(lane, [inputs[index] for index in code.mutated]) as trials:
+            if choice is not None and choice.strategy in self.candidates:
+                recording = self._record_as(choice.strategy, case, inputs, plan, lane)
+            else:
+                recording = self._fastest(name, case, inputs, plan, trials)
+            return recording if recording and self._agrees(recording, inputs, trials) else None
 
+    def _fastest(self, name: str, case: _Case, inputs: list[Any], plan: Plan, trials: Trials) -> Recording | None:
         strategies = self.candidates[1 : None if case.patches else 2]
-        recordings = {it.strategy: it for each in strategies if (it := self._record(each, inputs, plan, lane))}
+        recordings = {it.strategy: it for each in strategies if (it := self._record(each, inputs, plan, trials.lane))}
         if not recordings:
             return None
         ways: dict[str, Callable[[], object]] = {"none": lambda: self.plain(list(inputs))}
         ways.update({name: functools.partial(it.replay, inputs, is_trial=True) for name, it in recordings.items()})
-        rounds = measure(ways, lane, [inputs[index] for index in code.mutated])
+        rounds = measure(ways, trials)
         choice = Choice(choose(rounds), {strategy: median(times) for strategy, times in rounds.items()})
         remembered.remember(name, choice)
         self.outcome.timings = choice.timings
         return recordings.get(choice.strategy)
+
+    def _agrees(self, recording: Recording, inputs: list[Any], trials: Trials) -> bool:
+        """Whether a replay gives the outputs, the changed inputs and the random state that a plain call does."""
+        code = self.code
+        parameters = {storage_start(inputs[index]) for index in code.parameters}
+
+        def summary(output: object) -> Summary:
+            if isinstance(output, torch.Tensor) and storage_start(output) in parameters:
+                return Summary((output.data_ptr(), form(output)))
+            return summarize(output)
+
+        def results(way: Callable[[], Sequence[Any]]) -> dict[str, Summary]:
+            trials.reset()
+            found = {f"output {at}": summary(it) for at, it in enumerate(way()) if at not in code.undefined}
+            found |= {f"input {index}": summarize(inputs[index]) for index in code.mutated}
+            return found | {"the random state": Summary(torch.cuda.get_rng_state(code.device).tolist())}
+
+        # Work that the capture missed ran just once, and may have left the right values behind.
+        trials.lane.wipe(recording.graph)
+        replayed = results(lambda: recording.replay(inputs, is_trial=True))
+        if name := difference(replayed, lambda: results(lambda: self.plain(list(inputs)))):
+            self.log.block(f"a replay differed from a plain call, in {name}")
+        return name is None
+
+    def _record_as(self, strategy: str, case: _Case, inputs: list[Any], plan: Plan, lane: Lane) -> Recording | None:
+        recording = self._record("indirect", inputs, plan, lane) if strategy == "indirect" and case.patches else None
+        return recording or self._record("graph", inputs, plan, lane)
 
     def _record(self, strategy: str, inputs: list[Any], plan: Plan, lane: Lane) -> Recording | None:
         try:
@@ -210,13 +275,15 @@ class Part:
 
 
 def _account(recording: Recording, lane: Lane) -> None:
-    lent, size = {block.address for block in recording.outputs.lent}, recording.bytes
+    lent, size = recording.outputs.lent_starts, recording.bytes
 
     def undo() -> None:
         lane.lent -= lent
+        readers.forget(lent)
         lane.held_bytes -= size
         lane.may_have_waste = True
 
     lane.lent |= lent
+    readers.watch(lent)
     lane.held_bytes += size
     weakref.finalize(recording, undo)

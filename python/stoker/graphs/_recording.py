@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import torch
 
 from .. import _native
+from ._generator import Generator
 from ._lane import Lane
-from ._memory import LEAST_ALIGNMENT, MOST_ALIGNMENT, extent, stand_in
+from ._memory import LEAST_ALIGNMENT, MOST_ALIGNMENT, extent, form, stand_in
 from ._outputs import Outputs
 from ._unaware import Unaware
 
@@ -27,8 +28,11 @@ class Code(NamedTuple):
     dynamic: list[int]
     parameters: list[int]
     mutated: list[int]
-    # Positions among its outputs.
+    # Whether it takes random numbers.
+    draws: bool
+    # Positions among its outputs: those that the script sees, and those whose values are not all defined.
     visible: set[int]
+    undefined: set[int]
 
 
 class Plan(NamedTuple):
@@ -59,6 +63,12 @@ class Recording:
         self.mutated = [number for number, index in enumerate(self.loose) if index in code.mutated]
         anchored = (index for index in code.tensors if index not in {*code.parameters, *plan.loose})
         self.anchors = [(index, inputs[index].data_ptr()) for index in anchored]
+        # Nothing guards a gradient, or a saved tensor that a hook has replaced. A conjugate keeps its address.
+        unguarded = {*plan.loose, *(index for index, _ in self.anchors if inputs[index].is_complex())}
+        self.forms = [(index, form(inputs[index])) for index in unguarded]
+        if any(inputs[index]._is_zerotensor() for index in code.tensors):
+            raise RuntimeError("an input has no memory")
+        self.generator = Generator(lane.device) if code.draws else None
         # Whatever mode the script is in now, it may be in another when it replays.
         with torch.inference_mode(False), torch.no_grad():
             self.buffers = [stand_in(inputs[index], _shift(inputs[index])) for index in self.loose]
@@ -83,6 +93,9 @@ class Recording:
         self.copied_input_bytes = sum(self.extents)
         self.addresses = [buffer.data_ptr() for buffer in self.buffers]
 
+    def takes(self, inputs: list[Any]) -> bool:
+        return all(form(inputs[index]) == captured for index, captured in self.forms)
+
     def moved(self, inputs: list[Any]) -> list[int]:
         return [index for index, address in self.anchors if inputs[index].data_ptr() != address]
 
@@ -94,7 +107,10 @@ class Recording:
     def _launch(self, inputs: list[Any], afterwards: list[tuple[int, int, int]]) -> list[Any]:
         # Running out of memory for the outputs must come before anything is changed.
         results = self.outputs.hand_out(inputs, afterwards)
-        self.graph.replay()
+        if self.generator is None:
+            self.graph.replay()
+        else:
+            self.generator.replay(self.graph)
         self.lane.copy(afterwards)
         return results
 

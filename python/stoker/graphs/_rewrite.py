@@ -44,7 +44,7 @@ def _is_movable(node: Node) -> bool:
     return (
         nodes.is_on_cpu(node)
         and nodes.obstacle(node, _CPU) is None
-        and not nodes.has_tag(node, "nondeterministic_seeded")
+        and not nodes.draws(node)
         and not nodes.is_mutation(node)
         and (is_simple or _is_among(node, _CONSTRUCTORS + _REDUCTIONS + _ARRANGING + _MIXING))
         # It would see the strides that a download changes.

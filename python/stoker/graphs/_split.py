@@ -48,7 +48,7 @@ def number(graph: Graph, device: torch.device, tell: Callable[[str, Node], objec
         stage = max((stages[it] for it in node.all_input_nodes), default=-1)
         if node.op == "call_function" and not nodes.is_free(node) and node.target is not operator.getitem:
             read = set().union(*map(_memory_of, node.all_input_nodes))
-            orders: list[Any] = [*nodes.devices(node)] if nodes.has_tag(node, "nondeterministic_seeded") else []
+            orders: list[Any] = [*nodes.devices(node)] if nodes.draws(node) else []
             if not nodes.is_built_in(node):
                 orders += ["effects", device, torch.device("cpu")]
             written = _memory_of(node.all_input_nodes[0]) if nodes.is_mutation(node) else ()
