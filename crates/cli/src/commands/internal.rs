@@ -4,6 +4,7 @@ use stoker_cuda_server::worker;
 use stoker_engines::cluster::kit::Kit;
 use stoker_engines::cluster::launcher;
 use stoker_engines::local::errands;
+use stoker_engines::local::private_port::relay;
 use stoker_task::processes::name_this_process;
 
 use crate::failure::Failure;
@@ -26,6 +27,7 @@ pub fn run_if_asked() -> Option<Result<(), Failure>> {
             worker::run(orders.first().map(String::as_str)).map(|()| 0)
         }
         ("install", [folder]) => Kit::find().and_then(|kit| kit.install(folder.as_ref())).map(|()| 0),
+        (relay::COMMAND, arguments) => relay::run(arguments),
         (launcher::COMMAND, arguments) => launcher::run(arguments),
         ("abilities", _) => return Some(crate::output::json(&stoker_engines::abilities::table())),
         _ => return None,

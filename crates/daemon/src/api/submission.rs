@@ -4,7 +4,7 @@ use std::path::Path as FilePath;
 use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::Path;
+use axum::extract::{Path, Query};
 use stoker_engines::local::files::Home;
 use stoker_engines::local::planner::Brief;
 use stoker_engines::local::{gpus, remote_gpu, snapshot};
@@ -163,11 +163,20 @@ pub async fn rerun(
     accept(&daemon, batch, code.filter(|_| is_frozen)).await
 }
 
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Forcing {
+    /// Update even though the new model would refuse requests that the old one takes.
+    force: Option<bool>,
+}
+
 /// Replaces a service's replicas one at a time, and answers when all are healthy. On a failure the old ones serve on.
-#[utoipa::path(put, path = "/v1/jobs/{job}/service", request_body = Submission, responses((status = 200, description = "The service", body = Job)))]
+#[utoipa::path(put, path = "/v1/jobs/{job}/service", params(Forcing), request_body = Submission, responses((status = 200, description = "The service", body = Job)))]
 pub async fn update(
     daemon: Shared,
     Path(job): Path<String>,
+    Query(Forcing { force }): Query<Forcing>,
     Body(mut submission): Body<Submission>,
 ) -> Answer<Json<Job>> {
     abilities::check(&submission.spec)?;
@@ -206,7 +215,7 @@ pub async fn update(
         (Brief { home: daemon.home.clone(), record, context: batch.context.clone() }, daemon.queue.clone());
     // A task of its own, so that the record is changed even if the client goes away.
     let update = tokio::spawn(async move {
-        serving::update(&brief).await?;
+        serving::revise(&brief, force == Some(true)).await?;
         let record = move |queue: &mut Queue| {
             queue.update(id, batch);
             queue.job(id)

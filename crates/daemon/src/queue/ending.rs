@@ -43,6 +43,9 @@ impl Queue {
         let mut ended = vec![id];
         while let Some(id) = ended.pop() {
             let state = self.jobs[&id].record.summary.state;
+            if self.jobs[&id].record.summary.kind == Kind::Service {
+                crate::serving::clean_up(&self.home, id);
+            }
             for other in self.dependents.remove(&id).unwrap_or_default() {
                 let Some(job) = self.jobs.get_mut(&other) else { continue };
                 job.awaited.remove(&id);
