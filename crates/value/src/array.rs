@@ -22,10 +22,19 @@ pub enum Dtype {
     F64,
     C64,
     C128,
+    DateDays,
+    DateSeconds,
+    DateMillis,
+    DateMicros,
+    DateNanos,
+    SpanSeconds,
+    SpanMillis,
+    SpanMicros,
+    SpanNanos,
 }
 
 /// Each type in the order above, with NumPy's name and code for it, and its size.
-const DTYPES: [(Dtype, &str, &str, usize); 14] = [
+const DTYPES: [(Dtype, &str, &str, usize); 23] = [
     (Dtype::Bool, "bool", "|b1", 1),
     (Dtype::U8, "uint8", "|u1", 1),
     (Dtype::I8, "int8", "|i1", 1),
@@ -40,6 +49,15 @@ const DTYPES: [(Dtype, &str, &str, usize); 14] = [
     (Dtype::F64, "float64", "<f8", 8),
     (Dtype::C64, "complex64", "<c8", 8),
     (Dtype::C128, "complex128", "<c16", 16),
+    (Dtype::DateDays, "datetime64[D]", "<M8[D]", 8),
+    (Dtype::DateSeconds, "datetime64[s]", "<M8[s]", 8),
+    (Dtype::DateMillis, "datetime64[ms]", "<M8[ms]", 8),
+    (Dtype::DateMicros, "datetime64[us]", "<M8[us]", 8),
+    (Dtype::DateNanos, "datetime64[ns]", "<M8[ns]", 8),
+    (Dtype::SpanSeconds, "timedelta64[s]", "<m8[s]", 8),
+    (Dtype::SpanMillis, "timedelta64[ms]", "<m8[ms]", 8),
+    (Dtype::SpanMicros, "timedelta64[us]", "<m8[us]", 8),
+    (Dtype::SpanNanos, "timedelta64[ns]", "<m8[ns]", 8),
 ];
 
 impl Dtype {
@@ -99,12 +117,10 @@ impl Dtype {
         let word = u64::from_le_bytes(word);
         match self {
             Self::Bool | Self::U8 | Self::U16 | Self::U32 | Self::U64 => word as f64,
-            Self::I8 | Self::I16 | Self::I32 | Self::I64 => {
-                ((word << (64 - 8 * size)) as i64 >> (64 - 8 * size)) as f64
-            }
             Self::F16 => half::f16::from_bits(word as u16).to_f64(),
             Self::F32 | Self::C64 => f32::from_bits(word as u32).into(),
             Self::F64 | Self::C128 => f64::from_bits(word),
+            _ => ((word << (64 - 8 * size)) as i64 >> (64 - 8 * size)) as f64,
         }
     }
 }
@@ -140,6 +156,8 @@ pub enum Flavor {
     Pillow,
     /// Sound, at this many frames a second.
     Waveform(u32),
+    /// A torch tensor of sound, at this many frames a second.
+    TorchWaveform(u32),
 }
 
 /// A view of a buffer, in row-major order. Clones share the memory.
@@ -168,6 +186,11 @@ impl Array {
         let mut array = Self::new(dtype, shape)?;
         array.bytes_mut().copy_from_slice(bytes);
         Ok(array)
+    }
+
+    /// A NumPy scalar, from the bytes of its one element.
+    pub fn scalar(dtype: Dtype, bytes: &[u8]) -> Result<Self, String> {
+        Self::from_bytes(dtype, Vec::new(), bytes).map(|array| Self { flavor: Flavor::Scalar, ..array })
     }
 
     /// A copy of `elements`, which fill the shape exactly.

@@ -4,9 +4,12 @@ mod array;
 pub mod buffer;
 mod deserialize;
 mod guard;
+mod pickle;
+mod time;
 mod value;
 pub mod wire;
 
 pub use array::{Array, Dtype, Element, Flavor};
 pub use guard::guard;
+pub use time::share_time_unit;
 pub use value::{Deferred, Key, MAX_DEPTH, Object, Value};

@@ -253,8 +253,11 @@ impl Value {
             let ints: Result<Vec<u64>, _> = ints.into_iter().map(u64::try_from).collect();
             return Array::from_elements(shape, &ints.map_err(|_| "an int does not fit in 64 bits")?);
         }
-        let float =
-            |number: &&Self| if let Self::Float(float) = number { *float } else { whole(number).unwrap_or(0) as f64 };
-        Array::from_elements(shape, &numbers.iter().map(float).collect::<Vec<_>>())
+        let float = |number: &&Self| match (number, whole(number).unwrap_or(0)) {
+            (Self::Float(float), _) => Ok(*float),
+            (_, int) if int as f64 as i128 == int && int != i128::MAX => Ok(int as f64),
+            (_, int) => Err(format!("the int {int} would be rounded among floats")),
+        };
+        Array::from_elements(shape, &numbers.iter().map(float).collect::<Result<Vec<_>, _>>()?)
     }
 }

@@ -10,8 +10,9 @@ use twox_hash::XxHash3_128;
 use crate::array::{Array, Dtype, Flavor};
 use crate::value::{MAX_DEPTH, Object, Value};
 
-/// Part of every key of the disk cache. Any change to the encoding raises it.
-pub const VERSION: u64 = 1;
+/// Part of every key of the disk cache. Any change to the encoding raises it, as does one to what a source
+/// or a decoder gives.
+pub const VERSION: u64 = 2;
 const MOST_AXES: u64 = 64;
 /// The most that is set aside for a stated length before its contents have arrived.
 const TRUSTED_BYTES: u64 = 16 << 20;
@@ -89,6 +90,7 @@ fn put_array(out: &mut impl Write, array: &Array) -> io::Result<()> {
         Flavor::Torch => (2, 0),
         Flavor::Pillow => (3, 0),
         Flavor::Waveform(rate) => (4, rate),
+        Flavor::TorchWaveform(rate) => (5, rate),
     };
     out.write_all(&[6, array.dtype() as u8, flavor, array.shape().len() as u8])?;
     out.write_all(&u32::to_le_bytes(rate))?;
@@ -132,7 +134,14 @@ fn get_within(input: &mut impl Read, depth: usize) -> io::Result<Value> {
 fn get_array(input: &mut impl Read) -> io::Result<Array> {
     let [dtype, flavor, axes] = get_fixed(input)?;
     let rate = u32::from_le_bytes(get_fixed(input)?);
-    let flavors = [Flavor::Plain, Flavor::Scalar, Flavor::Torch, Flavor::Pillow, Flavor::Waveform(rate)];
+    let flavors = [
+        Flavor::Plain,
+        Flavor::Scalar,
+        Flavor::Torch,
+        Flavor::Pillow,
+        Flavor::Waveform(rate),
+        Flavor::TorchWaveform(rate),
+    ];
     let (Some(dtype), Some(&flavor), ..=MOST_AXES) =
         (Dtype::from_index(dtype), flavors.get(usize::from(flavor)), axes.into())
     else {

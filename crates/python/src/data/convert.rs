@@ -52,7 +52,8 @@ pub fn to_python<'py>(value: Value, wrap: &Bound<'py, PyAny>) -> PyResult<Bound<
         Value::Array(mut array) => {
             // Python may write to it, so it must not be the cache's.
             array.bytes_mut();
-            let flavor = FLAVORS.iter().position(|&flavor| flavor == array.flavor).unwrap_or(0);
+            let own = if matches!(array.flavor, Flavor::TorchWaveform(_)) { Flavor::Torch } else { array.flavor };
+            let flavor = FLAVORS.iter().position(|&flavor| flavor == own).unwrap_or(0);
             wrap.call1((Memory(array), flavor))
         }
         Value::Deferred(_) => to_python(Value::Array(value.to_array().map_err(PyValueError::new_err)?), wrap),
