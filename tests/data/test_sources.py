@@ -116,9 +116,9 @@ def test_parquet(compression, tmp_path):
 def test_public_parquet_files(formats):
     for path in (formats / "parquet").glob("*.parquet"):
         theirs = pq.read_table(path)
-        times = [field.name for field in theirs.schema if pa.types.is_timestamp(field.type)]
-        ours = [{name: value for name, value in row.items() if name not in times} for row in read(data.parquet(path))]
-        expected = theirs.drop_columns(times).to_pylist()
+        ours, expected = samples(data.parquet(path)), theirs.to_pylist()
+        for name in (field.name for field in theirs.schema if pa.types.is_timestamp(field.type)):
+            assert [row.pop(name) for row in ours] == [row.pop(name).to_numpy() for row in expected], path
         as_text = lambda rows: repr(plain(rows))  # noqa: E731
         assert as_text(ours) == as_text(expected), path
 

@@ -10,7 +10,7 @@ import random
 import pytest
 import zstandard
 from stoker import data
-from streams import failure, read
+from streams import check_resumes, failure, read
 
 ROWS = [
     {"name": "Zoë", "note": 'says "hi", twice', "age": "31"},
@@ -86,6 +86,100 @@ def test_types(save):
         data.csv(save("n;x;ok;id\n1;2,5;TRUE;007\n-2;NA;no;1\n"), types={"n": int, "x": float, "ok": bool})
     )
     assert first == {"n": 1, "x": 2.5, "ok": True, "id": "007"} and math.isnan(second["x"])
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "cells", "expected"),
+    [
+        (";", ["2,5", "1,234"], [2.5, 1.234]),
+        (";", ["2.5", "1.234"], [2.5, 1.234]),
+        (";", ["2.5", "2,5"], [2.5, 2.5]),
+        (";", ["7"] * 300 + ["2,5"], [7] * 300 + [2.5]),
+        ("\t", ["1.234", "7"], [1.234, 7]),
+        *((it, ["2,5", "1.234"], None) for it in ";\t|"),
+        *((it, ["1.234"] + ["7"] * 300 + ["2,5"], None) for it in ";\t"),
+        *((it, ["7"] * 300 + ["2,5", "1.234"], None) for it in ";\t"),
+        (";", ["1.234", "987"], None),
+        (";", ["2.5", "1,234"], None),
+    ],
+    ids=lambda it: str(it)[-20:],
+)
+def test_a_mark_for_thousands_is_never_taken_for_decimals(delimiter, cells, expected, save):
+    source = data.csv(save(table([{"id": "a", "x": it} for it in cells], delimiter=delimiter)), types={"x": float})
+    if expected is None:
+        assert "decimal=" in str(failure(source))
+    else:
+        assert [row["x"] for row in read(source)] == expected
+
+
+def unquoted(sentences, delimiter="\t"):
+    rows = [{"path": f"{n}.mp3", "sentence": sentence, "votes": "2"} for n, sentence in enumerate(sentences)]
+    return rows, "".join(delimiter.join(cells) + "\n" for cells in [rows[0], *(row.values() for row in rows)])
+
+
+@pytest.mark.parametrize("delimiter", "\t|")
+def test_stray_quotes_are_text(delimiter, save):
+    for sentences in (
+        ["Rain.", '"We left', "Shut.", '"It stopped', '"Wait" she said.'],
+        ['"Never closed', "Rain."],
+        ['"Whole"', 'A 5" nail'],
+    ):
+        rows, text = unquoted(sentences, delimiter)
+        assert read(data.csv(save(text))) == rows
+        check_resumes(data.csv(save(text)))
+
+
+def test_quotes_that_may_join_rows_are_refused(save):
+    for sentences, delimiter, line in (
+        (['"We left', "Shut.", 'at noon"'], "\t", 2),
+        (["Rain."] * 20_000 + ['"We left', '"It stopped'], "\t", 20_002),
+        (["Rain.", '"We left', '"It stopped', "Shut."], ",", 3),
+    ):
+        rows, text = unquoted(sentences, delimiter)
+        error = failure(data.csv(path := save(text)))
+        assert error.record == line and "quotes=False" in str(error)
+        assert read(data.csv(path, quotes=False)) == rows
+    path = save('a\tb\n1\t"x\ny\tz"\n')
+    assert "quotes=True" in str(failure(data.csv(path)))
+    assert read(data.csv(path, quotes=True)) == [{"a": "1", "b": "x\ny\tz"}]
+    assert "closing quote" in str(failure(data.csv(save('a\tb\n1\t"say \\"hi\\" now"\n'))))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "cat.jpg,cat\ndog.jpg,dog\n",
+        "good,pos\nbad,neg\nfine,pos\n",
+        "id1,x\nid2,y\n",
+        "2024-01-05,x\n2024-01-06,y\n",
+        "1e-3,x\n2e-3,y\n",
+        "1,NA\n2,3\n",
+        "ann,True\nbob,False\n",
+        "The shop is shut.\tDer Laden ist zu.\nWe left at noon.\tWir gingen am Mittag.\n",
+        "cat\ndog\ncat\ncat\n",
+    ],
+)
+def test_a_row_of_data_is_not_taken_for_a_header(text, save):
+    assert "names=" in str(failure(data.csv(save(text))))
+    names = ["first", "second"][: len(text.split("\n")[0].replace("\t", ",").split(","))]
+    assert len(read(data.csv(save(text), names=names))) == text.count("\n")
+    header = ("\t" if "\t" in text else ",").join(names)
+    assert len(read(data.csv(save(f"{header}\n{text}")))) == text.count("\n")
+
+
+def test_a_row_that_equals_the_header_does_not_vanish(save):
+    path = save("word,meaning\ncat,animal\nword,meaning\nred,colour\n")
+    assert failure(data.csv(path)).record == 3
+    with data.csv(path).load(on_error="skip") as loader:
+        assert (len(list(loader)), loader.stats()["skipped"]) == (2, 1)
+    assert len(read(data.csv(path, skip=1, names=["word", "meaning"]))) == 3
+    assert read(data.csv(save("word\ncat\nword\n"))) == [{"word": "cat"}, {"word": "word"}]
+    assert read(data.csv(save("n\n1\nn\n2\n"))) == [{"n": "1"}, {"n": "2"}]
+
+
+def test_the_empty_cell_of_one_column_is_a_row(save):
+    rows = [{"text": "a"}, {"text": ""}, {"text": "b"}]
+    assert read(data.csv(save(table(rows)))) == rows
 
 
 def test_options_settle_what_is_unclear(save):

@@ -4,7 +4,7 @@ use stoker_stores::{Error, File};
 use stoker_value::Value;
 
 use crate::lines::Lines;
-use crate::{Format, Position, Records};
+use crate::{Format, Position, Records, json};
 
 /// Gives each line's JSON value.
 pub struct JsonLines(Lines);
@@ -27,17 +27,14 @@ impl Format for JsonLines {
 
     fn parse(&self, raw: Value) -> Result<Value, String> {
         let Value::Text(line) = raw else { unreachable!("lines are text") };
-        serde_json::from_str(&line).map_err(|error| {
-            let reason = error.to_string().replace(" at line 1 column ", " at column ");
+        json::parse(&line).map_err(|reason| {
             let opens = matches!(line.trim(), "[" | "{") || line.trim_end().ends_with("},");
-            let hint = if opens {
-                "\nhint: JSON Lines has one whole value on each line, and no array around them"
-            } else if line.contains("NaN") || line.contains("Infinity") {
-                "\nhint: JSON has no NaN or Infinity, which Python writes; lines(paths).map(json.loads) reads them"
-            } else {
-                ""
-            };
-            format!("it is not JSON: {reason}{hint}")
+            reason
+                + if opens {
+                    "\nhint: JSON Lines has one whole value on each line, and no array around them"
+                } else {
+                    ""
+                }
         })
     }
 }

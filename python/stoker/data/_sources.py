@@ -90,13 +90,14 @@ def webdataset(paths: _Paths, *, raw: bool = False) -> Pipeline:
 def tfrecord(paths: _Paths, *, lists: Sequence[str] = (), raw: bool = False) -> Pipeline:
     """A dict for each `tf.train.Example`, or with `raw` each record's bytes.
 
-    A feature with one value is that value, unless it is named in `lists`.
+    A feature is a list if it is named in `lists`, or if any of the first records has other than one value for it. Any
+    other feature is its one value, and a record that has more or fewer is an error.
     """
     return _records("tfrecord", paths, lists=names("lists", lists), raw=bool(raw))
 
 
 def parquet(paths: _Paths, *, columns: Sequence[str] | None = None) -> Pipeline:
-    """A dict for each row, of these columns or all."""
+    """A dict for each row, of these columns or all. Folders named as `label=3` are columns too."""
     return _records("parquet", paths, columns=None if columns is None else _names("columns", columns))
 
 
@@ -114,12 +115,13 @@ def csv(
     skip: int | None = None,
     names: Sequence[str] | None = None,
     decimal: str | None = None,
+    quotes: bool | None = None,
     encoding: str | None = None,
 ) -> Pipeline:
     """A dict for each row. Cells are text, unless `types` makes their column `int`, `float` or `bool`.
 
     The delimiter and the header are found from each file. `skip` is the number of lines above the header, and `names`
-    are the columns of a file that has none.
+    are the columns of a file that has none. `quotes` says whether quotes enclose cells, or are ordinary text.
     """
     if delimiter is not None and len(delimiter) != 1:
         raise ValueError(f"delimiter should be one character, and is {delimiter!r}")
@@ -135,6 +137,7 @@ def csv(
         skip=None if skip is None else whole("skip", skip, 0),
         names=None if names is None else _names("names", names),
         decimal=choice("decimal", decimal, (None, ".", ",")),
+        quotes=None if choice("quotes", quotes, (None, True, False)) is None else bool(quotes),
         encoding=encoding,
     )
 

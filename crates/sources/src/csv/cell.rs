@@ -16,7 +16,7 @@ pub enum Kind {
 
 impl Kind {
     /// An empty or missing value is NaN among floats, and an error among ints and bools.
-    pub(super) fn convert(self, cell: &str, decimal: Option<char>) -> Result<Value, String> {
+    pub(super) fn convert(self, cell: &str, decimal: Decimal) -> Result<Value, String> {
         let trimmed = cell.trim();
         let value = match self {
             Self::Str => Some(Value::Text(cell.into())),
@@ -33,22 +33,66 @@ impl Kind {
     }
 }
 
-fn float(cell: &str, decimal: Option<char>) -> Result<Option<f64>, String> {
-    let grouped = |mark: char| {
-        cell.trim_start_matches(['-', '+']).split_once(mark).is_some_and(|(head, tail)| {
-            let digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
-            (1..=3).contains(&head.len()) && !head.starts_with('0') && tail.len() == 3 && digits(head) && digits(tail)
-        })
+/// Which mark a column of floats has before its decimals.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Decimal {
+    Given(char),
+    /// From the first rows.
+    Found(char),
+    Unknown,
+}
+
+impl Decimal {
+    /// What these cells show, if any has a mark that can't be one for thousands.
+    pub fn shown_by<'a>(cells: impl Iterator<Item = &'a [u8]> + Clone) -> Option<Self> {
+        let shows = |mark: char| {
+            let mut cells = cells.clone().filter_map(|cell| str::from_utf8(cell).ok());
+            cells.any(|cell| cell.contains(mark) && !is_grouped(cell, mark) && either_way(cell).is_some())
+        };
+        match (shows('.'), shows(',')) {
+            (true, true) => Some(Self::Unknown),
+            (true, false) => Some(Self::Found('.')),
+            (false, true) => Some(Self::Found(',')),
+            (false, false) => None,
+        }
+    }
+}
+
+pub(super) fn is_missing(cell: &str) -> bool {
+    ["", "na", "n/a", "null"].iter().any(|missing| cell.eq_ignore_ascii_case(missing))
+}
+
+/// Whether `mark` may as well set off its thousands.
+fn is_grouped(cell: &str, mark: char) -> bool {
+    cell.trim_start_matches(['-', '+']).split_once(mark).is_some_and(|(head, tail)| {
+        let digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
+        (1..=3).contains(&head.len()) && !head.starts_with('0') && tail.len() == 3 && digits(head) && digits(tail)
+    })
+}
+
+fn either_way(cell: &str) -> Option<f64> {
+    if cell.contains(',') { cell.replace(',', ".").parse().ok() } else { cell.parse().ok() }
+}
+
+fn float(cell: &str, decimal: Decimal) -> Result<Option<f64>, String> {
+    let unclear = |name: &str, mark: char| {
+        Err(format!(
+            "the {name} in {cell:?} may mark decimals or thousands\nhint: give decimal=\"{mark}\" if it marks decimals"
+        ))
     };
     Ok(match decimal {
-        _ if ["", "na", "n/a", "null"].iter().any(|missing| cell.eq_ignore_ascii_case(missing)) => Some(f64::NAN),
-        None if grouped(',') => {
+        _ if is_missing(cell) => Some(f64::NAN),
+        Decimal::Given('.') => cell.parse().ok(),
+        Decimal::Given(_) => either_way(cell).filter(|_| !cell.contains('.')),
+        Decimal::Found('.') | Decimal::Unknown if is_grouped(cell, ',') => return unclear("comma", ','),
+        Decimal::Found(',') | Decimal::Unknown if is_grouped(cell, '.') => return unclear("point", '.'),
+        // The points of the rows before it may then have marked thousands.
+        Decimal::Found('.') if cell.contains(',') && either_way(cell).is_some() => {
             return Err(format!(
-                "the comma in {cell:?} may mark decimals or thousands\nhint: give decimal=\",\" if it marks decimals"
+                "{cell:?} has a decimal comma, and the file's first rows have none\n\
+                 hint: give decimal=\",\" if commas mark its decimals"
             ));
         }
-        Some('.') => cell.parse().ok(),
-        Some(_) if cell.contains('.') => None,
-        _ => cell.replace(',', ".").parse().ok(),
+        _ => either_way(cell),
     })
 }

@@ -4,6 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::Options;
+use super::cell::{Decimal, Kind};
+use super::header::Column;
+use super::quotes::Quotes;
 use super::rows::Rows;
 use crate::Position;
 use crate::text::{self, BYTE_ORDER_MARK, SAMPLE_BYTES};
@@ -11,11 +14,17 @@ use crate::text::{self, BYTE_ORDER_MARK, SAMPLE_BYTES};
 const DELIMITERS: [u8; 4] = *b",;\t|";
 const SAMPLE_ROWS: usize = 200;
 const MOST_TITLE_ROWS: usize = 20;
+const HINT: &str = "hint: give the number of lines above the header as skip=, and names= if there is no header";
 
 pub struct Layout {
     pub delimiter: u8,
+    pub quotes: Quotes,
     pub names: Vec<Arc<str>>,
+    /// The type of each column, and the decimal mark if that is float.
+    pub kinds: Vec<(Kind, Decimal)>,
     pub has_header: bool,
+    /// No row of data could equal the header, as when it has a word above a column of numbers.
+    pub header_stands_out: bool,
     /// The empty columns to the left of the table.
     pub margin: usize,
     /// Where its rows start.
@@ -40,6 +49,12 @@ impl Row {
         self.cells.iter().filter(|cell| is_number(cell)).count()
     }
 
+    /// As pandas names the columns of a bare array.
+    fn counts_columns(&self) -> bool {
+        let mut filled = self.cells.iter().filter(|cell| !cell.is_empty()).enumerate();
+        self.filled() > 2 && filled.all(|(index, cell)| *cell == index.to_string().as_bytes())
+    }
+
     fn is_followed_by_gap(&self, next: Option<&Self>) -> bool {
         next.is_some_and(|next| next.line > self.end.passed + 1)
     }
@@ -56,8 +71,9 @@ struct Reading {
 }
 
 impl Reading {
-    fn new(sample: &[u8], start: Position, delimiter: u8, may_have_title: bool) -> Self {
-        let (mut reader, mut rows) = (Rows::new(&sample[start.offset as usize..], delimiter, start), Vec::new());
+    fn new(sample: &[u8], start: Position, delimiter: u8, quoting: bool, may_have_title: bool) -> Self {
+        let (mut reader, mut rows) =
+            (Rows::new(&sample[start.offset as usize..], delimiter, quoting, start), Vec::new());
         while let (true, Ok(Some(line))) = (rows.len() < SAMPLE_ROWS, reader.advance()) {
             let is_cut = sample.len() == SAMPLE_BYTES && reader.position().offset == SAMPLE_BYTES as u64;
             if !reader.is_blank() && !is_cut {
@@ -148,20 +164,41 @@ fn preamble(sample: &[u8], skip: u64) -> (Position, Option<u8>) {
 }
 
 impl Layout {
-    pub fn of(sample: &[u8], options: &Options) -> Result<Self, String> {
+    /// `is_version_1` keeps to the rows that a loader state of that version counts.
+    pub fn of(sample: &[u8], options: &Options, is_version_1: bool) -> Result<Self, String> {
         let (start, stated) = preamble(sample, options.skip.unwrap_or(0));
         let may_have_title = options.skip.is_none() && options.names.is_none();
-        let read = |delimiter| Reading::new(sample, start, delimiter, may_have_title);
-        let reading = match options.delimiter.map(|it| it as u8).or(stated) {
-            Some(delimiter) => read(delimiter),
-            None => choose(DELIMITERS.map(read).into())?,
+        let read = |delimiter, quoting| Reading::new(sample, start, delimiter, quoting, may_have_title);
+        let quoting = options.quotes != Some(false);
+        let mut reading = match options.delimiter.map(|it| it as u8).or(stated) {
+            Some(delimiter) => read(delimiter, quoting),
+            None => choose(DELIMITERS.map(|delimiter| read(delimiter, quoting)).into())?,
         };
+        let quotes = match options.quotes {
+            Some(false) => Quotes::AreText,
+            None if !is_version_1 => {
+                let table = reading.rows[..reading.header].last().map_or(start, |title| title.end);
+                Quotes::of(sample, table, reading.delimiter)
+            }
+            _ => Quotes::Enclose,
+        };
+        if quoting && quotes == Quotes::AreText {
+            reading = read(reading.delimiter, false);
+        }
         let Reading { delimiter, rows, header, .. } = &reading;
-        let mut layout =
-            Self { delimiter: *delimiter, names: Vec::new(), has_header: options.names.is_none(), margin: 0, start };
+        let mut layout = Self {
+            delimiter: *delimiter,
+            quotes,
+            names: Vec::new(),
+            kinds: Vec::new(),
+            has_header: options.names.is_none(),
+            header_stands_out: false,
+            margin: 0,
+            start,
+        };
         if let Some(names) = &options.names {
             layout.names = names.iter().map(|name| name.as_str().into()).collect();
-            return layout.checked();
+            return layout.typed(options, rows);
         }
         let Some(row) = rows.get(*header) else {
             let is_empty = sample.len() < SAMPLE_BYTES && !sample[start.offset as usize..].contains(&b'"');
@@ -174,6 +211,19 @@ impl Layout {
         if may_have_title {
             reading.check_header()?;
         }
+        let columns = Column::all(&rows[*header..].iter().map(|row| &row.cells[..]).collect::<Vec<_>>());
+        layout.header_stands_out =
+            columns.iter().any(Column::is_named) || options.types.iter().any(|(_, kind)| *kind != Kind::Str);
+        // The names in types= have to be in the header, which settles it.
+        let is_settled = !may_have_title || !options.types.is_empty() || layout.header_stands_out || is_version_1;
+        if let Some(likeness) =
+            columns.iter().filter(|_| !is_settled && !row.counts_columns()).find_map(Column::likeness)
+        {
+            return Err(format!(
+                "line {} looks like a row of data, and not like a header: {likeness}\n{HINT}",
+                row.line
+            ));
+        }
         let is_unused =
             |column: &usize| rows[*header..].iter().all(|row| row.cells.get(*column).is_none_or(Vec::is_empty));
         layout.margin = (0..row.cells.len()).take_while(is_unused).count();
@@ -182,33 +232,42 @@ impl Layout {
         layout.names =
             names.collect::<Result<_, _>>().map_err(|reason| format!("the header on line {}: {reason}", row.line))?;
         layout.start = row.end;
-        layout.checked()
+        layout.typed(options, &rows[header + 1..])
     }
 
-    fn checked(self) -> Result<Self, String> {
+    /// Checks the names, and adds the types. `rows` are the first of the data.
+    fn typed(mut self, options: &Options, rows: &[Row]) -> Result<Self, String> {
         let mut seen = HashSet::new();
-        match self.names.iter().find(|name| !seen.insert(*name)) {
-            Some(name) => Err(format!(
+        if let Some(name) = self.names.iter().find(|name| !seen.insert(*name)) {
+            return Err(format!(
                 "two columns are named {name:?}\nhint: name them with names=, and pass the header with skip="
-            )),
-            None => Ok(self),
+            ));
         }
+        let mut kinds = vec![Kind::Str; self.names.len()];
+        for (name, kind) in options.types.iter().filter(|_| !self.names.is_empty()) {
+            let missing = || format!("types= names {name:?}, and the columns are {:?}", self.names);
+            kinds[self.names.iter().position(|it| **it == **name).ok_or_else(missing)?] = *kind;
+        }
+        let floats = |column: usize| {
+            let rows = if kinds[column] == Kind::Float { rows } else { &[] };
+            rows.iter().filter_map(move |row| row.cells.get(self.margin + column).map(Vec::as_slice))
+        };
+        // Spreadsheets write semicolons where the comma marks decimals.
+        let usual = if self.delimiter == b';' { Decimal::Unknown } else { Decimal::Found('.') };
+        let in_file = Decimal::shown_by((0..kinds.len()).flat_map(floats)).unwrap_or(usual);
+        let given = options.decimal.or((self.delimiter == b',').then_some('.')).map(Decimal::Given);
+        let decimal = |column| given.or_else(|| Decimal::shown_by(floats(column))).unwrap_or(in_file);
+        self.kinds = kinds.iter().enumerate().map(|(column, &kind)| (kind, decimal(column))).collect();
+        Ok(self)
     }
 }
 
 impl Reading {
     /// Refuses a header that may as well be a title or a row of data.
     fn check_header(&self) -> Result<(), String> {
-        const HINT: &str = "hint: give the number of lines above the header as skip=, and names= if there is no header";
         let (row, below) = (&self.rows[self.header], &self.rows[self.header + 1..]);
-        let counts_columns = row
-            .cells
-            .iter()
-            .filter(|it| !it.is_empty())
-            .enumerate()
-            .all(|(index, it)| *it == index.to_string().as_bytes());
         let is_like_data = row.numbers() > 0 && below.first().is_some_and(|next| next.numbers() == row.numbers());
-        if is_like_data && !(counts_columns && row.filled() > 2) {
+        if is_like_data && !row.counts_columns() {
             return Err(format!("line {} looks like a row of data, and not like a header\n{HINT}", row.line));
         }
         // R leaves the column of row names out of its header, and the cells of a lone column may hold a semicolon.

@@ -1,7 +1,9 @@
 //! Tables of separated values, with a header.
 
 mod cell;
+mod header;
 mod layout;
+mod quotes;
 mod rows;
 
 use std::sync::Arc;
@@ -15,6 +17,7 @@ use crate::input::Input;
 use crate::{Format, Position, Record, Records, text};
 pub use cell::Kind;
 use layout::Layout;
+use quotes::Quotes;
 use rows::Rows;
 
 /// What the user said of the files. The rest is found out from each.
@@ -29,12 +32,14 @@ pub struct Options {
     /// The columns that are not text.
     pub types: Vec<(String, Kind)>,
     pub decimal: Option<char>,
+    /// Whether quotes enclose cells, or are ordinary text.
+    pub quotes: Option<bool>,
     pub encoding: Option<String>,
 }
 
 /// Gives each row as a map from the names of the columns.
 pub struct Csv {
-    options: Arc<Options>,
+    options: Options,
     encoding: Option<&'static Encoding>,
 }
 
@@ -47,15 +52,25 @@ impl Csv {
         if options.decimal.is_some_and(|it| !".,".contains(it)) {
             return Err("decimal= must be \".\" or \",\"".into());
         }
-        Ok(Self { encoding: text::encoding(options.encoding.as_deref())?, options: Arc::new(options) })
+        Ok(Self { encoding: text::encoding(options.encoding.as_deref())?, options })
     }
 }
 
 struct Reader {
     rows: Rows<Input>,
     layout: Layout,
-    kinds: Vec<Kind>,
-    decimal: Option<char>,
+    is_version_1: bool,
+}
+
+impl Csv {
+    fn reader(&self, file: &File, position: Position, is_version_1: bool) -> Result<Box<dyn Records>, Error> {
+        let (input, sample) = text::open(file, self.encoding)?;
+        let layout = Layout::of(&sample, &self.options, is_version_1).map_err(Error::Bad)?;
+        let start = if position == Position::default() { layout.start } else { position };
+        let rows =
+            Rows::new(input.seek(file, start.offset)?, layout.delimiter, layout.quotes != Quotes::AreText, start);
+        Ok(Box::new(Reader { rows, layout, is_version_1 }))
+    }
 }
 
 impl Format for Csv {
@@ -64,23 +79,19 @@ impl Format for Csv {
     }
 
     fn open(&self, file: &File, position: Position) -> Result<Box<dyn Records>, Error> {
-        let (input, sample) = text::open(file, self.encoding)?;
-        let layout = Layout::of(&sample, &self.options).map_err(Error::Bad)?;
-        let mut kinds = vec![Kind::Str; layout.names.len()];
-        for (name, kind) in self.options.types.iter().filter(|_| !layout.names.is_empty()) {
-            let column = layout.names.iter().position(|it| **it == **name);
-            let missing = || Error::Bad(format!("types= names {name:?}, and the columns are {:?}", layout.names));
-            kinds[column.ok_or_else(missing)?] = *kind;
-        }
-        let start = if position == Position::default() { layout.start } else { position };
-        let rows = Rows::new(input.seek(file, start.offset)?, layout.delimiter, start);
-        let decimal = self.options.decimal.or((layout.delimiter == b',').then_some('.'));
-        Ok(Box::new(Reader { rows, layout, kinds, decimal }))
+        self.reader(file, position, false)
+    }
+
+    fn open_as_version_1(&self, file: &File, position: Position) -> Result<Box<dyn Records>, Error> {
+        self.reader(file, position, true)
     }
 }
 
 impl Reader {
     fn sample(&self) -> Result<Value, String> {
+        if !self.is_version_1 {
+            self.layout.quotes.check(self.rows.text(), self.layout.delimiter, self.rows.cells().count())?;
+        }
         let (names, cells) = (&self.layout.names, || self.rows.cells().skip(self.layout.margin));
         let mut outside = self.rows.cells().take(self.layout.margin).chain(cells().skip(names.len()));
         if cells().count() < names.len() || outside.any(|cell| !cell.trim_ascii().is_empty()) {
@@ -92,28 +103,47 @@ impl Reader {
                 char::from(self.layout.delimiter)
             ));
         }
-        let fields = names.iter().zip(&self.kinds).zip(cells()).map(|((name, kind), cell)| {
-            let value = text::checked(cell).and_then(|cell| kind.convert(cell, self.decimal));
+        let fields = names.iter().zip(&self.layout.kinds).zip(cells()).map(|((name, &(kind, decimal)), cell)| {
+            let value = text::checked(cell).and_then(|cell| kind.convert(cell, decimal));
             Ok((Arc::clone(name), value.map_err(|reason| format!("column {name:?}: {reason}"))?))
         });
         fields.collect::<Result<_, _>>().map(Value::Map)
     }
 
     /// Joining files, or printing pages, repeats the header.
-    fn is_header(&self) -> bool {
+    fn equals_header(&self) -> bool {
         // A byte-order mark hides the quotes of the cell that follows it.
         let cells = self.rows.cells().skip(self.layout.margin);
         let cells = cells.map(|cell| if let [b'"', name @ .., b'"'] = cell { name } else { cell });
         let names = self.layout.names.iter().map(|name| name.as_bytes());
-        self.layout.has_header && names.len() > 1 && cells.take(names.len()).map(<[u8]>::trim_ascii).eq(names)
+        // With one column, a value that is also the column's name is no surprise.
+        let is_telling = names.len() > 1 || (self.layout.header_stands_out && !self.is_version_1);
+        self.layout.has_header && is_telling && cells.take(names.len()).map(<[u8]>::trim_ascii).eq(names)
+    }
+
+    /// A table of one column can't hold an empty cell but as `""`, so that is a row.
+    fn is_empty(&self) -> bool {
+        let is_quoted = || self.layout.names.len() == 1 && self.rows.text().starts_with(b"\"") && !self.is_version_1;
+        self.rows.is_blank() && !is_quoted()
     }
 }
 
 impl Records for Reader {
     fn next(&mut self) -> Result<Option<Record>, Error> {
         while let Some(number) = self.rows.advance()? {
-            if !self.rows.is_blank() && !self.is_header() {
+            if self.is_empty() {
+                continue;
+            } else if !self.equals_header() {
                 return Ok(Some(Record { number, raw: self.sample() }));
+            }
+            // A byte-order mark starts a file, and so its header.
+            if !(self.layout.header_stands_out
+                || self.rows.text().starts_with(text::BYTE_ORDER_MARK)
+                || self.is_version_1)
+            {
+                let reason = "the row equals the header, and may be data or the header again\n\
+                              hint: skip= and names= make it data; on_error=\"skip\" leaves it out, and counts it";
+                return Ok(Some(Record { number, raw: Err(reason.into()) }));
             }
         }
         Ok(None)

@@ -13,6 +13,8 @@ const MOST_CELLS: usize = 1 << 20;
 pub struct Rows<R> {
     input: R,
     parser: csv_core::Reader,
+    /// The row as the file has it.
+    text: Vec<u8>,
     bytes: Vec<u8>,
     ends: Vec<usize>,
     count: usize,
@@ -21,11 +23,11 @@ pub struct Rows<R> {
 }
 
 impl<R: BufRead> Rows<R> {
-    pub fn new(input: R, delimiter: u8, position: Position) -> Self {
-        let mut parser = ReaderBuilder::new().delimiter(delimiter).build();
+    pub fn new(input: R, delimiter: u8, quoting: bool, position: Position) -> Self {
+        let mut parser = ReaderBuilder::new().delimiter(delimiter).quoting(quoting).build();
         // Otherwise it would strip a byte-order mark from its first row alone, and a resumed read would differ.
         parser.read_record(b"\n", &mut [0], &mut [0]);
-        Self { input, parser, bytes: vec![0; 1024], ends: vec![0; 64], count: 0, position }
+        Self { input, parser, text: Vec::new(), bytes: vec![0; 1024], ends: vec![0; 64], count: 0, position }
     }
 
     fn consume(&mut self, count: usize, previous: &mut u8) -> Result<(), Error> {
@@ -50,6 +52,7 @@ impl<R: BufRead> Rows<R> {
         }
         let (line, mut written) = (self.position.passed + 1, 0);
         self.count = 0;
+        self.text.clear();
         loop {
             // At the end, a line end of our own finishes any row but one with an open quote.
             let input = self.input.fill_buf()?;
@@ -59,13 +62,15 @@ impl<R: BufRead> Rows<R> {
                 &mut self.bytes[written..],
                 &mut self.ends[self.count..],
             );
-            self.consume(if ended { 0 } else { read }, &mut previous)?;
+            let read = if ended { 0 } else { read };
+            self.text.extend_from_slice(&input[..read]);
+            self.consume(read, &mut previous)?;
             (written, self.count) = (written + bytes, self.count + cells);
             match result {
                 ReadRecordResult::Record | ReadRecordResult::End => break,
                 ReadRecordResult::InputEmpty if ended => {
                     self.position.passed = line - 1;
-                    return Err(Error::Bad("a quote opens in this row and never closes".into()));
+                    return Err(Error::Bad("a quote opens in this row and never closes\nhint: give quotes=False if quotes are ordinary text in this file".into()));
                 }
                 ReadRecordResult::InputEmpty => {}
                 ReadRecordResult::OutputFull if written as u64 >= MAX_RECORD_BYTES => return Err(too_large("row")),
@@ -87,6 +92,10 @@ impl<R: BufRead> Rows<R> {
         let first = if self.bytes[..self.ends[0]].starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
         let start = move |cell: usize| cell.checked_sub(1).map_or(first, |it| self.ends[it]);
         (0..self.count).map(move |cell| &self.bytes[start(cell)..self.ends[cell]])
+    }
+
+    pub fn text(&self) -> &[u8] {
+        &self.text
     }
 
     pub fn is_blank(&self) -> bool {

@@ -1,10 +1,10 @@
 //! The `tf.train.Example` message.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use prost::{Message, Oneof};
-use stoker_value::{Array, Value};
+use stoker_value::{Array, Dtype, Value};
 
 #[derive(Message)]
 struct Example {
@@ -55,29 +55,55 @@ struct IntList {
     values: Vec<i64>,
 }
 
-pub fn parse(bytes: Bytes, lists: &[String]) -> Result<Value, String> {
+impl Feature {
+    fn len(&self) -> usize {
+        match &self.list {
+            None => 0,
+            Some(List::Bytes(list)) => list.values.len(),
+            Some(List::Floats(list)) => list.values.len(),
+            Some(List::Ints(list)) => list.values.len(),
+        }
+    }
+}
+
+fn features(bytes: Bytes) -> Result<BTreeMap<String, Feature>, String> {
     const HINT: &str = "hint: raw=True gives each record's bytes";
     let is_empty = bytes.is_empty();
     let example = Example::decode(bytes).map_err(|error| format!("it is not a tf.train.Example: {error}\n{HINT}"))?;
     if example.feature_lists.is_some() || (example.features.is_none() && !is_empty) {
         return Err(format!("it is a SequenceExample or another message, and not a tf.train.Example\n{HINT}"));
     }
+    Ok(example.features.unwrap_or_default().by_name)
+}
+
+/// The name of each feature and how many values it has, or nothing for another message.
+pub fn lengths(bytes: Bytes) -> impl Iterator<Item = (String, usize)> {
+    features(bytes).into_iter().flatten().map(|(name, feature)| (name, feature.len()))
+}
+
+/// The features that are not among `lists` have one value each.
+pub fn parse(bytes: Bytes, lists: &BTreeSet<String>) -> Result<Value, String> {
     let field = |(name, feature): (String, Feature)| {
-        let is_single = |count| count == 1 && !lists.contains(&name);
+        let is_single = !lists.contains(&name);
+        if is_single && feature.len() != 1 {
+            return Err(format!(
+                "the feature {name:?} has {} values, and is not a list in the first records\n\
+                 hint: give lists=[{name:?}]",
+                feature.len()
+            ));
+        }
         let value = match feature.list {
             None => Value::List(Vec::new()),
-            Some(List::Bytes(BytesList { mut values })) if is_single(values.len()) => Value::Bytes(values.remove(0)),
+            Some(List::Bytes(BytesList { mut values })) if is_single => Value::Bytes(values.remove(0)),
             Some(List::Bytes(list)) => Value::List(list.values.into_iter().map(Value::Bytes).collect()),
-            Some(List::Ints(list)) if is_single(list.values.len()) => Value::Int(list.values[0].into()),
+            Some(List::Ints(list)) if is_single => Value::Int(list.values[0].into()),
             Some(List::Ints(list)) => Value::Array(Array::from_elements(vec![list.values.len()], &list.values)?),
-            Some(List::Floats(list)) if is_single(list.values.len()) => {
-                let mut scalar = Array::from_elements(Vec::new(), &list.values)?;
-                scalar.flavor = stoker_value::Flavor::Scalar;
-                Value::Array(scalar)
+            Some(List::Floats(list)) if is_single => {
+                Value::Array(Array::scalar(Dtype::F32, &list.values[0].to_ne_bytes())?)
             }
             Some(List::Floats(list)) => Value::Array(Array::from_elements(vec![list.values.len()], &list.values)?),
         };
         Ok((name.into(), value))
     };
-    example.features.unwrap_or_default().by_name.into_iter().map(field).collect::<Result<_, _>>().map(Value::Map)
+    features(bytes)?.into_iter().map(field).collect::<Result<_, _>>().map(Value::Map)
 }
