@@ -63,7 +63,51 @@ def test_public_files_decode_alike_or_are_refused(formats):
     assert decoded >= collections.Counter({".wav": 6, ".flac": 6, ".ogg": 3, ".mp3": 2})
 
 
-@pytest.mark.parametrize("file", [b"", b"not a sound" * 99, file_of("WAV")[:9000], file_of("FLAC")[:9000]], ids=len)
+def test_an_mp3_is_as_long_as_its_packets():
+    # Noise takes the most bits, so the start of this file suggests that it is far shorter than it is.
+    sound = np.r_[np.random.default_rng(0).normal(0, 0.2, 22050), 0.2 * np.sin(np.arange(88200) / 16)]
+    soundfile.write(buffer := io.BytesIO(), sound, 44100, format="MP3", bitrate_mode="VARIABLE", compression_level=0.3)
+    file = buffer.getvalue()
+    whole = apply(file, audio.Decode())
+    assert whole.shape == (1, len(sound))
+    # The first packet has the count of the others, and the encoder's delay of 1105 frames.
+    bare = apply(file[file.index(b"\xff\xfb", 4) :], audio.Decode())
+    assert np.array_equal(bare[:, 1105 : 1105 + len(sound)], whole)
+    joined = apply(file + file, audio.Decode())
+    assert joined.shape[1] == 2 * bare.shape[1] - 1105 and np.array_equal(joined[:, : len(sound)], whole)
+
+
+def stating(size, file):
+    at = file.index(b"data") + 4
+    sizes = [number.to_bytes(4, "little") for number in (min(size + at - 4, 2**32 - 1), size)]
+    return b"RIFF" + sizes[0] + file[8:at] + sizes[1] + file[at + 4 :]
+
+
+def test_a_wav_is_as_long_as_its_sound():
+    file = file_of("WAV")
+    piped = [stating(size, file) for size in (0, 0x7FFFF000, 0x80000000, 0xFFFFFFFF)]
+    tagged = [file + tail for tail in (b"LIST\0\4\0\0" + b"x" * 1024, b"TAG" + b"x" * 125, bytes(4096))]
+    for other in piped + tagged:
+        check_close(apply(other, audio.Decode()), reference(file), 0)
+
+
+def holed(file):
+    return file[: len(file) * 2 // 3] + bytes(50) + file[len(file) * 2 // 3 + 50 :]
+
+
+DAMAGED = {
+    "empty": b"",
+    "text": b"not a sound" * 99,
+    **{f"short {kind}": file_of(kind)[:-900] for kind in ("WAV", "FLAC", "OGG")},
+    "short MP3": file_of("MP3")[:3000],
+    "short tagged FLAC": b"ID3\4\0\0\0\0\0\x10" + bytes(16) + file_of("FLAC")[:-900],
+    **{f"holed {kind}": holed(file_of(kind)) for kind in ("FLAC", "OGG")},
+    "unfinished WAV": stating(4000, file_of("WAV")),
+    **{f"joined {kind}": file_of(kind) * 2 for kind in ("WAV", "FLAC", "OGG")},
+}
+
+
+@pytest.mark.parametrize("file", DAMAGED.values(), ids=DAMAGED)
 def test_damaged_files_are_errors(file):
     assert failure(data.sequence([file]).map(audio.Decode())).step == "Decode"
 

@@ -5,6 +5,49 @@ from typing import Any
 
 import numpy
 
+# TIFF's tags.
+_BITS, _PHOTOMETRIC, _SAMPLE_FORMAT = 258, 262, 339
+
+
+def _depth(image: Any) -> int | None:
+    """The bits of a gray image whose format says which numbers are black and white."""
+    if image.format == "TIFF":
+        return image.tag_v2[_BITS][0] if image.mode.startswith("I;16") else None
+    is_16 = image.mode.startswith("I;16") or (image.mode == "I" and image.format in ("PNG", "PPM"))
+    return 16 if is_16 and image.format != "FITS" else None
+
+
+def _eight_bits(pixels: Any, depth: int | None) -> Any:
+    """Keeps the top bits, as Pillow does for deep colour. It would cut deep gray off at 255."""
+    if depth:
+        return (pixels >> depth - 8).astype(numpy.uint8)
+    if ((pixels >= 0) & (pixels <= 255) & (pixels == numpy.trunc(pixels))).all():
+        return pixels.astype(numpy.uint8)
+    raise ValueError(
+        f"the image has {pixels.dtype.name} values from {pixels.min()} to {pixels.max()}, and no range to scale to 8 bits\n"
+        "hint: DecodeMask() gives the stored numbers, for a step of your own to scale"
+    )
+
+
+def _stored(image: Any) -> Any:
+    """The file's own numbers. Pillow stretches those of some gray files over 8 or 16 bits, which is undone."""
+    if image.format == "TIFF" and image.n_frames > 1:
+        raise ValueError(f"the file has {image.n_frames} pages, and a mask has one")
+    if image.mode == "1":
+        return numpy.asarray(image.convert("L").point(bool))
+    codec, _, _, arguments = image.tile[0] if image.tile else (None, None, None, None)
+    layout = arguments[0] if isinstance(arguments, tuple) and arguments else arguments
+    if codec in ("ppm", "ppm_plain") and image.mode in ("L", "I"):
+        largest = arguments[-1]
+    else:
+        largest = {"L;2": 3, "L;4": 15}.get(layout) if isinstance(layout, str) else None
+    pixels = numpy.asarray(image)
+    if largest:
+        return numpy.rint(pixels * (largest / (255 if image.mode == "L" else 65535))).astype(pixels.dtype)
+    # Pillow has no unsigned 32 bits.
+    wraps = image.format == "TIFF" and image.mode == "I" and image.tag_v2.get(_SAMPLE_FORMAT, (1,))[0] == 1
+    return pixels.view(numpy.uint32) if wraps and pixels.min() < 0 else pixels
+
 
 def decode(file: bytes, mode: str | None, upright: bool, max_pixels: int) -> Any:
     try:
@@ -21,10 +64,16 @@ def decode(file: bytes, mode: str | None, upright: bool, max_pixels: int) -> Any
         raise ValueError(
             f"the image has {image.width}x{image.height} pixels, over the limit of {max_pixels} (max_pixels=)"
         )
+    if mode is None:
+        return _stored(image)
+    depth = _depth(image)
+    # Pillow turns a TIFF's 8-bit gray the right way round, and leaves deeper gray as it is stored.
+    is_negative = image.format == "TIFF" and image.tag_v2.get(_PHOTOMETRIC) == 0
     if upright:
         image = ImageOps.exif_transpose(image)
-    if mode is None:
-        return numpy.asarray(image.convert("L").point(bool) if image.mode == "1" else image)
+    if image.mode == "F" or image.mode.startswith("I"):
+        levels = _eight_bits(numpy.asarray(image), depth)
+        image = Image.fromarray(~levels if is_negative and depth else levels)
     # Pillow would warn that a palette's transparency is lost.
     image.info.pop("transparency", None)
     return numpy.asarray(image.convert(mode))

@@ -1,5 +1,6 @@
 //! Decoding and operators for sound, in 32-bit floats. They follow torchaudio to within rounding.
 
+mod container;
 pub mod decode;
 pub mod mel;
 pub mod resample;

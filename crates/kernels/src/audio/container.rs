@@ -1,0 +1,65 @@
+//! Checks a file's stated length against its bytes, where Symphonia would trust the first and lose sound.
+
+/// A tail that is no chunk may be this long and still be junk, such as an ID3v1 tag.
+const MOST_JUNK: usize = 512;
+/// What sox states when it writes to a pipe. Other programs state more, or 0.
+const LEAST_PLACEHOLDER: usize = 0x7FFF_0000;
+
+pub const CUT_SHORT: &str = "the sound file is cut short";
+pub const SEVERAL_STREAMS: &str = "the file has several streams one after another";
+
+/// The name and size of the chunk that `bytes` start with.
+fn chunk(bytes: &[u8]) -> Option<(&[u8], usize)> {
+    let (name, size) = bytes.split_at_checked(4)?;
+    Some((name, u32::from_le_bytes(*size.first_chunk()?) as usize))
+}
+
+fn starts_with_chunk(bytes: &[u8]) -> bool {
+    chunk(bytes).is_some_and(|(name, size)| name.iter().all(|it| (b' '..=b'~').contains(it)) && size <= bytes.len() - 8)
+}
+
+/// A copy of a WAV that states its true length, if its writer could not go back to fill that in.
+pub fn mended_wav(file: &[u8]) -> Result<Option<Vec<u8>>, String> {
+    let mut start = 12;
+    let stated = loop {
+        let Some((name, size)) = file.get(start..).and_then(chunk) else { return Ok(None) };
+        start += 8;
+        if name == b"data" {
+            break size;
+        }
+        start += size.next_multiple_of(2);
+    };
+    let actual = file.len() - start;
+    let tail = file.get(start + stated..).unwrap_or_default();
+    // Not every writer pads a chunk to an even size.
+    let is_metadata = |tail: &[u8]| starts_with_chunk(tail) || (stated > 0 && tail.starts_with(b"ID3"));
+    let tails = [tail, tail.get(stated % 2..).unwrap_or_default()];
+    if tails.iter().any(|tail| tail.starts_with(b"RIFF") && tail.get(8..12) == Some(b"WAVE")) {
+        return Err(SEVERAL_STREAMS.into());
+    }
+    let has_more = !tail.is_empty() && !tails.into_iter().any(is_metadata);
+    if (stated == 0 && has_more) || (stated >= LEAST_PLACEHOLDER && stated > actual) {
+        let size = |bytes: usize| u32::try_from(bytes).map(u32::to_le_bytes).map_err(|_| "a WAV can't have over 4 GiB");
+        let (whole, data) = (size(file.len() - 8)?, size(actual)?);
+        return Ok(Some([b"RIFF", &whole[..], &file[8..start - 4], &data, &file[start..]].concat()));
+    }
+    if has_more && tail.len() > MOST_JUNK && tail.iter().any(|&byte| byte != 0) {
+        return Err(format!(
+            "the WAV states {stated} bytes of sound, and {} more follow that may be sound too\n\
+             hint: if its writer did not finish it, `sox --ignore-length` or `ffmpeg -ignore_length 1` can",
+            tail.len()
+        ));
+    }
+    Ok(None)
+}
+
+/// An Ogg file's length is in its last whole page, so one that is cut short agrees with itself.
+pub fn check_ogg(mut file: &[u8]) -> Result<(), String> {
+    const HEADER: usize = 27;
+    while !file.is_empty() && b"OggS".starts_with(&file[..file.len().min(4)]) {
+        let sizes = file.get(HEADER - 1).and_then(|&count| file[HEADER..].get(..count.into())).ok_or(CUT_SHORT)?;
+        let page = HEADER + sizes.len() + sizes.iter().map(|&size| usize::from(size)).sum::<usize>();
+        file = file.get(page..).ok_or(CUT_SHORT)?;
+    }
+    Ok(())
+}
