@@ -14,7 +14,7 @@ pub(crate) fn is_bookkeeping(name: &[u8]) -> bool {
 /// The indexes of the files that hold records. A file that was named itself always does.
 pub fn data_files(listing: &Listing, format: &dyn Format) -> Result<Vec<usize>, Error> {
     let found = |index: usize| {
-        let path = if was_named(listing, index) { &[] } else { listing.relative_path(index) };
+        let path = if listing.was_named(index) { &[] } else { listing.relative_path(index) };
         path.split(|&byte| byte == b'/')
     };
     let refuse = |index: usize, reason: &str| Err(Error::Bad(format!("{}: {reason}", listing.file(index).name())));
@@ -30,8 +30,4 @@ pub fn data_files(listing: &Listing, format: &dyn Format) -> Result<Vec<usize>, 
         return refuse(0, reason);
     }
     Ok(files)
-}
-
-pub(crate) fn was_named(listing: &Listing, index: usize) -> bool {
-    listing.file(index).name().as_bytes() == listing.relative_path(index)
 }

@@ -41,7 +41,7 @@ impl Partitions {
                 for (key, _) in pairs(&folder) {
                     keys.extend((!keys.contains(&key)).then_some(key));
                 }
-                if files.len() > 1 || !crate::leftovers::was_named(listing, index) {
+                if files.len() > 1 || !listing.was_named(index) {
                     below.extend(pairs(&String::from_utf8_lossy(listing.relative_path(index))).map(|pair| pair.0));
                 }
             }
