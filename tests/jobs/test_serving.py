@@ -81,6 +81,14 @@ def test_a_failed_update_is_undone(app):
     assert "can't change" in refusal("serve", "--update", "app", "--replicas", 3)
 
 
+def test_an_undone_update_leaves_no_new_replica_even_if_an_old_one_cannot_start(app):
+    url = serve("--name", "app", "--replicas", 2, "--", f"[ ! -e started ] && exec {PYTHON} script.py one")
+    refusal("serve", "--update", "app", "--", f"mkdir started && exec {PYTHON} script.py two")
+    assert {ask(url)["version"] for _ in range(8)} == {"one"} and "1 of 2 replicas ready" in show("app")["reason"]
+    Path("started").rmdir()
+    wait_for(lambda: len(processes(url)) == 2)
+
+
 def test_a_dead_replica_is_replaced_with_no_daemon_and_no_failed_request(app):
     url = serve("--replicas", 2, *app, "one")
     first = processes(url)
@@ -207,6 +215,19 @@ def test_a_model_that_cannot_be_copied_is_not_served(home):
     assert "the model can't be copied" in refusal("serve", "--update", "m", "saved", "--python", PYTHON)
     assert ask(f"{url}/v1/models/m:predict", "POST", {"instances": [[1, 1, 1]]}) == {"predictions": [[3, 3, 3]]}
     assert len(list(home.glob("state/jobs/3/models/*/"))) == 1
+
+
+def test_a_service_that_another_installation_stored_runs_this_model_server():
+    stored = [PYTHON, "/elsewhere/stoker/_serving/__main__.py", "%input_path%", "--name=m"]
+    url = serve("--input-path", models.onnx_file("m.onnx"), "--health", "/v2/health/ready", "--", *stored)
+    with load(lambda: ask(f"{url}/v1/models/m:predict", "POST", {"instances": [[1, 1, 1]]})) as answers:
+        pass
+    assert ask(f"{url}/v2/models/m/stats")["model_stats"][0]["execution_count"] == len(answers)
+
+
+def test_a_models_name_has_nothing_of_its_urls_query():
+    job = json.loads(stoker("serve", "--dry-run", "http://127.0.0.1:1/m.onnx?signature=a/secret.b").stdout)
+    assert job["name"] == "m" and "secret" not in str(job["command"])
 
 
 def test_an_update_to_other_inputs_has_to_be_forced():

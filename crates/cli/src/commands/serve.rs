@@ -80,6 +80,11 @@ fn interpreter(model: &Path) -> Result<PathBuf, Problem> {
     })
 }
 
+/// Less a URL's query, which may be a secret.
+fn file_of(model: &str) -> &Path {
+    Path::new(model.split_once('?').filter(|_| is_remote(model)).map_or(model, |(url, _)| url))
+}
+
 /// Makes `spec` run the model server.
 fn serve_model(
     spec: &mut JobSpec,
@@ -93,13 +98,15 @@ fn serve_model(
             Problem::new(format!("{model}: {error}")).hint("give a model's path, or a command after `--`")
         })?;
     }
-    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    let path = path.display().to_string();
+    let file = file_of(&path);
+    let stem = file.file_stem().unwrap_or_default().to_string_lossy();
     let name = spec.name.get_or_insert_with(|| {
         if stem.parse::<u64>().is_ok() || stem.is_empty() { "model".into() } else { stem.into() }
     });
     let name = name.clone();
     // An update keeps the interpreter for a model of the same kind.
-    let is_same = spec.input_path.as_ref().is_some_and(|it| path.extension() == Path::new(it).extension());
+    let is_same = spec.input_path.as_ref().is_some_and(|it| file.extension() == file_of(it).extension());
     let (package, python) = match python.or(spec.model_server().filter(|_| is_same).map(|parts| (&parts[0]).into())) {
         python if spec.image.is_some() || spec.is_on_cluster() => {
             (PACKAGE_IN_CONTAINERS.into(), python.unwrap_or("python3".into()))
@@ -107,14 +114,14 @@ fn serve_model(
         python => {
             let package = stoker_task::agent::package().map_err(|error| Problem::unavailable(explain(&error)))?;
             // A setup line may be what puts the right interpreter on the PATH.
-            (package, python.or(spec.setup.as_ref().map(|_| "python3".into())).map_or_else(|| interpreter(&path), Ok)?)
+            (package, python.or(spec.setup.as_ref().map(|_| "python3".into())).map_or_else(|| interpreter(file), Ok)?)
         }
     };
     let mut arguments = [python, package.join(MODEL_SERVER)].map(|path| path.display().to_string()).to_vec();
     arguments.extend(["%input_path%".into(), format!("--name={name}")]);
     let earlier = spec.model_server().and_then(|parts| parts.iter().find(|it| it.starts_with("--max-batch=")).cloned());
     arguments.extend(max_batch.map(|rows| format!("--max-batch={rows}")).or(earlier));
-    (spec.command, spec.input_path) = (Some(Command::Arguments(arguments)), Some(path.display().to_string()));
+    (spec.command, spec.input_path) = (Some(Command::Arguments(arguments)), Some(path));
     let service = spec.serve.get_or_insert_default();
     service.health.get_or_insert(MODEL_HEALTH.into());
     service.idempotent = true;

@@ -69,7 +69,13 @@ impl Revision {
 }
 
 /// Asks a slot to change its replica.
-type Order = (Arc<Revision>, oneshot::Sender<Result<(), String>>);
+struct Order {
+    revision: Arc<Revision>,
+    /// Its present replica then goes even if the other can't start yet, since it would answer for the wrong revision.
+    is_undoing: bool,
+    reply: oneshot::Sender<Result<(), String>>,
+}
+
 /// A replica that has been healthy, and its port.
 type Live = (Arc<Backend>, PrivatePort);
 
@@ -138,15 +144,15 @@ impl Keeper {
         let required_inputs = old.inputs.get().filter(|_| !force).cloned();
         let new = Revision { required_inputs, ..Revision::new(number, brief)? };
         let new = Arc::new(new.with_model(ModelCopy::take).await?);
-        let change = async |slot: &mpsc::Sender<Order>, revision: Arc<Revision>| {
+        let change = async |slot: &mpsc::Sender<Order>, revision: Arc<Revision>, is_undoing| {
             let (reply, answer) = oneshot::channel();
-            let _ = slot.send((revision, reply)).await;
+            let _ = slot.send(Order { revision, is_undoing, reply }).await;
             answer.await.unwrap_or_else(|_| Err("the service is stopping".into()))
         };
         let mut changed = 0;
         let change_all = async {
             for slot in slots {
-                change(slot, Arc::clone(&new)).await?;
+                change(slot, Arc::clone(&new), false).await?;
                 changed += 1;
             }
             ModelCopy::make_current(&new.brief, old.model.as_ref(), new.model.as_ref())
@@ -154,7 +160,7 @@ impl Keeper {
         if let Err(reason) = change_all.await {
             println!("going back to revision {}", old.number);
             for slot in &slots[..changed] {
-                let _ = change(slot, Arc::clone(&old)).await;
+                let _ = change(slot, Arc::clone(&old), true).await;
             }
             return Err(reason);
         }
@@ -260,13 +266,13 @@ impl Keeper {
                 () = due => None,
             };
             match (order, live.take()) {
-                (Some((new, reply)), old) => {
+                (Some(Order { revision: new, is_undoing, reply }), old) => {
                     let started = self.launch(&new, slot).await;
                     let result = started.as_ref().map(drop).map_err(Clone::clone);
                     live = old;
-                    if let Ok(started) = started {
+                    if started.is_ok() || is_undoing {
                         revision = new;
-                        if let Some((old, _port)) = live.replace(started) {
+                        if let Some((old, _port)) = std::mem::replace(&mut live, started.ok()) {
                             self.retire(&old, None).await;
                         }
                     }

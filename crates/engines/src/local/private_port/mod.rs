@@ -111,7 +111,8 @@ impl PrivatePort {
     /// The replica that listens here, with the resources of member `slot`.
     pub fn launch(&self, brief: &Brief, slot: usize, name: &str) -> io::Result<Launch> {
         let Some(socket) = &self.socket else {
-            let launch = brief.planner().replica(slot, name, self.port);
+            let mut launch = brief.planner().replica(slot, name, self.port);
+            launch.plan.port_key.clone_from(&self.key);
             return Ok(launch);
         };
         let (mut brief, is_contained) = (brief.clone(), brief.record.spec.full_roles()[0].1.image.is_some());
