@@ -438,8 +438,8 @@ def a_replay_that_differs_is_never_chosen(strategy):
 
     def aside(state, y):
         """The capture runs the copy once, which leaves the right values in the graph's memory."""
-        state.copy_(state @ y)
         output = torch.empty_like(y)
+        state.copy_(state @ y)
         is_plain = not torch.cuda.is_current_stream_capturing()
         with torch.cuda.stream(None if is_plain else side):
             output.copy_(y)

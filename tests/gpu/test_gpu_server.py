@@ -131,7 +131,7 @@ def test_through_a_relay_even_loopback_is_tls(server, cases):
 def test_a_short_token_serves_only_this_machine():
     command = [*PRIVATE_NETWORK, *SIMULATED, STOKER, "gpu", "serve", "--listen=0.0.0.0:7878"]
     result = run(*command, env={"STOKER_GPU_TOKEN": "a-trial"}, check=False)
-    assert (result.returncode, result.stdout) == (2, "") and "at least 16 characters" in result.stderr
+    assert (result.returncode, result.stdout) == (2, "") and "at least 12 characters" in result.stderr
     with serving(variables={"STOKER_GPU_TOKEN": "a-trial"}):
         pass
 

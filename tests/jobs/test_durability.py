@@ -276,7 +276,7 @@ def test_a_later_or_damaged_database_is_refused_and_left_alone(home):
     stoker("daemon", "stop")
     path = home / "state/jobs.sqlite"
     with contextlib.closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 1000")
     later = path.read_bytes()
     for contents, words in ((later, "written by a later Stoker"), (b"damaged" * 1000, "not a database")):
         path.write_bytes(contents)

@@ -14,7 +14,7 @@ use crate::output;
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:7878";
 /// Whoever can reach a server can guess at its token as fast as it answers.
-const SHORTEST_TOKEN: usize = 16;
+const SHORTEST_TOKEN: usize = 12;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
