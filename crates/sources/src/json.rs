@@ -146,7 +146,11 @@ impl<'a> Parser<'a> {
         let (mut bytes, mut has_half) = (Vec::new(), false);
         self.at += 1;
         loop {
-            let length = memchr::memchr2(b'"', b'\\', self.rest()).ok_or("a string never closes")?;
+            let length = match self.rest() {
+                // Most scripts but Latin are written as one escape after another.
+                [b'\\', ..] => 0,
+                rest => memchr::memchr2(b'"', b'\\', rest).ok_or("a string never closes")?,
+            };
             let plain = &self.text[self.at..][..length];
             // Without an early exit, this loop is vectorized.
             if plain.bytes().fold(false, |found, byte| found | (byte < b' ')) {
@@ -159,11 +163,12 @@ impl<'a> Parser<'a> {
                 return Ok(Ok(plain.into()));
             }
             bytes.extend_from_slice(plain.as_bytes());
-            match is_last {
-                true if has_half => return Ok(Err(bytes)),
+            if is_last && has_half {
+                return Ok(Err(bytes));
+            } else if is_last {
+                bytes.shrink_to_fit();
                 // SAFETY: it is pieces of a `str` that were cut at ASCII characters, and whole encoded characters.
-                true => return Ok(Ok(unsafe { String::from_utf8_unchecked(bytes) }.into())),
-                false => {}
+                return Ok(Ok(unsafe { String::from_utf8_unchecked(bytes) }.into()));
             }
             let code = self.escape()?;
             match char::from_u32(code) {

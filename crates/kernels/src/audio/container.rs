@@ -53,6 +53,11 @@ pub fn mended_wav(file: &[u8]) -> Result<Option<Vec<u8>>, String> {
     Ok(None)
 }
 
+/// Whether a second FLAC's marker and header follow the first's.
+pub fn is_joined_flac(file: &[u8]) -> bool {
+    file.windows(8).filter(|it| matches!(it, [b'f', b'L', b'a', b'C', 0 | 0x80, 0, 0, 34])).count() > 1
+}
+
 /// An Ogg file's length is in its last whole page, so one that is cut short agrees with itself.
 pub fn check_ogg(mut file: &[u8]) -> Result<(), String> {
     const HEADER: usize = 27;

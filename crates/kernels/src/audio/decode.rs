@@ -11,7 +11,7 @@ use symphonia::core::io::{MediaSource, MediaSourceStream, ReadOnlySource};
 use symphonia::core::units::Duration;
 
 use super::MAX_SAMPLES;
-use super::container::{CUT_SHORT, SEVERAL_STREAMS, check_ogg, mended_wav};
+use super::container::{CUT_SHORT, SEVERAL_STREAMS, check_ogg, is_joined_flac, mended_wav};
 
 /// The frames in an MP3's largest packet. Encoders differ by one packet in what they count.
 const MP3_PACKET: u64 = 1152;
@@ -83,6 +83,7 @@ pub fn decode(bytes: impl AsRef<[u8]> + Send + Sync) -> Result<Sound, String> {
         Some(stated) if frames + if is_mp3 { MP3_PACKET } else { 0 } < stated => {
             Err(format!("the sound file is cut short or damaged: it has {frames} of its {stated} frames"))
         }
+        Some(stated) if frames > stated && is_joined_flac(file) => Err(SEVERAL_STREAMS.into()),
         _ if sound.rate == 0 || count == 0 => Err("the file states no rate or no channels".into()),
         // An MP3 with more than this was joined to others, and its header counts only the first.
         Some(stated) if is_mp3 && frames <= stated + padding + MP3_PACKET => {
