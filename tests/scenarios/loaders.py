@@ -4,7 +4,9 @@ import collections
 import copy
 import io
 import itertools
+import multiprocessing
 import os
+import pickle
 import random
 import tarfile
 from unittest import mock
@@ -97,6 +99,65 @@ def batch_kept_only_by_a_fork():
     rest = [digest(batch) for batch in batches]
     os.write(tell, b".")
     return os.waitpid(child, 0)[1], rest
+
+
+def numpy_view_then(change):
+    def use(batch):
+        view = batch.numpy()
+        return view, attempt(change, batch), batch
+
+    return use
+
+
+# Each gives what still reaches the batch's memory.
+STORAGE_USES = [
+    numpy_view_then(lambda x: (x.is_shared(), x.data_ptr() == x.share_memory_().data_ptr(), x.add_(1))),
+    numpy_view_then(lambda x: x.untyped_storage().share_memory_() is x.untyped_storage()),
+    numpy_view_then(lambda x: x.set_()),
+    numpy_view_then(lambda x: x.untyped_storage().resize_(0)),
+    numpy_view_then(lambda x: x.untyped_storage()._share_fd_cpu_() and None),
+    lambda x: torch.from_dlpack(x[0]),
+    lambda x: (torch.from_dlpack(x), x.untyped_storage()._share_fd_cpu_() and None),
+    lambda x: torch.empty(0).set_(x.untyped_storage()),
+    lambda x: (copy.copy(x), copy.deepcopy(x).is_shared(), pickle.loads(pickle.dumps(x)).is_shared()),
+]
+
+
+@scenario(native=1)
+def whatever_is_done_with_a_storage():
+    batches = iter(DataLoader(folder(), 1, sampler=list(range(15)) * 2, num_workers=1))
+    kept = [use(next(batches)[0]) for use in STORAGE_USES]
+    return [digest(batch) for batch in batches], kept
+
+
+def read_and_write(connection):
+    batches = list(iter(connection.recv, None))
+    connection.recv()
+    connection.send(digest(batches))
+    batches[0].fill_(7)
+    connection.send(None)
+
+
+@scenario(native=1)
+def batches_sent_to_another_process():
+    results = []
+    for strategy in ("file_system", "file_descriptor"):
+        torch.multiprocessing.set_sharing_strategy(strategy)
+        ours, theirs = multiprocessing.Pipe()
+        receiver = multiprocessing.get_context("fork").Process(target=read_and_write, args=(theirs,))
+        receiver.start()
+        batches = iter(DataLoader(folder(), 1, num_workers=1))
+        view = (first := next(batches)[0]).numpy()
+        ours.send(first)
+        for images, _ in itertools.islice(batches, 4):
+            ours.send(images)
+        ours.send(None)
+        # The worker would reuse the memory that only the receiver holds.
+        rest = [digest(batch) for batch in batches]
+        ours.send(None)
+        results.append((ours.recv(), ours.recv(), first, view, rest))
+        receiver.join()
+    return results
 
 
 @scenario(native=1)

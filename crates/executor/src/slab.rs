@@ -1,10 +1,11 @@
 //! Batch memory that a worker fills and the training process reads, used again once both have let go.
 //!
 //! Fresh shared pages cost more than computing a sample from the cache. A slab is a `memfd`, so the size of
-//! `/dev/shm` doesn't matter. Its first page counts the leases on it, in every process.
+//! `/dev/shm` doesn't matter. Its last page counts the leases on it, in every process, so that torch itself can map
+//! a batch from its start.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::*};
 use std::sync::{Arc, Once};
@@ -12,6 +13,7 @@ use std::sync::{Arc, Once};
 use rustix::fs::{MemfdFlags, fstat, ftruncate, memfd_create};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
+use rustix::process::{Resource, getrlimit};
 
 /// The most bytes of slabs that a process keeps for reuse, beyond the [`ALWAYS_KEPT`] latest.
 pub const KEPT_BYTES: usize = 512 << 20;
@@ -54,14 +56,14 @@ impl Slab {
     }
 
     fn header(&self) -> &Header {
-        // SAFETY: the first page is mapped while `self` lives, and any bytes that it holds were written atomically.
-        unsafe { self.mapping.cast().as_ref() }
+        // SAFETY: the last page is mapped while `self` lives, and any bytes that it holds were written atomically.
+        unsafe { self.mapping.add(self.capacity).cast().as_ref() }
     }
 
     /// Maps the pages in one call, which is several times cheaper than a fault for each. Old kernels refuse.
     fn populate(&self, length: usize) {
         // SAFETY: the range is within the mapping, and its contents don't change.
-        let _ = unsafe { madvise(self.mapping.as_ptr().cast(), HEADER_BYTES + length, Advice::LinuxPopulateWrite) };
+        let _ = unsafe { madvise(self.mapping.as_ptr().cast(), length, Advice::LinuxPopulateWrite) };
     }
 }
 
@@ -75,7 +77,7 @@ impl Drop for Slab {
 /// Keeps a slab's contents from being overwritten.
 pub struct Lease {
     slab: Arc<Slab>,
-    /// A received lease has none, so that a script can keep any number of batches.
+    /// A received lease has none if descriptors are scarce, so that a script can keep any number of batches.
     file: Option<Arc<OwnedFd>>,
     forks: u64,
 }
@@ -93,15 +95,24 @@ impl Lease {
 
     /// The start of its memory, aligned to 4096 bytes.
     pub fn address(&self) -> *mut u8 {
-        self.slab.mapping.as_ptr().wrapping_add(HEADER_BYTES)
+        self.slab.mapping.as_ptr()
     }
 
-    /// Adds a lease, for the one process that will [`receive`](Pool::receive) the descriptor. A lease that was
-    /// itself received can't be shared.
+    /// Whether it has the descriptor that sharing and exporting take.
+    pub fn can_be_shared(&self) -> bool {
+        self.file.is_some()
+    }
+
+    /// Adds a lease, for the one process that will [`receive`](Pool::receive) the descriptor.
     pub fn share(&self) -> Option<BorrowedFd<'_>> {
         let file = self.file.as_ref()?;
         self.slab.header().leases.fetch_add(1, AcqRel);
         Some(file.as_fd())
+    }
+
+    /// The descriptor, for processes that will map it and count no lease. The memory is never reused after this.
+    pub fn export(&self) -> Option<BorrowedFd<'_>> {
+        self.share().inspect(|_| self.slab.header().retired.store(true, Release))
     }
 }
 
@@ -181,7 +192,10 @@ impl Pool {
             Some(index) => self.0.remove(index),
             None => Kept::new(file)?,
         };
-        let lease = Lease::new(Arc::clone(&kept.slab), None);
+        // A new descriptor gets the lowest free number, so the number says how many are in use.
+        let plenty = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 2;
+        let file = ((kept.file.as_raw_fd() as u64) < plenty).then(|| Arc::clone(&kept.file));
+        let lease = Lease::new(Arc::clone(&kept.slab), file);
         self.keep(kept);
         Ok(lease)
     }

@@ -36,7 +36,16 @@ impl Lease {
         self.0.address() as usize
     }
 
+    #[getter]
+    fn can_be_shared(&self) -> bool {
+        self.0.can_be_shared()
+    }
+
     fn share(&self) -> Option<RawFd> {
         self.0.share().map(|file| file.as_raw_fd())
+    }
+
+    fn export(&self) -> Option<RawFd> {
+        self.0.export().map(|file| file.as_raw_fd())
     }
 }
