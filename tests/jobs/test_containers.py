@@ -34,6 +34,23 @@ def test_output_paths_outside_the_folder(image, tmp_path):
     assert [(tmp_path / name).read_text() for name in ("steps/last", "new/model.pt")] == ["1\n", "2\n"]
 
 
+def test_a_container_has_a_cache_of_its_own(image, home, tmp_path):
+    cache = home / "cache"
+    (cache / "pixels-1/entries").mkdir(parents=True, exist_ok=True)
+    (cache / "pixels-1/entries/others").write_text("other work")
+
+    def seen(name, *flags):
+        line = f"echo {cache}/* /host/cache/*; touch {cache}/{name}"
+        return lone_output("--image", image, "--mounts", f"{home}:/host", *flags, line)[0].split()
+
+    assert seen("first") == [f"{cache}/*", "/host/cache/*"]
+    assert seen("second") == [f"{cache}/first", "/host/cache/first"]
+    for other in range(5):
+        assert seen("third", "--mounts", f"{tmp_path}:/other-{other}") == [f"{cache}/*", "/host/cache/*"]
+    assert sorted(path.name for path in cache.iterdir()) == ["containers-1", "pixels-1"]
+    assert len(list((cache / "containers-1").iterdir())) <= 5
+
+
 def test_files_belong_to_the_user(image):
     """As root, the test takes the place of an ordinary member of Docker's group."""
     user = os.getuid() or 54321

@@ -4,14 +4,9 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-/// What Stoker put in the cache folder, of any version. Anything else there is someone else's.
+/// What Stoker put in the cache folder.
 pub fn contents(folder: &Path) -> Vec<PathBuf> {
-    let ours = |entry: &fs::DirEntry| {
-        let name = entry.file_name();
-        let parts = name.to_str().and_then(|name| name.split_once('-'));
-        matches!(parts, Some(("pixels" | "checks" | "kernels" | "graphs", version)) if version.parse::<u32>().is_ok())
-    };
-    fs::read_dir(folder).into_iter().flatten().flatten().filter(ours).map(|entry| entry.path()).collect()
+    stoker_machine::cache_parts(folder, &["pixels", "checks", "containers", "expiry", "kernels", "graphs"])
 }
 
 /// The bytes that a folder takes on disk.

@@ -76,7 +76,8 @@ impl Source {
             Format::Png => Decoder::Whole(png::decode),
             Format::Webp => Decoder::Whole(webp::decode),
         };
-        let key = cache.and_then(|cache| cache.key(data, shape));
+        let key_of = if matches!(decoder, Decoder::None(_)) { Cache::foreign_key } else { Cache::key };
+        let key = cache.and_then(|cache| key_of(cache, data, shape));
         let mut source = Self { shape, bytes, decoder, key, pixels: None };
         let entry = cache.zip(key);
         if !entry.is_some_and(|(cache, key)| cache.contains(key)) {
@@ -114,7 +115,7 @@ impl Source {
             return Ok(Read { image: crop(pixels, region), cached: false });
         }
         let mut index = None;
-        if let Some((cache, key)) = cache.zip(self.key) {
+        if let Some((cache, key)) = cache.zip(self.key).and_then(|(cache, key)| Some((cache.holder_of(key)?, key))) {
             if let Some(image) = cache.read(key, region) {
                 return Ok(Read { image, cached: true });
             }

@@ -88,6 +88,75 @@ fn a_full_cache_keeps_what_is_in_use_and_evicts_the_rest() {
     assert_eq!(kept.iter().map(|&key| next_run.contains(key)).collect::<Vec<_>>(), [true, false, false, false]);
 }
 
+fn age(path: &Path, by: Duration) {
+    File::open(path).unwrap().set_modified(SystemTime::now() - by).unwrap();
+}
+
+#[test]
+fn a_run_with_a_small_limit_adds_that_much_and_evicts_nothing() {
+    let (root, image) = (tempfile::tempdir().unwrap(), noise(&mut Rng::with_seed(5), 100, 100, 3));
+    let run = |number: u64, room: u64| {
+        let started = SystemTime::now() + Duration::from_secs(number);
+        Cache::open(root.path(), 8192 + room * 34_000, "a decoder", started).unwrap()
+    };
+    let fill =
+        |cache: &Cache, names: std::ops::Range<usize>| Vec::from_iter(names.filter_map(|it| store(cache, it, &image)));
+    let large = run(0, 10);
+    let first = fill(&large, 0..7);
+    entries(root.path()).iter().for_each(|path| age(path, Duration::from_secs(3600)));
+    assert_eq!([1, 2, 3].map(|number| fill(&run(number, 2), 100 * number as usize..500).len()), [2, 1, 0]);
+    assert!(first.len() == 7 && first.iter().all(|&key| large.contains(key)));
+    assert_eq!(fill(&run(4, 9), 1000..1020).len(), 7, "a run of about the same size does evict");
+}
+
+#[test]
+fn unused_entries_expire_and_no_link_is_followed() {
+    let (root, image) = (tempfile::tempdir().unwrap(), noise(&mut Rng::with_seed(6), 100, 100, 3));
+    let cache = open(root.path(), 1 << 30);
+    let keys = [0, 1].map(|name| store(&cache, name, &image).unwrap());
+    let (contained, mine) = (root.path().join("containers-1/a/pixels-1/entries"), root.path().join("mine"));
+    for folder in [&contained, &mine] {
+        fs::create_dir_all(folder).unwrap();
+        fs::write(folder.join("old"), "").unwrap();
+    }
+    std::os::unix::fs::symlink(&mine, root.path().join("containers-1/a/link")).unwrap();
+    for path in entries(root.path()).into_iter().chain([contained.join("old"), mine.join("old")]) {
+        age(&path, Duration::from_secs(8 * 24 * 3600));
+    }
+    cache.read(keys[0], image.bounds()).unwrap();
+    open(root.path(), 1 << 20);
+    assert_eq!(keys.map(|key| cache.contains(key)), [true, false]);
+    assert_eq!([contained, mine].map(|folder| folder.join("old").exists()), [false, true]);
+}
+
+#[test]
+fn transient_entries_have_no_name_and_are_shared_within_a_run() {
+    let (root, mut random) = (tempfile::tempdir().unwrap(), Rng::with_seed(7));
+    let (image, started) = (noise(&mut random, 100, 100, 3), SystemTime::now());
+    let join = |note: &str| Cache::join(root.path(), 400_000, "", started, root.path().join(note)).unwrap();
+    let (first, second, stranger) = (join("run"), join("run"), join("another run"));
+    let (ours, theirs) = (first.transient().unwrap(), second.transient().unwrap());
+    let mut bytes = Vec::new();
+    ours.write_blob(7, b"a result");
+    assert!(theirs.read_blob(7, &mut bytes) && bytes == b"a result");
+    let keys = Vec::from_iter((0..20).filter_map(|name| store([ours, theirs][name % 2], name, &image)));
+    assert_eq!((keys.len(), store(&first, 99, &image)), (11, None), "one limit is for both kinds");
+    for &key in &keys {
+        let region = random_rect(&mut random, image.bounds());
+        assert_eq!([ours, theirs].map(|it| it.read(key, region)), [(); 2].map(|()| Some(crop(&image, region))));
+        assert!(!first.contains(key) && !stranger.transient().unwrap().contains(key));
+    }
+    assert_eq!(entries(root.path()), Vec::<PathBuf>::new());
+
+    // The note's descriptor comes to stand for another file.
+    drop((first, second, stranger));
+    let others = Vec::from_iter((0..20).map(|_| tempfile::tempfile().unwrap()));
+    let late = join("run");
+    late.transient().unwrap().write_blob(8, b"another");
+    assert!(!late.transient().unwrap().contains(keys[0]));
+    assert!(others.iter().all(|file| file.metadata().unwrap().len() == 0));
+}
+
 #[test]
 fn files_whose_pixels_do_not_fit_get_an_index_for_which_pixels_make_way() {
     let (root, mut random) = (tempfile::tempdir().unwrap(), Rng::with_seed(3));

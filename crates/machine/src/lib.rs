@@ -1,11 +1,13 @@
 //! What this machine has: cores, memory, and the folders that Stoker keeps things in.
 
 mod allocator;
+mod expiry;
 mod folders;
 mod memory;
 mod size;
 
 pub use allocator::{keep_freed_memory, release_freed_memory};
+pub use expiry::{CACHE_LIFETIME, cache_parts, expire_cache};
 pub use folders::{cache_folder, default_cache_limit, state_folder, with_short_path};
 pub use memory::{available_memory, memory_field, total_memory};
 use rustix::thread::{CpuSet, sched_getaffinity};

@@ -1,9 +1,11 @@
 //! Containers, through the user's own `docker` client, which knows their contexts and registry logins.
 
+mod cache;
+
 use std::ffi::{OsStr, OsString};
+use std::io;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::{fs, io};
 
 use rustix::process::{getegid, geteuid, getgroups};
 use stoker_cuda_wire::address::Address;
@@ -72,6 +74,7 @@ impl Container {
         let defaults = fetch_image(&self.docker, &self.image, Stdio::null())?;
         let default = |name: &str| defaults.iter().find_map(|it| it.strip_prefix(name)?.strip_prefix('='));
         let (mut environment, mut mounts) = (self.environment.clone(), self.mounts.clone());
+        mounts.extend(cache::mounts(&self.image, &plan.folder, &self.mounts)?);
         let sizes = elastic.iter().flat_map(|governor| governor.variables());
         environment.extend(sizes.map(|(name, value)| (name.into(), value.into())));
         // The image has no account for the user, so its home would be `/`.
@@ -99,8 +102,7 @@ impl Container {
                 .flat_map(|own| [":".as_ref(), own])
                 .for_each(|it| path.push(it));
             environment.extend([("PYTHONPATH".into(), path.into()), (RUN_VARIABLE.into(), attachment.folder().into())]);
-            let cache = stoker_machine::cache_folder().filter(|folder| fs::create_dir_all(folder).is_ok());
-            mounts.extend([attachment.folder().into()].into_iter().chain(cache).map(|it| Mount::in_place(it, true)));
+            mounts.push(Mount::in_place(attachment.folder(), true));
         }
 
         let mut command = Command::new(&self.docker);

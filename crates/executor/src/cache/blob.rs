@@ -1,6 +1,9 @@
 //! Entries that are not pixels: any bytes, and then their checksum. The caller's hash names them.
 
-use std::io::{self, Read, Write};
+use std::fs::File;
+use std::io::{self, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 
 use twox_hash::XxHash3_64;
 
@@ -20,9 +23,9 @@ fn checksum(hash: u128, bytes: &[u8]) -> [u8; CHECKSUM_BYTES] {
 impl Cache {
     /// Reads an entry into `bytes`, and says whether there was a sound one.
     pub fn read_blob(&self, hash: u128, bytes: &mut Vec<u8>) -> bool {
-        let read = |mut file: &std::fs::File| {
-            bytes.clear();
-            file.read_to_end(bytes)?;
+        let read = |file: &File, span: Range<u64>| {
+            bytes.resize((span.end - span.start) as usize, 0);
+            file.read_exact_at(bytes, span.start)?;
             let (contents, stored) = bytes.split_last_chunk().ok_or(io::ErrorKind::InvalidData)?;
             let length = (*stored == checksum(hash, contents)).then_some(contents.len());
             length.map(|length| bytes.truncate(length)).ok_or(io::ErrorKind::InvalidData.into())

@@ -49,7 +49,7 @@ pub(super) fn write(file: &mut File, key: Key, image: &Image) -> io::Result<()> 
     file.write_all(&chunk)
 }
 
-pub(super) fn read(file: &File, key: Key, region: Rect) -> io::Result<Image> {
+pub(super) fn read(file: &File, start: u64, key: Key, region: Rect) -> io::Result<Image> {
     thread_local!(static BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
     let shape = key.shape;
     let band_bytes = BAND_ROWS * shape.width * shape.channels + CHECKSUM_BYTES;
@@ -61,7 +61,7 @@ pub(super) fn read(file: &File, key: Key, region: Rect) -> io::Result<Image> {
         for first in bands.clone().step_by(at_once) {
             let end = (bands.end.min(first + at_once) * band_bytes).min(length(shape) as usize);
             let chunk = &mut buffer[..end - first * band_bytes];
-            file.read_exact_at(chunk, (first * band_bytes) as u64)?;
+            file.read_exact_at(chunk, start + (first * band_bytes) as u64)?;
             for (band, bytes) in (first..).zip(chunk.chunks(band_bytes)) {
                 let (pixels, stored) = bytes.split_at(bytes.len() - CHECKSUM_BYTES);
                 if stored != checksum(key, band, pixels) {

@@ -3,17 +3,23 @@
 //! An entry is named by a hash of the file that it came from, so a changed file is a different entry. Everything is
 //! read and written with system calls, since a mapping would turn a full disk or a truncated file into a signal.
 //! Every failure is a miss.
+//!
+//! What was never a file goes in the [transient](Cache::transient) cache, which ends with the run.
 
 mod blob;
 mod entry;
 mod index;
 mod ledger;
 mod seen;
+mod store;
+mod unnamed;
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{DirBuilder, File};
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
+use std::ops::Range;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
@@ -23,6 +29,8 @@ use twox_hash::{XxHash3_64, XxHash3_128};
 use crate::op::Shape;
 use ledger::{Claimant, Ledger};
 use seen::Seen;
+use store::Store;
+use unnamed::Unnamed;
 
 /// The folder for this version of the format.
 const FOLDER: &str = "pixels-1";
@@ -36,12 +44,18 @@ const RENEW_AFTER: Duration = Duration::from_secs(300);
 pub struct Key {
     hash: u128,
     shape: Shape,
+    is_transient: bool,
 }
 
 /// A process's handle on the cache.
 pub struct Cache {
-    entries: PathBuf,
+    store: Store,
+    limit: u64,
+    /// Stands for the caller's own decoder.
     salt: u64,
+    /// Where the processes of a run find their transient cache.
+    note: Option<PathBuf>,
+    transient: OnceLock<Option<Box<Cache>>>,
     ledger: Ledger,
     seen: Seen,
     /// A write failed, so this process makes no more.
@@ -68,77 +82,113 @@ pub struct Slot<'a> {
 }
 
 impl Cache {
-    /// Opens the cache under `root`, to hold at most `limit` bytes. `decoder` names whatever else decides a file's
-    /// pixels. Only entries that fell out of use before the run `started` are evicted to make room.
+    /// Opens the cache under `root` for a run of one process, and deletes the entries that have expired. The run adds
+    /// at most `limit` bytes. `decoder` names whatever decides the pixels of the files that the caller decodes itself.
+    /// Only entries that fell out of use before the run `started` are evicted to make room.
     pub fn open(root: &Path, limit: u64, decoder: &str, started: SystemTime) -> io::Result<Self> {
+        stoker_machine::expire_cache(root);
+        Self::in_folder(root, limit, decoder, started)
+    }
+
+    /// Opens it for one of a run's processes. Those that give the same path as `note` share their transient cache.
+    pub fn join(root: &Path, limit: u64, decoder: &str, started: SystemTime, note: PathBuf) -> io::Result<Self> {
+        Ok(Self { note: Some(note), ..Self::in_folder(root, limit, decoder, started)? })
+    }
+
+    fn in_folder(root: &Path, limit: u64, decoder: &str, started: SystemTime) -> io::Result<Self> {
         let folder = root.join(FOLDER);
         let entries = folder.join("entries");
         DirBuilder::new().recursive(true).mode(0o700).create(&entries)?;
-        let seen = Seen::open(&folder.join("seen"), limit)?;
-        let ledger = Ledger::new(folder.join("ledger"), entries.clone(), limit.saturating_sub(seen.bytes()), started);
+        if entries.metadata()?.uid() != rustix::process::geteuid().as_raw() {
+            return Err(io::Error::other("it belongs to another user; set STOKER_HOME to a folder of your own"));
+        }
+        let seen = File::options().read(true).write(true).create(true).truncate(false).open(folder.join("seen"))?;
+        let room = limit.saturating_sub(Seen::bytes_for(limit));
+        let ledger = Ledger::new(folder.join("ledger-2"), entries.clone(), room, started);
         let salt = XxHash3_64::oneshot(decoder.as_bytes());
-        let (stopped, is_crowded, unused_share) = Default::default();
-        Ok(Self { entries, salt, ledger, seen, stopped, is_crowded, unused_share })
+        Ok(Self::new(Store::Folder(entries), limit, salt, ledger, Seen::new(seen, 0, limit)))
     }
 
-    /// The key for a file's contents, unless it is too small to be worth an entry.
+    fn new(store: Store, limit: u64, salt: u64, ledger: Ledger, seen: Seen) -> Self {
+        let (note, transient, stopped, is_crowded, unused_share) = Default::default();
+        Self { store, limit, salt, note, transient, ledger, seen, stopped, is_crowded, unused_share }
+    }
+
+    /// The cache for what must not outlive the run, even one that is killed. The run's limit is for both together.
+    pub fn transient(&self) -> Option<&Self> {
+        let Store::Folder(entries) = &self.store else { return Some(self) };
+        let open = || {
+            let unnamed = Unnamed::open(entries, self.limit, self.note.as_deref()).ok()?;
+            let seen = unnamed.seen().ok()?;
+            Some(Box::new(Self::new(Store::Unnamed(unnamed), self.limit, self.salt, self.ledger.transient(), seen)))
+        };
+        self.transient.get_or_init(open).as_deref()
+    }
+
+    /// This cache or its transient one: whichever made the `key`.
+    pub(crate) fn holder_of(&self, key: Key) -> Option<&Self> {
+        if key.is_transient { self.transient() } else { Some(self) }
+    }
+
+    /// The key for a file that is decoded natively, unless it is too small to be worth an entry.
     pub fn key(&self, file: &[u8], shape: Shape) -> Option<Key> {
-        let seed = self.salt ^ ((shape.width << 32 | shape.height << 8 | shape.channels) as u64);
-        (shape.bounds().area() >= MIN_PIXELS).then(|| Key { hash: XxHash3_128::oneshot_with_seed(seed, file), shape })
+        self.salted_key(file, shape, XxHash3_64::oneshot(env!("CARGO_PKG_VERSION").as_bytes()))
     }
 
-    fn path(&self, hash: u128) -> PathBuf {
-        self.entries.join(format!("{hash:032x}"))
+    /// The key for a file that the caller decodes itself.
+    pub fn foreign_key(&self, file: &[u8], shape: Shape) -> Option<Key> {
+        self.salted_key(file, shape, self.salt)
+    }
+
+    fn salted_key(&self, file: &[u8], shape: Shape, salt: u64) -> Option<Key> {
+        let seed = salt ^ ((shape.width << 32 | shape.height << 8 | shape.channels) as u64);
+        let is_transient = matches!(self.store, Store::Unnamed(_));
+        let key = || Key { hash: XxHash3_128::oneshot_with_seed(seed, file), shape, is_transient };
+        (shape.bounds().area() >= MIN_PIXELS).then(key)
     }
 
     /// Whether there is an entry, which may yet prove damaged.
     pub fn contains(&self, key: Key) -> bool {
-        self.path(key.hash).exists()
+        self.store.contains(key.hash)
     }
 
     /// Reads a region. A damaged entry is removed.
     pub fn read(&self, key: Key, region: Rect) -> Option<Image> {
         let length = entry::length(key.shape);
-        let image = self.read_with(key.hash, Some(length), |file| entry::read(file, key, region))?;
-        if self.is_crowded.swap(false, Relaxed) && self.ledger.is_nearly_full() {
+        let image = self.read_with(key.hash, Some(length), |file, span| entry::read(file, span.start, key, region))?;
+        if self.is_crowded.swap(false, Relaxed) && self.ledger.should_make_way() {
             self.remove(key.hash, length);
         }
         Some(image)
     }
 
     fn remove(&self, hash: u128, length: u64) {
-        if fs::remove_file(self.path(hash)).is_ok() {
+        if self.store.remove(hash) {
             self.ledger.release(length);
         }
     }
 
     /// `length` is what was reserved for the entry, if that is known.
-    fn read_with<T>(&self, hash: u128, length: Option<u64>, read: impl FnOnce(&File) -> io::Result<T>) -> Option<T> {
-        let file = File::open(self.path(hash)).ok()?;
-        let metadata = file.metadata().ok()?;
-        let Ok(contents) = read(&file) else {
-            self.remove(hash, length.unwrap_or(metadata.len()));
-            return None;
-        };
-        if matches!(metadata.modified().map(|time| time.elapsed()), Ok(Ok(age)) if age > RENEW_AFTER) {
-            let _ = file.set_modified(SystemTime::now());
-        }
-        Some(contents)
+    fn read_with<T>(
+        &self,
+        hash: u128,
+        length: Option<u64>,
+        read: impl FnOnce(&File, Range<u64>) -> io::Result<T>,
+    ) -> Option<T> {
+        let (found, contents) = self.store.read(hash, |file, span| (span.end - span.start, read(file, span)))?;
+        contents.inspect_err(|_| self.remove(hash, length.unwrap_or(found))).ok()
     }
 
     fn reserve(&self, length: u64, claimant: Claimant) -> bool {
         !self.stopped.load(Relaxed) && self.ledger.reserve(length, claimant)
     }
 
-    /// Writes under a temporary name, so that no reader meets half of an entry. Its `length` has been reserved.
+    /// Its `length` has been reserved.
     fn write_with(&self, hash: u128, length: u64, write: impl FnOnce(&mut File) -> io::Result<()>) {
-        let written = tempfile::NamedTempFile::new_in(&self.entries).and_then(|mut file| {
-            write(file.as_file_mut())?;
-            Ok(file.persist_noclobber(self.path(hash))?)
-        });
-        if let Err(error) = written {
+        let added = self.store.add(hash, length, write);
+        self.stopped.fetch_or(added.is_err(), Relaxed);
+        if !added.unwrap_or(false) {
             self.ledger.release(length);
-            self.stopped.fetch_or(error.kind() != io::ErrorKind::AlreadyExists, Relaxed);
         }
     }
 
