@@ -5,7 +5,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from support import PYTHON, STOKER, run, run_with_report, script
+from support import PYTHON, run, run_with_report, script
 
 HEAD = """
 import sys, torch, numpy
@@ -92,7 +92,7 @@ if os.environ["OTHER_PILLOW"]:
 """
 
 
-def test_an_operator_that_differs_is_turned_off_or_caught(tmp_path, images, home):
+def test_an_operator_that_fails_its_self_check_is_turned_off(tmp_path, images, home):
     path = script(
         tmp_path, OTHER_PILLOW + HEAD + "torch.manual_seed(0); total(DataLoader(folder(t.ColorJitter(0.5)), 4))"
     )
@@ -103,14 +103,6 @@ def test_an_operator_that_differs_is_turned_off_or_caught(tmp_path, images, home
     assert result.stdout == stock
     assert "brightness is left to Python: in its self-check it differed from Pillow" in report["notes"][0]
     assert report["notes"][0] in result.stderr
-
-    # With a pass remembered for these versions, only --verify can find the difference.
-    run(STOKER, "clean")
-    assert run_with_report(PYTHON, path, images, env={"OTHER_PILLOW": ""})[1]["notes"] == []
-    result, report = run_with_report(PYTHON, path, images, env=other, flags=["--verify", 99])
-    assert result.stdout == stock
-    assert report["loaders"][0]["mismatches"][0]["count"] == 15
-    assert "verify FAILED" in result.stderr
 
 
 def test_a_fault_in_the_agent_costs_only_speed(tmp_path, images):

@@ -29,15 +29,20 @@ def _is_disabled() -> bool:
 def attach(*, cache: int | str | None = None, verify: int = 0, graphs: bool = False) -> None:
     """Does for this process, from now on, what `stoker run` does for a script. The arguments are its flags.
 
-    Call it first of all. It does nothing the second time, under `stoker run`, or with `STOKER_DISABLE=1`.
+    Call it first of all. It does nothing the second time, or with `STOKER_DISABLE=1`. Under `stoker run` or in a job,
+    it only applies `cache` and `verify`. A loader whose results differ under `verify` raises `RuntimeError`.
     """
     global _holder, _flags
     flags = [f"--verify={verify}", *[f"--cache={cache}"] * (cache is not None), *["--graphs"] * bool(graphs)]
-    if _holder is not None and flags != _flags and (cache, verify, graphs) != (None, 0, False):
+    if _flags and flags != _flags and (cache, verify, graphs) != (None, 0, False):
         warnings.warn(
             "stoker.attach() keeps the arguments of its first call; restart Python to change them", stacklevel=2
         )
-    if _holder is not None or "STOKER_RUN" in os.environ or _is_disabled():
+    if _flags or _is_disabled():
+        return
+    if "STOKER_RUN" in os.environ:
+        _override(cache, verify)
+        _flags = flags
         return
     command, pipe = [program(), "run", *flags, "--", sys.executable, "-I", "-c", _HOLDER], subprocess.PIPE
     # Interrupting a kernel signals its whole process group.
@@ -49,6 +54,7 @@ def attach(*, cache: int | str | None = None, verify: int = 0, graphs: bool = Fa
         problem = re.sub(r"'--(\w+) <\w+>'", r"\1", problem)
         raise (ValueError if holder.returncode == 2 else RuntimeError)(f"could not attach: {problem}")
     _holder, _flags = holder, flags
+    _override(None, verify)
     os.environ.update({name: variables[name] for name in _VARIABLES if name in variables})
     # For workers that are spawned.
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [f"{_AGENT}/boot", os.environ.get("PYTHONPATH")]))
@@ -56,6 +62,25 @@ def attach(*, cache: int | str | None = None, verify: int = 0, graphs: bool = Fa
     watcher.__file__ = os.path.join(_AGENT, "watcher.py")
     SourceFileLoader(watcher.__name__, watcher.__file__).exec_module(watcher)
     watcher.install()
+
+
+def _override(cache: int | str | None, verify: int) -> None:
+    """Changes the run's settings for this process and those that it starts."""
+    changes: dict[str, int] = json.loads(os.environ.get("STOKER_ATTACHED", "{}"))
+    if not str(verify).isdecimal():
+        raise ValueError(f"could not attach: invalid value {verify!r} for verify: expected a number of images")
+    if int(verify):
+        changes.update(verify=int(verify), raises=True)
+    if cache is not None:
+        from . import _native
+
+        changes["cache_limit"] = _native.parse_size(str(cache)) if _native.cache_folder() else 0
+    if changes:
+        os.environ["STOKER_ATTACHED"] = json.dumps(changes)
+    if (run := sys.modules.get("_stoker._agent.run")) is not None:
+        run.settings.update(changes)
+    if cache is not None and (fetch := sys.modules.get("_stoker._agent.fetch")) is not None:
+        fetch.forget_engine()
 
 
 def report() -> str:

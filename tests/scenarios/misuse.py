@@ -2,10 +2,12 @@
 
 import copy
 import io
+import itertools
 import pickle
 import random
 import shutil
 import signal
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
@@ -234,6 +236,96 @@ def random_misuse():
         return [attempt(digest, value) for value in values + results]
 
     return fetched(sample, range(300 * SCALE), batch_size=3)
+
+
+@scenario
+def threads_that_share_a_sample():
+    """The fetch's own thread goes on recording while the others compute."""
+    tensor_uses = [
+        lambda x: torch.rot90(x, 1, (1, 2)),
+        lambda x: x.split(1)[0],
+        lambda x: x.norm(),
+        lambda x: (x * 2).clone(),
+        lambda x: x.as_subclass(torch.Tensor),
+        lambda x: torch.nn.Parameter(x),
+        lambda x: torch.stack([x, x]),
+        v2.RandomHorizontalFlip(1),
+        lambda x: functional.erase(x, 1, 1, 3, 3, torch.ones(1, 1, 1)),
+    ]
+    image_uses = [np.array, Image.Image.copy, functional.to_tensor, lambda image: image.rotate(90), ImageOps.mirror]
+
+    def shared(value, uses, draw):
+        theirs = [pool.submit(use, value) for use in draw.choices(uses, k=3)]
+        return [use(value) for use in draw.choices(uses, k=3)], [future.result() for future in theirs]
+
+    def sample(case):
+        draw, image = random.Random(case), load(JPEGS[case % 3]).resize((12, 10))
+        tensor = draw.choice([functional.to_tensor, v2.Compose([v2.ToImage(), v2.ToDtype(torch.float32)])])(image)
+        enhancer = ImageEnhance.Contrast(image)
+        enhanced = shared(enhancer, [lambda it: it.enhance(0.5), lambda it: it.degenerate], draw)
+        return shared(tensor, tensor_uses, draw), shared(image.copy(), image_uses, draw), enhanced
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    with ThreadPoolExecutor(3) as pool:
+        results = fetched(sample, range(150 * SCALE), batch_size=3)
+    sys.setswitchinterval(interval)
+    return results
+
+
+@scenario
+def a_tensor_made_plain_within_a_call_of_torch():
+    """As by another thread, at each point between torch's finding a subclass and its calling the subclass."""
+
+    def sample(case):
+        turn, convert = case
+        tensor, events = convert(load(JPEGS[0]).resize((9, 9))), itertools.count()
+
+        def make_plain(frame, *_):
+            if frame.f_code.co_name == "handle_torch_function" and next(events) == turn:
+                tensor.data_ptr()
+
+        sys.setprofile(make_plain)
+        try:
+            return tensor.split(1)
+        finally:
+            sys.setprofile(None)
+
+    return fetched(sample, list(itertools.product(range(12), [functional.to_tensor, v2.ToImage()])))
+
+
+@scenario
+def tensors_kept_from_a_failed_batch():
+    kept = []
+
+    def sample(path):
+        kept.append(functional.to_tensor(load(path)))
+        raise KeyError
+
+    return attempt(fetched, sample, JPEGS), type(kept[0]) is torch.Tensor, torch.nn.Parameter(kept[0])
+
+
+@scenario(native=1)
+def arguments_changed_before_the_batch_is_computed():
+    matrix, factor = np.array([1.0, 0.1, 0, 0, 1, 0]), np.array(0.5)
+
+    def sample(path):
+        image = load(path).transform((20, 20), Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR)
+        tensor = functional.to_tensor(ImageEnhance.Brightness(image).enhance(factor))
+        matrix[2] += 1
+        factor[()] += 0.1
+        return tensor
+
+    return fetched(sample, JPEGS[:4], batch_size=4)
+
+
+@scenario(native=1)
+def reading_on_after_a_png():
+    def sample(path):
+        file = io.BytesIO(path.read_bytes() + b"a label")
+        return functional.to_tensor(Image.open(file).convert("RGB")), file.read()
+
+    return fetched(sample, [path for path in FILES if path.suffix == ".png"])
 
 
 @scenario

@@ -45,6 +45,11 @@ pub fn set_grant(cores: usize) {
 }
 
 impl Engine {
+    /// Only the pixels of what was read straight from a file may outlive the run.
+    fn cache_for(&self, is_on_disk: bool) -> Option<&Cache> {
+        self.cache.as_ref().and_then(|cache| if is_on_disk { Some(cache) } else { cache.transient() })
+    }
+
     fn run(&self, py: Python, jobs: Vec<Job>, spare_time: bool) -> PyResult<Vec<Outcome>> {
         let resources = Resources { budget: self.budget.as_ref(), cache: self.cache.as_ref(), spare_time };
         let mut looked = Instant::now();
@@ -61,17 +66,22 @@ impl Engine {
 
 #[pymethods]
 impl Engine {
-    /// `cache` is its folder, its limit, the decoder's name and the run's start.
+    /// `cache` is its folder, its limit, the name of Pillow's decoder, the run's start and the path of its note.
     #[new]
-    fn new(budget: Option<PathBuf>, cache: Option<(PathBuf, u64, String, u64)>) -> Self {
-        let cache = cache.map(|(root, limit, decoder, started)| {
-            Cache::open(&root, limit, &decoder, UNIX_EPOCH + Duration::from_millis(started))
+    fn new(budget: Option<PathBuf>, cache: Option<(PathBuf, u64, String, u64, PathBuf)>) -> Self {
+        let cache = cache.map(|(root, limit, decoder, started, note)| {
+            Cache::join(&root, limit, &decoder, UNIX_EPOCH + Duration::from_millis(started), note)
         });
         Self {
             budget: budget.map(|path| Budget::new(path, stoker_machine::usable_cores())),
             cache_error: cache.as_ref().and_then(|cache| cache.as_ref().err()).map(ToString::to_string),
             cache: cache.and_then(Result::ok),
         }
+    }
+
+    /// Keeps the transient cache for as long as this lives, so that it outlasts the workers of one epoch.
+    fn hold_transient_cache(&self) {
+        self.cache_for(false);
     }
 
     fn claim_core(&self) -> Option<Claim> {
@@ -85,6 +95,7 @@ impl Engine {
         file: PyBackedBytes,
         size: (usize, usize),
         channels: usize,
+        is_on_disk: bool,
     ) -> PyResult<Recipe> {
         let format = match format {
             "JPEG" => Format::Jpeg,
@@ -93,16 +104,22 @@ impl Engine {
             _ => return Err(Unusual::new_err(format!("{format} file"))),
         };
         let shape = Shape { width: size.0, height: size.1, channels };
-        let source = py.detach(|| Source::from_file(format, Box::new(file), shape, self.cache.as_ref()));
+        let cache = self.cache_for(is_on_disk);
+        let source = py.detach(|| Source::from_file(format, Box::new(file), shape, cache));
         source.map(|source| Recipe(stoker_executor::recipe::Recipe::new(source))).map_err(|why| Unusual::new_err(why.0))
     }
 
     /// A baseline JPEG, its metadata segments, and whether they leave it upright; or `None` for any other file.
-    fn open_jpeg<'py>(&self, py: Python<'py>, file: PyBackedBytes) -> Option<(Recipe, Bound<'py, PyBytes>, bool)> {
+    fn open_jpeg<'py>(
+        &self,
+        py: Python<'py>,
+        file: PyBackedBytes,
+        is_on_disk: bool,
+    ) -> Option<(Recipe, Bound<'py, PyBytes>, bool)> {
         let header = jpeg::Header::parse(&file).ok()?;
         let metadata = header.metadata.iter().map(|segment| &file[segment.clone()]).collect::<Vec<_>>().concat();
         let is_upright = jpeg::orientation(&file, &header) == Some(1);
-        let source = Source::from_jpeg(Box::new(file), header, self.cache.as_ref());
+        let source = Source::from_jpeg(Box::new(file), header, self.cache_for(is_on_disk));
         Some((Recipe(stoker_executor::recipe::Recipe::new(source)), PyBytes::new(py, &metadata), is_upright))
     }
 
@@ -113,11 +130,12 @@ impl Engine {
         file: &[u8],
         size: (usize, usize),
         channels: usize,
+        is_on_disk: bool,
         pixels: &Bound<PyAny>,
     ) -> PyResult<()> {
         let shape = Shape { width: size.0, height: size.1, channels };
-        let cache = self.cache.as_ref().filter(|_| shape.is_valid());
-        if let Some(slot) = cache.and_then(|cache| cache.admit(cache.key(file, shape)?, false).ok()) {
+        let cache = self.cache_for(is_on_disk).filter(|_| shape.is_valid());
+        if let Some(slot) = cache.and_then(|cache| cache.admit(cache.foreign_key(file, shape)?, false).ok()) {
             let image = image_of(&pixels.call0()?.extract::<PyBackedBytes>()?, shape)?;
             py.detach(|| slot.fill(&image));
         }

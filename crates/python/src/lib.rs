@@ -22,7 +22,7 @@ mod _native {
         data::{Loader, Operator, Server, Source, Trouble, die_with_parent, leave_python, parse_size, usable_cores},
         engine::{Claim, Engine, set_grant},
         graphs::{Gpu, Graph, Patcher},
-        libraries::{libraries_loaded, libraries_that_see},
+        libraries::{libraries_loaded, libraries_that_see, library_paths},
         recipe::Recipe,
         slab::{Lease, Pool},
         tensor::{Elements, Patch, prefer_huge_pages},

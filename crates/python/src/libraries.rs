@@ -1,6 +1,7 @@
-//! Finds the shared libraries in this process that link against another.
+//! Finds the shared libraries in this process, and those that link against another.
 
-use std::ffi::{CStr, CString, c_int, c_void};
+use std::ffi::{CStr, CString, OsString, c_int, c_void};
+use std::os::unix::ffi::OsStringExt;
 
 use pyo3::prelude::*;
 
@@ -25,16 +26,26 @@ pub fn libraries_loaded() -> u64 {
     count
 }
 
-/// The paths of the loaded libraries that define `symbol` or depend on one that does.
-#[pyfunction]
-pub fn libraries_that_see(symbol: &str) -> PyResult<Vec<String>> {
-    let symbol = CString::new(symbol)?;
+fn paths() -> Vec<CString> {
     let mut paths = Vec::new();
     each_object(&mut |object| {
         // SAFETY: an object's name is a C string, valid during the visit.
         paths.push(unsafe { CStr::from_ptr(object.dlpi_name) }.to_owned());
         false
     });
+    paths
+}
+
+/// The paths of all the loaded libraries.
+#[pyfunction]
+pub fn library_paths() -> Vec<OsString> {
+    paths().into_iter().map(|path| OsString::from_vec(path.into_bytes())).collect()
+}
+
+/// The paths of the loaded libraries that define `symbol` or depend on one that does.
+#[pyfunction]
+pub fn libraries_that_see(symbol: &str) -> PyResult<Vec<String>> {
+    let (symbol, paths) = (CString::new(symbol)?, paths());
     // SAFETY: `RTLD_NOLOAD` only finds what is already loaded, and the handle is closed again.
     let sees = |path: &CString| unsafe {
         let handle = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);

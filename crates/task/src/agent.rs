@@ -14,6 +14,10 @@ use crate::environment;
 
 /// Names the run's folder, which holds the settings, the channel and the budget.
 pub const RUN_VARIABLE: &str = "STOKER_RUN";
+/// Holds the arguments of a `stoker.attach()` for the processes below it.
+const ATTACH_VARIABLE: &str = "STOKER_ATTACHED";
+/// The agent makes this file in the run's folder when a result differs under `--verify`. A message could be lost.
+const FAILED_FILE: &str = "verify-failed";
 /// The folder with nothing in it but `sitecustomize`, from a `site-packages`.
 const BOOT_FOLDER: &str = "stoker/_agent/boot";
 
@@ -92,8 +96,9 @@ pub struct Attachment {
 }
 
 impl Attachment {
-    /// Makes the folder, and opens the channel in it.
+    /// Makes the folder, and opens the channel in it. It also deletes what has expired in the cache.
     pub fn new(settings: &Settings) -> Result<(Self, Channel), AttachError> {
+        settings.cache_folder.as_deref().inspect(|folder| stoker_machine::expire_cache(folder));
         let boot = find()?;
         let mut python_path = env::join_paths([&boot]).map_err(|_| AttachError::Colon(boot.clone()))?;
         // An empty entry would add the current folder.
@@ -115,7 +120,12 @@ impl Attachment {
 
     /// Makes the Python processes that `command` starts load the agent.
     pub fn apply(&self, command: &mut Command) {
-        command.env("PYTHONPATH", &self.python_path).env(RUN_VARIABLE, self.folder.path());
+        command.env("PYTHONPATH", &self.python_path).env(RUN_VARIABLE, self.folder.path()).env_remove(ATTACH_VARIABLE);
+    }
+
+    /// Whether a native result differed from stock under `--verify`.
+    pub fn has_failed_verification(&self) -> bool {
+        self.folder().join(FAILED_FILE).exists()
     }
 }
 

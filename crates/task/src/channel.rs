@@ -55,11 +55,11 @@ pub struct Counts {
     pub waited: f64,
     /// Seconds of iteration, waiting included.
     pub elapsed: f64,
-    /// Images that were also computed the stock way.
+    /// Images that `--verify` also computed the stock way.
     pub verified: u64,
     /// Work that was left to Python.
     pub left: Vec<Remark>,
-    /// Verified results that differed.
+    /// Results that differed from stock, under `--verify` or in the checks that every loader gets.
     pub mismatches: Vec<Remark>,
 }
 

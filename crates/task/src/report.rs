@@ -123,7 +123,7 @@ impl Loader {
             "{line}, {}; waited for input {waited} of the time",
             counted(totals.cache_hits, "cache hit")
         ));
-        if totals.images == 0 && totals.left.is_empty() {
+        if totals.images == 0 && totals.left.is_empty() && totals.mismatches.is_empty() {
             lines.push("  no image was seen to be read, so it ran as it was".into());
         }
         let describe = |remark: &Remark| {
@@ -133,7 +133,8 @@ impl Loader {
         if totals.verified > 0 && totals.mismatches.is_empty() {
             lines.push(format!("  verified {}: the same bits as stock", counted(totals.verified, "image")));
         }
-        lines.extend(totals.mismatches.iter().map(|it| format!("  verify FAILED: {}", describe(it))));
+        let verdict = if totals.verified > 0 { "verify FAILED" } else { "left to Python from then on" };
+        lines.extend(totals.mismatches.iter().map(|it| format!("  {verdict}: {}", describe(it))));
     }
 }
 

@@ -19,10 +19,11 @@ RECORDED_KINDS: dict[type, Any] = {}
 
 
 class Cell:
-    """The memory that one or more recorded tensors share."""
+    """The memory that one or more recorded tensors share. Its recipe is used only under its fetch's lock."""
 
     __slots__ = (
         "__weakref__",
+        "fetch",
         "inference",
         "origin",
         "patches",
@@ -45,16 +46,22 @@ class Cell:
         fetch: Fetch,
     ) -> None:
         self.recipe, self.ramp, self.patches, self.replay, self.origin = recipe, ramp, patches, replay, origin
-        self.turn = fetch.turn
+        self.fetch, self.turn = fetch, fetch.turn
         self.inference = torch.is_inference_mode_enabled()
         self.real: Tensor | None = None
         # A contiguous copy of its values, if one has been made.
         self.planar: Tensor | None = None
         # Each with whether stock would have made it a view, which autograd can tell.
         self.tensors: list[tuple[weakref.ref[Tensor], bool]] = []
+        self.note_step("to tensor")
         fetch.tensors.append(weakref.ref(self))
-        if fetch.lower_guards is None:
-            fetch.lower_guards = raise_guards()
+        raise_guards(fetch)
+
+    def note_step(self, operator: str) -> None:
+        origin = self.origin
+        origin.steps.add(operator)
+        if origin.default_dtype is not torch.get_default_dtype():
+            origin.default_dtype = None
 
     def shape(self) -> tuple[int, int, int]:
         width, height = self.recipe.size
@@ -76,32 +83,41 @@ class Cell:
         return fetch if fetch is not None and fetch.turn is self.turn and self.real is None else None
 
     def compute(self, operation: str) -> Tensor:
-        fetch = self.open_fetch()
-        if fetch is not None and fetch.collating:
-            # A `collate_fn` that reads one sample will read them all, and together they can use several threads.
-            fetch.compute_tensors()
-        elif fetch is not None:
-            fetch.leave(self.origin, "{} on a tensor", operation)
-        if self.real is None:
-            _allocate([self])
+        with self.fetch.lock:
+            fetch = self.open_fetch()
+            if fetch is not None and fetch.collating:
+                # A `collate_fn` that reads one sample will read them all, and together they can use several threads.
+                fetch.compute_tensors()
+            elif fetch is not None:
+                fetch.leave(self.origin, "{} on a tensor", operation)
+            if self.real is None:
+                _allocate([self])
         assert self.real is not None
         return self.real
+
+    def make_real(self, operation: str) -> None:
+        with self.fetch.lock:
+            self.compute(operation)
+            self._become_real()
 
     @staticmethod
     def compute_all(cells: "Sequence[Cell]") -> None:
         _allocate([cell for cell in cells if cell.real is None])
         for cell in cells:
-            cell.become_real()
+            cell._become_real()
 
-    def become_real(self) -> None:
-        tensors, self.tensors = self.tensors, []
-        for reference, is_view in tensors:
+    def _become_real(self) -> None:
+        """Each tensor stays listed until it is done, in case this is interrupted."""
+        assert self.real is not None
+        while self.tensors:
+            reference, is_view = self.tensors[-1]
             tensor: Any = reference()
-            if tensor is not None and self.real is not None:
+            if hasattr(tensor, "_stoker_cell"):
                 with self._as_when_recorded():
                     torch._C._swap_tensor_impl(tensor, self.real[...] if is_view else self.real.detach())
                 tensor.__class__ = tensor._stoker_kind
                 del tensor._stoker_cell
+            self.tensors.pop()
 
     def new_output(self) -> Tensor:
         with self._as_when_recorded():
@@ -110,7 +126,7 @@ class Cell:
 
     def _as_when_recorded(self) -> AbstractContextManager[Any]:
         same = self.inference == torch.is_inference_mode_enabled()
-        return nullcontext() if same else torch.inference_mode(self.inference)
+        return nullcontext() if same else torch._C._InferenceMode(self.inference)
 
 
 def _allocate(cells: Sequence[Cell]) -> None:
@@ -138,32 +154,43 @@ def write(
     except BaseException as error:
         contain(error)
         outcomes = [None] * len(jobs)
+    native = []
     for index, (cell, cached) in enumerate(zip(cells, outcomes, strict=True)):
-        expected = None
         if cached is None:
-            expected = play(cell.replay)
+            _overwrite(output(index), play(cell.replay))
             if fetch is not None:
                 fetch.leave(cell.origin, "decoding a damaged JPEG")
-        elif fetch is not None:
+        else:
             cell.origin.cached |= cached
-            fetch.computed = True
-            if fetch.tally is not None and fetch.tally.verifying:
-                expected = _correction(fetch, cell, output(index))
-        if expected is not None:
-            output(index).copy_(expected)
+            native.append(index)
+    if fetch is not None and native:
+        fetch.computed = True
+    unchecked = [index for index in native if not _check(cells[index], output, index)]
+    if unchecked and (verifier := cells[0].origin.verifier) is not None and verifier.differs:
+        for index in unchecked:
+            _check(cells[index], output, index)
 
 
-def _correction(fetch: Fetch, cell: Cell, actual: Tensor) -> Tensor | None:
+def _check(cell: Cell, output: Callable[[int], Tensor], index: int) -> bool:
+    """Compares its output with stock's and corrects it, if that is due. Says whether it was."""
+    verifier = cell.origin.verifier
+    if verifier is None or not verifier.may_want(cell.origin):
+        return False
+    actual, earlier_checks = output(index), cell.origin.checks
+
     def matches(stock: Tensor) -> bool:
         form = (actual.dtype, actual.shape, cell.ramp.strides(*cell.recipe.size))
         return (stock.dtype, stock.shape, stock.stride()) == form and bytes_of(stock) == bytes_of(actual)
 
-    return correction(fetch, cell.replay, matches, "tensor")
+    expected = correction(cell.origin, cell.replay, matches, "tensor")
+    if expected is not None:
+        _overwrite(actual, expected)
+    return expected is not None or cell.origin.checks > earlier_checks
 
 
-def modes_are_active() -> bool:
-    """Whether something, such as a default device or a tracer, is watching or changing every tensor operation."""
-    return bool(torch._C._len_torch_function_stack() or torch._C._len_torch_dispatch_stack())
+def _overwrite(output: Tensor, values: Tensor) -> None:
+    with torch._C._InferenceMode(output.is_inference()):
+        output.copy_(values)
 
 
 def open_cell(tensor: Any) -> Cell | None:

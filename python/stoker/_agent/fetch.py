@@ -1,18 +1,20 @@
 """One fetch of a batch: the only time when operations are recorded instead of computed."""
 
 import os
-import signal
-import sys
 import threading
-import traceback
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
 
 from .. import _native
-from . import places, run
+from . import installation, places, run
+from .interruptions import let_interruptions_through
 from .tally import Tally
+from .verification import Verifier
+
+T = TypeVar("T")
 
 # Past this many bytes of files and pixels, a fetch computes what it has so far, and so lets go of them.
 MOST_HELD_BYTES = 64 << 20
@@ -24,6 +26,7 @@ class _Current(threading.local):
 
 current = _Current()
 _engine: _native.Engine | None = None
+_fetches: "weakref.WeakSet[Fetch]" = weakref.WeakSet()
 
 
 def engine() -> _native.Engine:
@@ -31,40 +34,37 @@ def engine() -> _native.Engine:
     if _engine is None:
         settings, cache = run.settings, None
         if settings["cache_limit"]:
-            decoder = f"stoker {_native.VERSION}, Pillow {getattr(sys.modules.get('PIL'), '__version__', None)}"
-            cache = (settings["cache_folder"], settings["cache_limit"], decoder, settings["started"])
+            decoder, note = installation.jpeg_decoder(), f"{run.folder}/transient"
+            cache = (settings["cache_folder"], settings["cache_limit"], decoder, settings["started"], note)
         _engine = _native.Engine(f"{run.folder}/budget", cache)
         if _engine.cache_error is not None:
             run.note(f"the cache is off: {settings['cache_folder']}: {_engine.cache_error}")
     return _engine
 
 
-def _forget_engine() -> None:
+def forget_engine() -> None:
     global _engine
     _engine = None
 
 
-# A worker may be given other cores than its parent.
-os.register_at_fork(after_in_child=_forget_engine)
+def _after_fork() -> None:
+    # A worker may be given other cores than its parent.
+    forget_engine()
+    for fetch in _fetches:
+        fetch.lock = threading.RLock()
 
 
-@contextmanager
-def recording(fetch: "Fetch | None") -> Iterator[None]:
-    outer, current.fetch = current.fetch, fetch
+os.register_at_fork(after_in_child=_after_fork)
+
+
+def within(fetch: "Fetch | None", function: Callable[..., T], *arguments: Any) -> T:
+    """Calls `function` with `fetch` recording. Ctrl-C could keep a context manager's code from undoing that."""
+    outer = current.fetch
     try:
-        yield
+        current.fetch = fetch
+        return function(*arguments)
     finally:
         current.fetch = outer
-
-
-def let_interruptions_through(error: BaseException) -> None:
-    """Raises `error` again if it is Ctrl-C, or came from a signal handler, such as a script's time limit."""
-    if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
-        raise error
-    handlers = (getattr(handler, "func", handler) for handler in map(signal.getsignal, signal.valid_signals()))
-    codes = [getattr(handler, "__code__", None) for handler in handlers]
-    if any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__)):
-        raise error
 
 
 def contain(error: BaseException) -> None:
@@ -76,12 +76,17 @@ def contain(error: BaseException) -> None:
 class Origin:
     """What became of one image that entered a fetch."""
 
-    __slots__ = ("cached", "is_file", "left")
+    __slots__ = ("cached", "checks", "default_dtype", "is_file", "left", "steps", "verifier")
 
-    def __init__(self, *, is_file: bool) -> None:
-        self.is_file = is_file
-        self.left = not is_file
+    def __init__(self, decoder: str | None, verifier: Verifier | None) -> None:
+        self.is_file = decoder is not None
+        self.left = not self.is_file
         self.cached = False
+        self.verifier = verifier
+        # The operators that it has met, and how many of its results have been compared with stock.
+        self.steps, self.checks = {decoder or "pixels"}, 0
+        # None once it has met another.
+        self.default_dtype: torch.dtype | None = torch.get_default_dtype()
 
 
 def _native_share(files: list[Origin], samples: int) -> float:
@@ -111,22 +116,30 @@ class Fetch:
         # Only the images that would be smaller as pixels. The others may stay recipes, since nothing can tell.
         self.images: list[weakref.ref[Any]] = []
         self.tensors: list[weakref.ref[Any]] = []
-        self.lower_guards: Callable[[], None] | None = None
+        # Any thread may compute its tensors, so they are recorded on and computed under this lock.
+        self.lock = threading.RLock()
+        self.is_guarded = False
+        self.lower_guards: Callable[[Fetch], None] | None = None
         self._held_bytes = 0
         self._core: _native.Claim | None = None
+        _fetches.add(self)
 
     def engine(self) -> _native.Engine:
         return engine()
 
-    def admit(self, held_bytes: int, *, is_file: bool) -> Origin:
+    def admit(self, held_bytes: int, decoder: str | None) -> Origin:
+        """An image that is in memory already has no `decoder`."""
+        verifier = self.tally and self.tally.verifier
         if not self.origins:
+            if verifier is not None:
+                verifier.refresh()
             # Describing keeps a core busy too. If none is free, this thread works all the same.
             self._core = self.engine().claim_core()
         self._held_bytes += held_bytes
         if self._held_bytes > MOST_HELD_BYTES:
             self.settle()
             self._held_bytes = held_bytes
-        origin = Origin(is_file=is_file)
+        origin = Origin(decoder, verifier)
         self.origins.append(origin)
         return origin
 
@@ -140,9 +153,10 @@ class Fetch:
 
     def compute_tensors(self) -> None:
         cells = [cell for reference in self.tensors if (cell := reference()) is not None]
-        self.tensors.clear()
         if cells:
-            cells[0].compute_all(cells)
+            with self.lock:
+                cells[0].compute_all(cells)
+        self.tensors.clear()
 
     def settle(self) -> None:
         """Computes what is still in use."""
@@ -155,9 +169,6 @@ class Fetch:
 
     def finish(self, samples: int) -> None:
         """Counts a batch that met images, and gets ready for the next."""
-        if self.lower_guards is not None:
-            self.lower_guards()
-            self.lower_guards = None
         if self.tally is not None:
             files = [origin for origin in self.origins if origin.is_file]
             native = samples * _native_share(files, samples)
@@ -169,6 +180,12 @@ class Fetch:
             self.tally.cache_hits += sum(origin.cached for origin in files)
             self.tally.native += native
             self.tally.partly_native += samples - native if self.computed else 0
-        self.turn = object()
+        self.close()
+
+    def close(self) -> None:
+        """Ends the batch. It may be called again, and must be if it was interrupted."""
+        self.turn, self.collating = object(), False
+        if self.lower_guards is not None:
+            self.lower_guards(self)
         self.origins, self.images, self.tensors = [], [], []
         self._held_bytes, self._core, self.computed = 0, None, False

@@ -1,13 +1,15 @@
 """Starts recording from an opened file, leaving the image as Pillow's `load` would."""
 
 import io
+import os
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from .._native import Recipe, Unusual
-from .fetch import Fetch, contain, current, let_interruptions_through
-from .jpeg_files import MOST_FILE_BYTES
+from .fetch import Fetch, contain, current
+from .interruptions import let_interruptions_through, let_signals_through
+from .jpeg_files import MOST_FILE_BYTES, is_named_file
 from .recorded_image import CHANNELS, Core, Recorded, pixels_of
 
 # Subclasses may load differently, so they are not included.
@@ -27,16 +29,18 @@ def start_recording(image: Any, fetch: Fetch) -> Recorded | None:
     try:
         if format_ is None:
             raise Unusual(f"file of format {image.format}")
-        file = _read(image, format_, fetch)
+        file, is_on_disk = _read(image, format_, fetch), _is_on_disk(image.fp)
         try:
-            recipe = fetch.engine().open(format_, file, image.size, CHANNELS[image.mode])
+            recipe = fetch.engine().open(format_, file, image.size, CHANNELS[image.mode], is_on_disk)
         except Unusual:
             if format_ == "JPEG":
-                image._stoker_file = file
+                image._stoker_offer = file, is_on_disk
             raise
+        if format_ == "PNG":
+            image.fp.seek(_end_of_png(file))
     except Unusual as unusual:
         image._stoker_declined = fetch.turn
-        fetch.leave(fetch.admit(0, is_file=True), f"decoding a {unusual}")
+        fetch.leave(fetch.admit(0, "Pillow"), f"decoding a {unusual}")
         return None
     except BaseException as error:
         contain(error)
@@ -49,7 +53,7 @@ def start_recording(image: Any, fetch: Fetch) -> Recorded | None:
 
 def recorded_file(recipe: Recipe, kind: Any, file: bytes, fetch: Fetch) -> Recorded:
     """`kind` is Pillow's class for the file's format."""
-    return Recorded(recipe, (None, _decode, (kind, file)), fetch.admit(recipe.held_bytes, is_file=True), fetch)
+    return Recorded(recipe, (None, _decode, (kind, file)), fetch.admit(recipe.held_bytes, kind.format), fetch)
 
 
 def _decode(kind: Any, file: bytes) -> Core:
@@ -86,9 +90,29 @@ def _contents(stream: Any) -> bytes | None:
         stream.seek(0)
         file = stream.read(length) if length <= MOST_FILE_BYTES else None
     except Exception as error:
-        let_interruptions_through(error)
+        # A stream that runs other code than Python's own may raise anything, and Pillow will meet that again.
+        is_builtin = type(_unbuffered(stream)) in (io.FileIO, io.BytesIO)
+        (let_interruptions_through if is_builtin else let_signals_through)(error)
         return None
     return file if type(file) is bytes and len(file) == length else None
+
+
+def _unbuffered(stream: Any) -> Any:
+    return stream.raw if type(stream) in (io.BufferedReader, io.BufferedRandom) else stream
+
+
+def _is_on_disk(stream: Any) -> bool:
+    """Any other object may have downloaded or decrypted what it gives."""
+    raw = _unbuffered(stream)
+    return type(raw) is io.FileIO and not raw.closed and is_named_file(os.fstat(raw.fileno()))
+
+
+def _end_of_png(file: bytes) -> int:
+    """Where Pillow stops reading: before the last chunk's checksum. A script may read on from there."""
+    chunk = 8
+    while chunk < len(file) and file[chunk + 4 : chunk + 8] != b"IEND":
+        chunk += 12 + int.from_bytes(file[chunk : chunk + 4], "big")
+    return min(chunk + 8, len(file))
 
 
 def _mark_loaded(image: Any, format_: str) -> None:
@@ -119,10 +143,12 @@ def hook_webp_open(stock: Callable[[Any], None]) -> Callable[[Any], None]:
 
 def offer_to_cache(image: Any) -> None:
     """After Pillow has loaded a JPEG, such as a progressive one, so that it need not again."""
-    file = vars(image).pop("_stoker_file", None)
+    vars(image).pop("_stoker_file", None)
+    file, is_on_disk = vars(image).pop("_stoker_offer", (None, False))
     # With this flag, a load that succeeds doesn't show that the file is sound.
     if file is not None and current.fetch is not None and not sys.modules["PIL.ImageFile"].LOAD_TRUNCATED_IMAGES:
         try:
-            current.fetch.engine().remember(file, image.size, CHANNELS[image.mode], lambda: pixels_of(image.im))
+            channels = CHANNELS[image.mode]
+            current.fetch.engine().remember(file, image.size, channels, is_on_disk, lambda: pixels_of(image.im))
         except BaseException as error:
             contain(error)

@@ -4,18 +4,23 @@ import os
 import stat
 from typing import Any
 
-from .fetch import let_interruptions_through
+from .interruptions import let_interruptions_through
 
 MOST_FILE_BYTES = 256 << 20
 # Libraries that decode in one call do so faster than a smaller file can be recorded.
 SMALLEST_FILE = 8 << 10
 
 
+def is_named_file(status: os.stat_result) -> bool:
+    """Not a pipe, nor a file with no name, such as a `memfd`. Only its pixels may stay in the cache after the run."""
+    return stat.S_ISREG(status.st_mode) and status.st_nlink > 0
+
+
 def read_file(path: Any) -> bytes | None:
     """Errors are left for the stock call to meet again. A pipe is not touched, since it can be read only once."""
     try:
         status = os.stat(os.fspath(path))
-        if not stat.S_ISREG(status.st_mode) or status.st_size > MOST_FILE_BYTES:
+        if not is_named_file(status) or status.st_size > MOST_FILE_BYTES:
             return None
         descriptor = os.open(path, os.O_RDONLY)
         try:

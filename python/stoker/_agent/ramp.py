@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from .._native import Elements
-from .fetch import let_interruptions_through
+from .interruptions import let_interruptions_through
 
 SIDE = 16
 # A script that draws a new constant for every sample must not grow the memo for ever.

@@ -4,6 +4,7 @@ The image around it is a plain `Image`, and Pillow's own Python code runs on it,
 that `hooks.pillow_image` trusts ever see a `Recorded`; for anything else it is computed and replaced first.
 """
 
+import copy
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -23,6 +24,7 @@ FILTERS = {int(member): member.name for member in Image.Resampling}
 _RAW_MODES = {"L": "L", "RGB": "RGBX", "RGBA": "RGBA"}
 # Taking over a computed image copies it twice, which for a very large one would double the peak of memory.
 _MOST_ADOPTED_PIXELS = 1 << 22
+_UNCHANGING = {int, float, str, type(None)}
 # What the native module raises for arguments of the wrong type or range. Pillow then gets to judge them.
 BAD_ARGUMENTS = (TypeError, ValueError, OverflowError, LookupError)
 
@@ -69,6 +71,13 @@ class Recorded:
         fetch = current.fetch
         return fetch is not None and fetch.turn is self.turn and self.core is None
 
+    def pending(self) -> tuple[Recipe, Replay] | None:
+        """What it stands for, unless it has been computed, which another thread may do at any moment."""
+        try:
+            return self.recipe, self.replay
+        except AttributeError:
+            return None
+
     def compute(self, reason: str | None = None) -> Core:
         """The real core. Without a `reason`, nothing counts as left to Python."""
         if self.core is not None:
@@ -76,10 +85,9 @@ class Recorded:
         fetch = current.fetch if self.is_open() else None
         if fetch is not None and reason is not None:
             fetch.leave(self.origin, reason)
-        try:
-            recipe, replay = self.recipe, self.replay
-        except AttributeError:  # Another thread has just finished.
+        if (pending := self.pending()) is None:
             return self.core
+        recipe, replay = pending
         try:
             pixels, cached = (fetch.engine() if fetch else engine()).pixels(recipe, bool(fetch and fetch.spare_time))
         except Unusual as unusual:
@@ -94,8 +102,8 @@ class Recorded:
             self.origin.cached |= cached
             if fetch is not None:
                 fetch.computed = True
-                expected = correction(fetch, replay, lambda stock: _same(stock, core), "image")
-                core = core if expected is None else expected
+            expected = correction(self.origin, replay, lambda stock: _same(stock, core), "image")
+            core = core if expected is None else expected
         if self.core is None:
             self.core = core
             del self.recipe, self.replay
@@ -105,21 +113,22 @@ class Recorded:
         self, operator: str, extend: Callable[[Recipe], Recipe | None], stock: Callable[..., Core], *arguments: Any
     ) -> "Recorded | None":
         """This and one more step, which is `stock(core, *arguments)`; or None, with this computed."""
-        fetch = current.fetch
-        if fetch is None or fetch.turn is not self.turn or self.core is not None:
+        fetch, pending = current.fetch, self.pending()
+        if fetch is None or fetch.turn is not self.turn or pending is None:
             self.compute()
             return None
         if not fetch.variant(operator):
             self.compute(f"{operator}, which failed its self-check")
             return None
         try:
-            recipe = extend(self.recipe)
+            recipe = extend(pending[0])
         except BAD_ARGUMENTS:
             recipe = None
         if recipe is None:
             self.compute(f"{{}}: no native {operator} takes this image and these arguments")
             return None
-        return Recorded(recipe, (self.replay, stock, arguments), self.origin, fetch)
+        self.origin.steps.add(operator)
+        return Recorded(recipe, (pending[1], stock, arguments), self.origin, fetch)
 
     def _step(self, operator: str, extend: Callable[[Recipe], Recipe | None], method: str, *arguments: Any) -> Core:
         return self.record(operator, extend, _call, method, *arguments) or _call(self.core, method, *arguments)
@@ -132,10 +141,10 @@ class Recorded:
         return getattr(self.compute("{} has no native form"), name)
 
     def copy(self) -> Core:
-        fetch = current.fetch
-        if fetch is None or not self.is_open():
+        fetch, pending = current.fetch, self.pending()
+        if fetch is None or pending is None or not self.is_open():
             return self.compute().copy()
-        return Recorded(self.recipe, self.replay, self.origin, fetch)
+        return Recorded(*pending, self.origin, fetch)
 
     def crop(self, box: tuple[int, ...]) -> Core:
         return self._step("crop", lambda recipe: recipe.crop(box), "crop", box)
@@ -161,8 +170,6 @@ class Recorded:
         return self._step("resize", extend, "resize", size, resample, box)
 
     def point(self, table: Sequence[int], mode: str | None) -> Core:
-        table = snapshot(table)
-
         def extend(recipe: Recipe) -> Recipe | None:
             if mode not in (None, self.mode):
                 return None
@@ -196,8 +203,13 @@ def _call(core: Core, method: str, *arguments: Any) -> Core:
 
 
 def snapshot(argument: Any) -> Any:
-    """Guards a replay against later changes to a list."""
-    return tuple(argument) if type(argument) is list else argument
+    """Guards a replay against later changes to a list, an array or a tensor."""
+    kind = type(argument)
+    if kind in _UNCHANGING:
+        return argument
+    if kind is tuple or kind is list:
+        return tuple(argument if _UNCHANGING.issuperset(map(type, argument)) else map(snapshot, argument))
+    return copy.deepcopy(argument) if hasattr(kind, "__setitem__") and not getattr(argument, "grad_fn", 0) else argument
 
 
 def filter_name(resample: Any) -> str:
@@ -217,7 +229,7 @@ def adopt(core: Core, fetch: Fetch) -> Recorded | None:
         recipe = Recipe(pixels_of(core), size, CHANNELS[mode])
     except ValueError:
         return None
-    return Recorded(recipe, (None, _adopted, (recipe,)), fetch.admit(recipe.held_bytes, is_file=False), fetch)
+    return Recorded(recipe, (None, _adopted, (recipe,)), fetch.admit(recipe.held_bytes, None), fetch)
 
 
 def _adopted(recipe: Recipe) -> Core:

@@ -3,6 +3,8 @@
 Then it *becomes* a plain tensor, in place, so that identity, views and in-place changes all behave as stock.
 """
 
+import sys
+import threading
 from typing import Any
 
 import torch
@@ -40,6 +42,20 @@ class _PassesForPlain(type(Tensor)):  # type: ignore[misc]
     def __hash__(cls) -> int:
         return hash(cls._stoker_kind)
 
+    def __subclasscheck__(cls, other: type) -> bool:
+        # torch lists the classes of a call's tensors, and then a plain class's `__torch_function__` refuses any that
+        # it is not a subclass of. Another thread may have made the tensor plain in between.
+        if other is cls._stoker_kind and sys._getframe(1).f_code.co_name == "<genexpr>":
+            return sys._getframe(2).f_code.co_name == "__torch_function__"
+        return type.__subclasscheck__(cls, other)
+
+
+class _Thread(threading.local):
+    is_retrying = False
+
+
+_thread = _Thread()
+
 
 class RecordedTensor(Tensor, metaclass=_PassesForPlain):
     _stoker_kind: type = Tensor
@@ -71,6 +87,13 @@ class RecordedTensor(Tensor, metaclass=_PassesForPlain):
             return result
         if make_real((arguments, keywords), _name(function)):
             return function(*arguments, **keywords)
+        if not _thread.is_retrying:
+            # Another thread may have just made it plain.
+            try:
+                _thread.is_retrying = True
+                return function(*arguments, **keywords)
+            finally:
+                _thread.is_retrying = False
         # It is inside a container that can't be searched, so only the dispatcher will find it.
         with DisableTorchFunctionSubclass():
             return function(*arguments, **keywords)
@@ -80,14 +103,17 @@ class RecordedTensor(Tensor, metaclass=_PassesForPlain):
         """The net under calls that skip `__torch_function__`. C++ holds the tensor here, so it can't be swapped."""
 
         def real(value: Any) -> Any:
-            return value._stoker_cell.compute(str(function)) if isinstance(value, RecordedTensor) else value
+            cell = _cell_of(value)
+            return value if cell is None else cell.compute(str(function))
 
         return function(*tree_map(real, arguments), **tree_map(real, keywords or {}))
 
     def as_subclass(self, kind: Any) -> Any:
         kind = getattr(kind, "_stoker_kind", kind)
-        if kind in RECORDED_KINDS and self._stoker_cell.open_fetch():
-            return self._stoker_cell.tensor(kind)
+        if kind in RECORDED_KINDS and (cell := _cell_of(self)) is not None:
+            with cell.fetch.lock:
+                if cell.open_fetch():
+                    return cell.tensor(kind)
         make_real(self, "Tensor.as_subclass")
         return self.as_subclass(kind)
 
@@ -107,6 +133,10 @@ class RecordedTensor(Tensor, metaclass=_PassesForPlain):
 RECORDED_KINDS[Tensor] = RecordedTensor
 
 
+def _cell_of(value: Any) -> Cell | None:
+    return getattr(value, "_stoker_cell", None) if isinstance(value, RecordedTensor) else None
+
+
 def _may_be_constant(value: Any) -> bool:
     return type(value) in (int, float, torch.dtype) or type(value) is Tensor
 
@@ -118,8 +148,7 @@ def _name(function: Any) -> str:
 
 def make_real(values: Any, operation: str) -> bool:
     """Turns every recorded tensor among `values` into a plain one, and says whether there was any."""
-    cells = [value._stoker_cell for value in tree_leaves(values) if isinstance(value, RecordedTensor)]
+    cells = [cell for value in tree_leaves(values) if (cell := _cell_of(value)) is not None]
     for cell in cells:
-        cell.compute(operation)
-        cell.become_real()
+        cell.make_real(operation)
     return bool(cells)

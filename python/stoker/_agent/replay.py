@@ -1,10 +1,12 @@
-"""The stock calls that a recipe stands for. They are made for `--verify`, for files that prove damaged, and after
-a fault of the agent's."""
+"""The stock calls that a recipe stands for. They are made to check it, for files that prove damaged, and after a fault
+of the agent's."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .fetch import Fetch, recording
+import torch
+
+from .fetch import Origin, within
 
 T = TypeVar("T")
 
@@ -14,19 +16,28 @@ Replay = tuple[Any, Callable[..., Any], tuple[Any, ...]]
 
 
 def play(replay: Replay) -> Any:
+    # No step that autocast changes is recorded under it.
+    with torch._C._DisableAutocast():  # type: ignore[attr-defined]
+        return within(None, _play, replay)
+
+
+def _play(replay: Replay) -> Any:
     earlier, function, arguments = replay
-    with recording(None):
-        return function(*arguments) if earlier is None else function(play(earlier), *arguments)
+    return function(*arguments) if earlier is None else function(_play(earlier), *arguments)
 
 
-def correction(fetch: Fetch, replay: Replay, matches: Callable[[T], bool], what: str) -> T | None:
-    """The stock result, if it is this result's turn to be verified and the two differ."""
-    tally = fetch.tally
-    if tally is None or not tally.claim_verification():
+def modes_are_active() -> bool:
+    """Whether something, such as a default device or a tracer, is watching or changing every tensor operation."""
+    return bool(torch._C._len_torch_function_stack() or torch._C._len_torch_dispatch_stack())
+
+
+def correction(origin: Origin, replay: Replay, matches: Callable[[T], bool], what: str) -> T | None:
+    """The stock result, if this one is due to be checked and the two differ, or if its loader has differed before."""
+    verifier = origin.verifier
+    if verifier is None or not verifier.may_want(origin):
         return None
-    tally.verified += 1
-    expected: T = play(replay)
-    if matches(expected):
+    # Under other settings than those that it was recorded with, it is the replay that would be wrong.
+    uses_torch = what == "tensor" or "Gaussian blur" in origin.steps
+    if uses_torch and (modes_are_active() or origin.default_dtype is not torch.get_default_dtype()):
         return None
-    tally.mismatches[f"a native {what} differed from stock, whose values were used", tally.name.place] += 1
-    return expected
+    return verifier.correction(origin, lambda: play(replay), matches, what)

@@ -5,6 +5,8 @@ import os
 import socket
 from typing import Any
 
+from .interruptions import let_signals_through
+
 VERSION = 1
 
 folder = ""
@@ -19,6 +21,8 @@ def join(run_folder: str) -> None:
         settings.update(json.load(file))
     if settings["version"] != VERSION:
         raise RuntimeError("the stoker command and its Python package are of different versions")
+    # The arguments of `stoker.attach()`, in this process or above it.
+    settings.update(json.loads(os.environ.get("STOKER_ATTACHED", "{}")))
 
 
 def send(message: dict[str, Any], *, wait: bool) -> bool:
@@ -30,7 +34,8 @@ def send(message: dict[str, Any], *, wait: bool) -> bool:
             channel.settimeout(1 if wait else 0)
             channel.connect(os.path.join(folder, "channel"))
             channel.send(data, socket.MSG_NOSIGNAL)
-    except OSError:
+    except OSError as error:
+        let_signals_through(error)
         return False
     return True
 

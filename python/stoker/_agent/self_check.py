@@ -2,13 +2,12 @@
 
 import hashlib
 import os
-import sys
-from contextlib import suppress
 from typing import Any
 
 from .. import _native
-from . import run, stored
-from .fetch import Fetch, let_interruptions_through, recording
+from . import installation, run, stored
+from .fetch import Fetch, current, within
+from .interruptions import let_interruptions_through
 
 # Where versions of a library disagree, the ways in which the operator can be computed.
 VARIANTS = {"resize": ("by shape", "across first")}
@@ -33,7 +32,7 @@ class _Results(dict[str, "str | None"]):
                 return None
             stored.write(path, result)
         if result == _DIFFERS:
-            run.note(f"{operator} is left to Python: in its self-check it differed from {_libraries()}")
+            run.note(f"{operator} is left to Python: in its self-check it differed from {installation.versions()}")
         self[operator] = None if result == _DIFFERS else result
         return self[operator]
 
@@ -53,32 +52,24 @@ def _passes(operator: str, candidate: str) -> bool:
     def in_trial(name: str) -> str | None:
         return candidate if name == operator else variant(name) if name in VARIANTS else _ONLY_VARIANT[0]
 
+    def described() -> list[Any]:
+        values: list[Any] = probes.PROBES[operator]()
+        if current.fetch is not None and any(map(probes.was_computed_by_stock, values)):
+            raise RuntimeError("the operation was not recorded")
+        return [probes.describe(value) for value in values]
+
     trial = _Trial(None, in_trial)
-    with recording(None):
-        expected = [probes.describe(value) for value in probes.PROBES[operator]()]
     try:
-        with recording(trial):
-            values: list[Any] = probes.PROBES[operator]()
-            if any(map(probes.was_computed_by_stock, values)):
-                raise RuntimeError("the operation was not recorded")
-            return [probes.describe(value) for value in values] == expected
-    finally:
-        trial.finish(0)
-
-
-def _libraries() -> str:
-    names = {"Pillow": "PIL", "torch": "torch.version", "torchvision": "torchvision.version", "OpenCV": "cv2"}
-    loaded = {name: sys.modules[module] for name, module in names.items() if module in sys.modules}
-    return ", ".join(f"{name} {module.__version__}" for name, module in loaded.items())
+        passes = within(None, described) == within(trial, described)
+        trial.close()
+    except BaseException:
+        trial.close()
+        raise
+    return passes
 
 
 def _path(operator: str) -> str | None:
-    """Builds of one version can differ, in their JPEG library for one, so the files count too."""
     if run.settings["cache_folder"] is None:
         return None
-    identity: list[Any] = [operator, _libraries(), _avx2, sys.version, "torchvision.transforms.v2" in sys.modules]
-    for module in (_native, *map(sys.modules.get, ("PIL._imaging", "PIL.Image", "torchvision.transforms.functional"))):
-        with suppress(OSError, AttributeError, TypeError):
-            file: Any = module.__file__  # type: ignore[union-attr]
-            identity += [file, os.stat(file).st_mtime_ns]
-    return os.path.join(run.settings["cache_folder"], "checks-1", hashlib.sha256(ascii(identity).encode()).hexdigest())
+    identity = ascii((operator, _avx2, installation.everything()))
+    return os.path.join(run.settings["cache_folder"], "checks-1", hashlib.sha256(identity.encode()).hexdigest())

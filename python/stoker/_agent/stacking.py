@@ -7,15 +7,30 @@ import torch
 from torch import Tensor
 
 from . import batch_memory
-from .cell import modes_are_active, open_cell, write
-from .fetch import current
+from .cell import open_cell, write
+from .fetch import Fetch, current
+from .replay import modes_are_active
 
 
 def stack(tensors: Sequence[Any]) -> Tensor | None:
     """`torch.stack`, computed straight into the result; or None if that might differ from stock."""
     fetch = current.fetch
+    if fetch is None:
+        return None
+    with fetch.lock:
+        started = _stack_recorded(tensors, fetch)
+    if started is None:
+        return None
+    batch, others = started
+    for index, tensor in others.items():
+        batch[index].copy_(tensor)
+    return batch
+
+
+def _stack_recorded(tensors: Sequence[Any], fetch: Fetch) -> tuple[Tensor, dict[int, Tensor]] | None:
+    """The batch, and the tensors that it still lacks."""
     cells = {index: cell for index, tensor in enumerate(tensors) if (cell := open_cell(tensor)) is not None}
-    if fetch is None or not cells or modes_are_active():
+    if not cells or modes_are_active():
         return None
     index, first = next(iter(cells.items()))
     shape, dtype, kind = first.shape(), first.ramp.dtype, tensors[index]._stoker_kind
@@ -38,9 +53,7 @@ def stack(tensors: Sequence[Any]) -> Tensor | None:
     places = list(cells)
     spans = [(start + place * length, length) for place in places]
     write(list(cells.values()), spans, lambda index: batch[places[index]], keep_layout=False)
-    for index, tensor in others.items():
-        batch[index].copy_(tensor)
-    return batch
+    return batch, others
 
 
 def copy_source(destination: Any, tensor: Any) -> Tensor | None:
@@ -48,10 +61,18 @@ def copy_source(destination: Any, tensor: Any) -> Tensor | None:
 
     All are computed at the first copy, and already in the batch's layout: torch is slow to change it.
     """
-    cell, fetch = open_cell(tensor), current.fetch
-    if cell is None or fetch is None or not fetch.collating or modes_are_active():
+    fetch = current.fetch
+    if fetch is None or not fetch.collating or modes_are_active():
         return None
     if type(destination) is not Tensor or not destination.is_contiguous():
+        return None
+    with fetch.lock:
+        return _planar(tensor, fetch)
+
+
+def _planar(tensor: Any, fetch: Fetch) -> Tensor | None:
+    cell = open_cell(tensor)
+    if cell is None:
         return None
     if cell.planar is None:
         alive = (reference() for reference in fetch.tensors)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from . import run
 from .places import Place
+from .verification import Verifier
 
 # Bounds the size of a message.
 _MOST_REMARKS = 50
@@ -30,7 +31,7 @@ class Tally:
         self.sent_at = 0.0
         # Those that this process has seen to their end. They are not sent.
         self.passes = 0
-        self.verifying: bool = run.settings["verify"] > 0
+        self.verifier = Verifier(self)
         self._clear()
 
     def _clear(self) -> None:
@@ -53,17 +54,6 @@ class Tally:
         loader = {"id": id_, "dataset": dataset, "file": file, "line": line, "rank": rank}
         if counts and run.send({"kind": "loader", **loader, "counts": counts}, wait=wait):
             self._clear()
-
-    def claim_verification(self) -> bool:
-        """Takes one of the loader's `--verify` turns, which all its processes share: a byte of a file each."""
-        if self.verifying:
-            try:
-                with open(os.path.join(run.folder, f"verified-{self.name.id}"), "ab", buffering=0) as turns:
-                    turns.write(b".")
-                    self.verifying = turns.tell() <= run.settings["verify"]
-            except OSError:
-                self.verifying = False
-        return self.verifying
 
 
 _tallies: dict[str, Tally] = {}

@@ -7,16 +7,20 @@ from typing import Any
 from torch import Tensor
 
 from .._native import Patch
-from .cell import RECORDED_KINDS, Cell, modes_are_active, open_cell
+from .cell import RECORDED_KINDS, Cell, open_cell
 from .fetch import current
 from .ramp import Function, bytes_of, constant
+from .replay import modes_are_active
 
 # Calls with their own copies of their arguments, which the script might change before a replay.
 _frozen_calls: dict[Any, Function] = {}
 
 
 def _record(tensor: Any, key: Any, function: Function, patch: Patch | None = None, stock: Any = None) -> Tensor | None:
-    """Records `function`, which is pointwise, and then perhaps a patch; `stock` does both the stock way."""
+    """Records `function`, which is pointwise, and then perhaps a patch; `stock` does both the stock way.
+
+    The caller holds the fetch's lock.
+    """
     cell, fetch = open_cell(tensor), current.fetch
     if cell is None or fetch is None or (cell.patches and patch is None) or modes_are_active():
         return None
@@ -26,6 +30,7 @@ def _record(tensor: Any, key: Any, function: Function, patch: Patch | None = Non
         return None
     replay = (cell.replay, as_kind, (kind, stock or function))
     patches = cell.patches if patch is None else (*cell.patches, patch)
+    cell.note_step("normalize" if patch is None else "erase")
     if not step.same_memory:
         return Cell(cell.recipe, step.ramp, patches, replay, cell.origin, fetch).tensor(step.kind)
     cell.ramp, cell.patches, cell.replay, cell.planar = step.ramp, patches, replay, None
@@ -34,8 +39,16 @@ def _record(tensor: Any, key: Any, function: Function, patch: Patch | None = Non
 
 def record_patch(tensor: Any, erase: Callable[..., Any], box: tuple[Any, ...], values: Any, inplace: bool) -> Any:
     """Records `erase`, which is like torchvision's; `box` is its top, left, height and width."""
-    cell, fetch = open_cell(tensor), current.fetch
-    if cell is None or fetch is None or type(values) is not Tensor or not fetch.variant("erase"):
+    fetch = current.fetch
+    if fetch is None or type(values) is not Tensor or not fetch.variant("erase"):
+        return None
+    with fetch.lock:
+        return _record_patch(tensor, erase, box, values, inplace)
+
+
+def _record_patch(tensor: Any, erase: Callable[..., Any], box: tuple[Any, ...], values: Tensor, inplace: bool) -> Any:
+    cell = open_cell(tensor)
+    if cell is None:
         return None
     (channels, full_height, full_width), (top, left, height, width) = cell.shape(), box
     if not all(type(number) is int for number in box) or values.requires_grad or not values.is_cpu:
@@ -88,4 +101,5 @@ def record_call(function: Callable[..., Any], arguments: Sequence[Any], keywords
             _frozen_calls.clear()
         rest, keywords = copy.deepcopy((arguments[1:], keywords))
         frozen = _frozen_calls[key] = lambda tensor: function(tensor, *rest, **keywords)
-    return _record(arguments[0], frozen, frozen)
+    with fetch.lock:
+        return _record(arguments[0], frozen, frozen)

@@ -9,6 +9,7 @@ use stoker_cuda_wire::address::Address;
 use stoker_engines::local::gpus::{HELD_VARIABLE, VISIBLE_VARIABLE};
 use stoker_engines::local::remote_gpu;
 use stoker_jobs::spec::GRAPHS_VARIABLE;
+use stoker_jobs::status::Outcome;
 use stoker_jobs::values::Cpus;
 use stoker_task::agent::{Attachment, Settings};
 use stoker_task::channel::Message;
@@ -25,11 +26,12 @@ pub struct Arguments {
     /// Also write the report to this file, as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
-    /// The most decoded pixels to keep on disk, such as 20G; 0 turns the cache off [default: a quarter of the
-    /// available memory or a tenth of the free disk, whichever is less]
+    /// The most decoded pixels that this run adds to the cache on disk, such as 20G; 0 turns the cache off [default: a
+    /// quarter of the available memory or a tenth of the free disk, whichever is less]
     #[arg(long, value_name = "SIZE", value_parser = stoker_machine::parse_size, allow_negative_numbers = true)]
     cache: Option<u64>,
-    /// Also compute each loader's first N images the stock way, and compare
+    /// Also compute each loader's first N images the stock way, and fail if any differs [default: check a few, and
+    /// leave a loader that differs to Python]
     #[arg(long, value_name = "N", value_parser = parse_count, allow_negative_numbers = true)]
     verify: Option<u64>,
     /// Compute on this many threads; with a range such as 1..8, grow and shrink as other jobs come and go, which can
@@ -111,12 +113,16 @@ pub fn run(arguments: Arguments) -> Result<Infallible, Failure> {
     if attached.is_some() {
         tell(&report.text());
     }
-    drop(attached);
+    let has_differed = attached.is_some_and(|(attachment, _)| attachment.has_failed_verification());
     if let Some(path) = &arguments.report
         && let Err(error) = fs::write(path, report.json())
     {
         // The exit code stays the command's: its work is done, and must not be run again for this.
         report_failure(path, &error).print();
+    }
+    if has_differed && status.success() {
+        let failure = Failure::new("--verify: a native result differed from stock").code(Outcome::FAULT);
+        return Err(failure.hint("set STOKER_DISABLE=1 to run the command with no native code"));
     }
     process::exit_like(status)
 }

@@ -37,7 +37,7 @@ def _hook(stock: Function, contents: Callable[[Any], bytes | None], decode: Func
         if fetch is not None and not keywords and 0 < len(arguments) <= 2 and flags and type(flags[0]) is int:
             try:
                 if flags[0] in (_COLOR, getattr(sys.modules["cv2"], "IMREAD_COLOR_RGB", _COLOR)):
-                    pixels = _decoded(contents(arguments[0]), flags[0], fetch, decode)
+                    pixels = _decoded(contents(arguments[0]), flags[0], fetch, decode, contents is _file_at)
                     if pixels is not None:
                         return pixels
             except BaseException as error:
@@ -47,8 +47,8 @@ def _hook(stock: Function, contents: Callable[[Any], bytes | None], decode: Func
     return hook
 
 
-def _decoded(file: bytes | None, flags: int, fetch: Fetch, stock: Function) -> Any:
-    opened = fetch.engine().open_jpeg(file) if file and len(file) >= SMALLEST_FILE else None
+def _decoded(file: bytes | None, flags: int, fetch: Fetch, stock: Function, is_on_disk: bool) -> Any:
+    opened = fetch.engine().open_jpeg(file, is_on_disk) if file and len(file) >= SMALLEST_FILE else None
     if opened is None or not opened[2] or opened[1].count(b"Exif\0\0") > 1 or not fetch.variant("OpenCV's JPEG"):
         return None
     recipe: Recipe | None = opened[0].convert(3)
@@ -61,9 +61,9 @@ def _decoded(file: bytes | None, flags: int, fetch: Fetch, stock: Function) -> A
     )
     if cached is None:
         return None
-    origin = fetch.admit(0, is_file=True)
+    origin = fetch.admit(0, "OpenCV's JPEG")
     origin.cached, fetch.computed = cached, True
     fetch.leave(origin, "all but the decoding, since OpenCV gives an array")
     replay = (None, stock, (np.frombuffer(file or b"", np.uint8), flags))
-    expected = correction(fetch, replay, lambda stock: np.array_equal(stock, pixels), "image")
+    expected = correction(origin, replay, lambda stock: np.array_equal(stock, pixels), "image")
     return pixels if expected is None else expected

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..recorded_image import image_of
+from ..recorded_image import image_of, snapshot
 from . import Function, replace
 from .pillow_image import record_call, recorded_core
 
@@ -32,13 +32,17 @@ def _hook_constructor(stock: Function, kind: type) -> Function:
 
 def _finish_constructing(self: Any, name: str) -> Any:
     state = vars(self)
-    if "_stoker" not in state:
+    if (pending := state.get("_stoker")) is not None:
+        # It is made aside, since another thread may be using this one.
+        construct, _, copy = pending
+        finished = object.__new__(type(self))
+        construct(finished, copy)
+        for key, value in vars(finished).items():
+            state.setdefault(key, value)
+        state.pop("_stoker", None)
+    if name not in state:
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-    construct, _, copy = state.pop("_stoker")
-    assigned = dict(state)
-    construct(self, copy)
-    state.update(assigned)
-    return getattr(self, name)
+    return state[name]
 
 
 def _hook_enhance(stock: Function) -> Function:
@@ -47,11 +51,11 @@ def _hook_enhance(stock: Function) -> Function:
 
     def hook(self: Any, factor: Any) -> Any:
         state, name = vars(self), type(self).__name__
-        if "_stoker" in state and "degenerate" not in state:
-            _, core, copy = state["_stoker"]
+        if (pending := state.get("_stoker")) is not None and "degenerate" not in state:
+            (_, core, copy), fixed = pending, snapshot(factor)
             unchanged = core.core is None and getattr(self.image, "_im", None) is core
             result = unchanged and record_call(
-                copy, _OPERATORS[name], lambda recipe: recipe.enhance(name, factor), enhance, type(self), factor
+                copy, _OPERATORS[name], lambda recipe: recipe.enhance(name, fixed), enhance, type(self), fixed
             )
             if result:
                 # The result has the degenerate image's `info`, and only these two derive that from the original.

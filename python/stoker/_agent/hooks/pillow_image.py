@@ -13,7 +13,7 @@ from PIL import Image
 
 from ..._native import Recipe
 from .. import files
-from ..fetch import current
+from ..fetch import current, forget_engine
 from ..recorded_image import BAD_ARGUMENTS, CHANNELS, Core, Recorded, adopt, filter_name, image_of, snapshot
 from . import Function, replace
 
@@ -36,6 +36,8 @@ def install(module: Any) -> None:
     replace(image, "load", hook_load)
     replace(image, "filter", _hook_filter)
     replace(image, "transform", _hook_transform)
+    # The cache names Pillow's decoder.
+    forget_engine()
 
 
 def install_files(module: Any) -> None:

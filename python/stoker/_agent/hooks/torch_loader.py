@@ -10,7 +10,7 @@ from time import perf_counter
 from typing import Any
 
 from .. import places, self_check
-from ..fetch import Fetch, contain, current
+from ..fetch import Fetch, contain, current, engine
 from ..tally import LoaderName, Tally, tally_for
 from . import Function, replace
 
@@ -101,6 +101,8 @@ def _hook_start(stock: Function) -> Function:
             # Plain values, so that a child without the agent can unpickle them.
             _config()[_CONFIG_KEY] = tuple(name), bool(loader.persistent_workers or not tally.passes)
             self._stoker_clock = _Clock(tally)
+            if loader.num_workers and ("PIL.Image" in modules or "cv2" in modules):
+                engine().hold_transient_cache()
         except Exception as error:
             contain(error)
         stock(self, loader)
@@ -157,11 +159,30 @@ class _LoaderFetch(Fetch):
         self.samples = 0
         self.period, self.first_batches = (_EAGER_PERIOD, _FIRST_BATCHES) if is_eager else (_PERIOD, 0)
         self.ended, self.took = perf_counter(), float("inf")
+        self.verifier = tally.verifier
+        self.verifier.refresh()
 
     def collate(self, data: Any) -> Any:
         self.collating = True
         self.samples = 1 if not self.batched else len(data) if type(data) is list else -1
         return self.stock_collate(data)
+
+    def count(self, index: Any, start: float) -> None:
+        """Ends a batch, whether or not it could be made."""
+        tally, samples = self.tally, self.samples
+        if samples < 0:  # `__getitems__` may return any container.
+            samples = operator.length_hint(index)
+        tally.samples += samples
+        self.samples, self.collating = 0, False
+        met_images = bool(self.origins)
+        if met_images:
+            self.finish(samples)
+        if self.in_worker:
+            self.ended = perf_counter()
+            self.took = self.ended - start
+            self.first_batches -= 1
+            if met_images or self.first_batches >= 0 or self.ended - tally.sent_at > self.period:
+                tally.send()
 
 
 def _hook_fetcher(stock: Function, get_worker_info: Function) -> Function:
@@ -192,31 +213,31 @@ def _hook_fetch(stock: Function) -> Function:
                 fetch.tally.samples += len(possibly_batched_index)
                 return stock(self, possibly_batched_index)
             fetch.dormant, self.collate_fn = False, fetch.collate
+        start = 0.0
         if fetch.in_worker:
             start = perf_counter()
             # A worker that rests for longer than it works is well ahead of training.
             fetch.spare_time = start - fetch.ended > fetch.took
-        outer, current.fetch = current.fetch, fetch
+        outer, verifier = current.fetch, fetch.verifier
         try:
-            batch = stock(self, possibly_batched_index)
-            if fetch.origins:
-                fetch.settle()
-            return batch
-        finally:
-            current.fetch = outer
-            tally, samples = fetch.tally, fetch.samples
-            if samples < 0:  # `__getitems__` may return any container.
-                samples = operator.length_hint(possibly_batched_index)
-            tally.samples += samples
-            fetch.samples, fetch.collating = 0, False
-            met_images = bool(fetch.origins)
-            if met_images:
-                fetch.finish(samples)
-            if fetch.in_worker:
-                fetch.ended = perf_counter()
-                fetch.took = fetch.ended - start
-                fetch.first_batches -= 1
-                if met_images or fetch.first_batches >= 0 or fetch.ended - tally.sent_at > fetch.period:
-                    tally.send()
+            try:
+                current.fetch = None if verifier.differs and verifier.is_off else fetch
+                batch = stock(self, possibly_batched_index)
+                if fetch.origins:
+                    fetch.settle()
+            except BaseException:
+                # The script may catch this and go on using its tensors, which need memory once the guards are down.
+                fetch.compute_tensors()
+                raise
+            finally:
+                current.fetch = outer
+                fetch.count(possibly_batched_index, start)
+        except BaseException:
+            fetch.close()
+            raise
+        if verifier.failure is not None:
+            failure, verifier.failure = verifier.failure, None
+            raise failure
+        return batch
 
     return hook

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 
 from ..._native import Recipe
-from ..cell import modes_are_active
 from ..fetch import current
 from ..ramp import bytes_of
 from ..recorded_image import snapshot
+from ..replay import modes_are_active
 from . import Function
 from .pillow_image import record_call
 from .torchvision_pil import from_array

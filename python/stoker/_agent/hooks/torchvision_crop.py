@@ -13,9 +13,9 @@ from typing import Any
 import torch
 from PIL import Image
 
-from ..cell import modes_are_active
 from ..fetch import current
 from ..recorded_image import Recorded
+from ..replay import modes_are_active
 from . import Function, replace, wrap
 
 _ATTEMPTS = 10
@@ -105,7 +105,7 @@ def _logarithms(low: float, high: float) -> list[float]:
 class _Scratch(threading.local):
     def __init__(self) -> None:
         # An inference tensor could not be written outside inference mode.
-        with torch.inference_mode(False):
+        with torch._C._InferenceMode(False):
             self.real = torch.empty(1, dtype=torch.float32, device="cpu")
             self.whole = torch.empty(1, dtype=torch.int64, device="cpu")
 

@@ -60,7 +60,7 @@ class _Shortcut:
     def _open(self, path: Any, fetch: Fetch) -> tuple[Any, bytes | None]:
         """The image; or, if Pillow has yet to read them, the file's metadata segments."""
         file = read_file(path) if self._is_unpatched() and fetch.variant("JPEG") else None
-        opened = fetch.engine().open_jpeg(file) if file else None
+        opened = fetch.engine().open_jpeg(file, True) if file else None
         if file is None or opened is None or len(opened[1]) > _LONGEST_METADATA:
             return None, None
         recipe, metadata, _ = opened

@@ -8,10 +8,11 @@ from PIL import Image
 from torch import Tensor
 
 from ..._native import Recipe
-from ..cell import RECORDED_KINDS, Cell, modes_are_active, open_cell
+from ..cell import RECORDED_KINDS, Cell, open_cell
 from ..fetch import current
 from ..ramp import SIDE
 from ..recorded_image import BAD_ARGUMENTS
+from ..replay import modes_are_active
 from ..tensor_steps import as_kind
 from . import Function, wrap
 
@@ -31,10 +32,11 @@ def install(module: Any) -> None:
 
 def _hook(stock: Function, record: Function) -> Function:
     def hook(image: Any, *arguments: Any, **keywords: Any) -> Any:
-        cell, fetch = open_cell(image), current.fetch
-        if cell and fetch and not cell.patches and not modes_are_active() and fetch.variant("tensor geometry"):
-            with suppress(*BAD_ARGUMENTS):
-                if (result := record(image, cell, *arguments, **keywords)) is not None:
+        fetch = current.fetch
+        if fetch and open_cell(image) and not modes_are_active() and fetch.variant("tensor geometry"):
+            with fetch.lock, suppress(*BAD_ARGUMENTS):
+                cell = open_cell(image)
+                if cell and not cell.patches and (result := record(image, cell, *arguments, **keywords)) is not None:
                     return result
         return stock(image, *arguments, **keywords)
 
@@ -55,6 +57,7 @@ def _record(
     step = recipe and min(recipe.size) > 1 and cell.ramp.after(key, kind, lay_out)
     if not recipe or not step or step.same_memory or step.kind not in RECORDED_KINDS or current.fetch is None:
         return None
+    cell.note_step("tensor geometry")
     replay = (cell.replay, as_kind, (kind, stock))
     return Cell(recipe, step.ramp, (), replay, cell.origin, current.fetch).tensor(step.kind)
 

@@ -1,17 +1,20 @@
 """Hooks `torchvision.io`'s decoding of JPEGs, which then gives a recorded tensor."""
 
 import functools
+import os
+import sys
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..cell import Cell, modes_are_active
+from ..cell import Cell
 from ..extensions import foreign_extension
 from ..fetch import Fetch, contain, current
-from ..jpeg_files import MOST_FILE_BYTES, SMALLEST_FILE
+from ..jpeg_files import MOST_FILE_BYTES, SMALLEST_FILE, is_named_file
 from ..ramp import SIDE, Ramp, bytes_of
 from ..recorded_tensor import RecordedTensor  # noqa: F401 - it registers itself
+from ..replay import modes_are_active
 from . import Function, replace
 
 # Of `ImageReadMode`. Gray from a colour file is its own luma, and not Pillow's mix.
@@ -22,15 +25,19 @@ _MODES = {"UNCHANGED": _UNCHANGED, "RGB": _RGB}
 def install(module: Any) -> None:
     # Newer versions warn at each call.
     warn = getattr(module, "_warn_deprecated", lambda: None)
+    read_image = module.read_image.__code__
 
     def hook_image(stock: Function) -> Function:
         def decode_image(input: Any, mode: Any = module.ImageReadMode.UNCHANGED, *more: Any, **keywords: Any) -> Any:
             fetch, options = current.fetch, (*more, *keywords.values())
             is_plain = not options or (options == (False,) and {*keywords} <= {"apply_exif_orientation"})
             if fetch is not None and is_plain and (number := number_of(mode)) is not None:
+                # The script may have changed a tensor that it read itself, as by decrypting it.
+                caller = sys._getframe(1)
+                path = caller.f_locals.get("path") if caller.f_code is read_image else None
                 if not isinstance(input, Tensor):
-                    input = module.read_file(str(input))
-                if (tensor := _recorded(input, number, fetch)) is not None:
+                    path, input = input, module.read_file(str(input))
+                if (tensor := _recorded(input, number, fetch, path)) is not None:
                     warn()
                     return tensor
             return stock(input, mode, *more, **keywords)
@@ -62,13 +69,14 @@ def _decode(file: bytes, mode: int) -> Tensor:
 @functools.cache
 def _ramp(channels: int) -> Ramp | None:
     """With the strides that the stock decoder gives."""
-    with torch.inference_mode(False):
+    with torch._C._InferenceMode(False):
         values = torch.arange(SIDE * SIDE, dtype=torch.uint8).view(SIDE, SIDE).repeat(channels, 1, 1)
         decoded = _decode(bytes_of(torch.ops.image.encode_jpeg(values, 75)), _UNCHANGED)
         return Ramp.of(decoded.copy_(values), channels)
 
 
-def _recorded(data: Any, mode: int, fetch: Fetch) -> Tensor | None:
+def _recorded(data: Any, mode: int, fetch: Fetch, path: Any = None) -> Tensor | None:
+    """`path` is where the data was read from, if that is certain."""
     if type(data) is not Tensor or data.dtype != torch.uint8 or data.ndim != 1 or not data.is_cpu:
         return None
     if not SMALLEST_FILE <= len(data) <= MOST_FILE_BYTES or not data.is_contiguous() or modes_are_active():
@@ -76,13 +84,14 @@ def _recorded(data: Any, mode: int, fetch: Fetch) -> Tensor | None:
     try:
         if (array := data.numpy())[0] != 0xFF or (fetch.tally is not None and foreign_extension()):
             return None
-        opened = fetch.engine().open_jpeg(file := array.tobytes())
+        is_on_disk = path is not None and os.path.exists(str(path)) and is_named_file(os.stat(str(path)))
+        opened = fetch.engine().open_jpeg(file := array.tobytes(), is_on_disk)
         recipe = opened and (opened[0].convert(3) if mode == _RGB else opened[0])
         if recipe is None or min(recipe.size) < 2 or not fetch.variant("torchvision's JPEG"):
             return None
         if (ramp := _ramp(recipe.channels)) is None:
             return None
-        origin = fetch.admit(recipe.held_bytes, is_file=True)
+        origin = fetch.admit(recipe.held_bytes, "torchvision's JPEG")
         return Cell(recipe, ramp, (), (None, _decode, (file, mode)), origin, fetch).tensor(Tensor)
     except BaseException as error:
         contain(error)

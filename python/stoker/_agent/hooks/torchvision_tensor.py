@@ -7,13 +7,14 @@ from typing import Any
 import torch
 from PIL import Image
 
-from ..cell import RECORDED_KINDS, Cell, modes_are_active, open_cell
+from ..cell import RECORDED_KINDS, Cell, open_cell
 from ..extensions import foreign_extension
-from ..fetch import Fetch, current, recording
+from ..fetch import Fetch, current, within
 from ..ramp import SIDE, Ramp
 from ..raw_access import computing_first
 from ..recorded_image import Recorded, adopt, image_of
 from ..recorded_tensor import RecordedTensor, make_real
+from ..replay import modes_are_active
 from ..stacking import stack
 from ..tensor_steps import record_call, record_patch
 from . import Function, replace, wrap
@@ -79,17 +80,17 @@ def _hook_to_tensor(stock: Function) -> Function:
         key = (core.mode, torch.get_default_dtype())
         if key not in ramps:
             values = bytes(value for value in range(256) for _ in range(core.bands))
-            with recording(None):
-                ramps[key] = Ramp.of(stock(Image.frombytes(core.mode, (SIDE, SIDE), values)), core.bands)
+            tensor = within(None, lambda: stock(Image.frombytes(core.mode, (SIDE, SIDE), values)))
+            ramps[key] = Ramp.of(tensor, core.bands)
         return ramps[key]
 
     def hook(pic: Any) -> Any:
         core = _core_for_tensor(pic, current.fetch) if isinstance(pic, Image.Image) and current.fetch else None
         ramp = None if core is None else ramp_for(core)
-        if core is None or ramp is None or current.fetch is None:
+        if core is None or ramp is None or current.fetch is None or (pending := core.pending()) is None:
             return stock(pic)
-        replay = ((core.replay, image_of, ()), stock, ())
-        return Cell(core.recipe, ramp, (), replay, core.origin, current.fetch).tensor(torch.Tensor)
+        replay = ((pending[1], image_of, ()), stock, ())
+        return Cell(pending[0], ramp, (), replay, core.origin, current.fetch).tensor(torch.Tensor)
 
     return hook
 
@@ -115,7 +116,7 @@ _CORE = type(Image.new("L", (1, 1)).im)
 
 def _hook_pointwise(stock: Function) -> Function:
     def hook(*arguments: Any, **keywords: Any) -> Any:
-        if arguments and isinstance(arguments[0], RecordedTensor):
+        if arguments and hasattr(arguments[0], "_stoker_cell"):
             result = record_call(stock, arguments, keywords)
             if result is not None:
                 return result
@@ -130,7 +131,7 @@ def _hook_erase(stock: Function) -> Function:
 
     def hook(*arguments: Any, **keywords: Any) -> Any:
         result = None
-        if arguments and isinstance(arguments[0], RecordedTensor):
+        if arguments and hasattr(arguments[0], "_stoker_cell"):
             with contextlib.suppress(TypeError):
                 result = record_erase(*arguments, **keywords)
         return stock(*arguments, **keywords) if result is None else result

@@ -1,0 +1,120 @@
+"""Compares a loader's real results with stock's: a few always, and more under `--verify`.
+
+Its processes share a file, so that the checks are made once in a run. It has a line for each image that passed, with
+the steps that it took, and a mark if one did not. A process goes on checking until it reads that enough have passed, so
+none hands over a batch while the answer is still open.
+"""
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
+
+from . import run
+from .interruptions import let_interruptions_through
+
+if TYPE_CHECKING:
+    from .fetch import Origin
+    from .tally import Tally
+
+T = TypeVar("T")
+
+# These many images are checked, and after them each that takes a step which no checked one has.
+FIRST_IMAGES = 4
+# An image may be cut into any number of views.
+_MOST_VIEWS = 16
+_DIFFERS = "!"
+
+
+class Verifier:
+    def __init__(self, tally: "Tally") -> None:
+        self.tally = tally
+        self.wanted: int = run.settings["verify"]
+        self.has_turns = self.wanted > 0
+        self.differs = False
+        # Under `stoker.attach()` there is no exit code to fail, so the loader raises this.
+        self.failure: RuntimeError | None = None
+        self._passed_images, self._passed_steps, self._bytes_read = 0, set[str](), 0
+        self._path = os.path.join(run.folder, f"checked-{tally.name.id}")
+
+    @property
+    def is_off(self) -> bool:
+        """Whether the loader is left to Python."""
+        return self.differs and not self.has_turns
+
+    def refresh(self) -> None:
+        """Learns what the loader's other processes have found."""
+        try:
+            if os.stat(self._path).st_size == self._bytes_read:
+                return
+            with open(self._path, encoding="ascii") as file:
+                text = file.read()
+        except OSError as error:
+            let_interruptions_through(error)
+            return
+        lines = text.split("\n")[:-1]
+        self.differs |= _DIFFERS in lines
+        self._passed_steps.update(step for line in lines for step in line.split("\t"))
+        self._passed_images, self._bytes_read = max(self._passed_images, len(lines)), len(text)
+
+    def _is_new(self, origin: "Origin") -> bool:
+        return self._passed_images < FIRST_IMAGES or not origin.steps <= self._passed_steps
+
+    def may_want(self, origin: "Origin") -> bool:
+        """A quick test for whether `correction` has anything to do."""
+        return self.has_turns or self.differs or 0 < origin.checks < _MOST_VIEWS or self._is_new(origin)
+
+    def correction(self, origin: "Origin", stock: Callable[[], T], matches: Callable[[T], bool], what: str) -> T | None:
+        """The stock result, if it is to be used in place of the native one."""
+        self.refresh()
+        has_turn = self._take_turn()
+        is_new = self._is_new(origin)
+        if not (has_turn or self.differs or is_new or 0 < origin.checks < _MOST_VIEWS):
+            return None
+        self.tally.verified += has_turn
+        try:
+            expected = stock()
+        except Exception as error:
+            # It is too late to raise it where stock would have.
+            let_interruptions_through(error)
+            self._fail(f"stock raised {type(error).__name__} for a native {what}")
+            return None
+        if self.differs and not has_turn:
+            return expected
+        if not matches(expected):
+            self._fail(f"a native {what} differed from stock, whose values were used")
+            return expected
+        if is_new and not (origin.checks and origin.steps <= self._passed_steps):
+            self._passed_images += 1
+            self._passed_steps |= origin.steps
+            _append(self._path, "\t".join(origin.steps) + "\n")
+        origin.checks += 1
+        return None
+
+    def _take_turn(self) -> bool:
+        """The loader's processes share its `--verify` turns: a byte of a file each."""
+        if self.has_turns:
+            self.has_turns = 0 < _append(os.path.join(run.folder, f"verified-{self.tally.name.id}"), ".") <= self.wanted
+        return self.has_turns
+
+    def _fail(self, reason: str) -> None:
+        if not self.differs:
+            self.differs = True
+            _append(self._path, _DIFFERS + "\n")
+        file, line = place = self.tally.name.place
+        if self.wanted and run.settings.get("raises"):
+            self.failure = RuntimeError(f"stoker: verify FAILED for the loader at {file}:{line}: {reason}")
+        if self.wanted:
+            _append(os.path.join(run.folder, "verify-failed"), "")
+        self.tally.mismatches[reason, place] += 1
+        self.tally.send(wait=True)
+
+
+def _append(path: str, text: str) -> int:
+    """Gives where the text ends in the file, or 0 if it could not be written."""
+    try:
+        with open(path, "ab", buffering=0) as file:
+            file.write(text.encode())
+            return file.tell()
+    except OSError as error:
+        let_interruptions_through(error)
+        return 0
