@@ -196,5 +196,8 @@ pub fn serve(
         Some(revision) => tell(&format!("stoker: {name} is now at revision {revision}")),
         None => tell(&format!("stoker: {name} is being served as job {id}; `stoker cancel {id}` stops it")),
     }
+    if let Some(token) = job.on_cluster.as_ref().and_then(|it| it.token.as_ref()) {
+        tell(&format!("token: {token}"));
+    }
     output::line(job.links.get("service").map_or("", String::as_str))
 }

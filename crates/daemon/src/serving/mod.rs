@@ -44,12 +44,8 @@ fn control_socket(brief: &Brief) -> PathBuf {
 }
 
 /// Deletes what a service that has ended kept for its restarts.
-pub fn clean_up(home: &Home, id: u64) {
+pub(crate) fn clean_up(home: &Home, id: u64) {
     let _ = [model_copy::folder, private_port::folder].map(|folder| std::fs::remove_dir_all(folder(&home.job(id))));
-}
-
-pub(crate) async fn update(brief: &Brief) -> Result<(), Problem> {
-    revise(brief, false).await
 }
 
 /// Asks a running server to change to `brief`, and waits until it has. Only `force` lets a model's inputs change.

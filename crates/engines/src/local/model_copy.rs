@@ -5,10 +5,10 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::{Deserialize, Serialize};
-use stoker_jobs::spec::JobSpec;
 
 use super::planner::Brief;
 
@@ -165,8 +165,7 @@ impl ModelCopy {
     }
 
     fn serve(self, brief: &mut Brief) -> Self {
-        let input_path = Some(self.copy.display().to_string());
-        brief.record.spec = JobSpec { input_path, ..JobSpec::clone(&brief.record.spec) }.into();
+        Arc::make_mut(&mut brief.record.spec).input_path = Some(self.copy.display().to_string());
         self
     }
 

@@ -15,10 +15,11 @@ use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use stoker_jobs::placeholders::fill;
 use stoker_jobs::roles::MODEL_SERVER;
-use stoker_jobs::spec::{JobSpec, Variables};
+use stoker_jobs::spec::Variables;
 use stoker_jobs::values::{Command, is_plain};
 use tempfile::TempDir;
 
@@ -117,7 +118,7 @@ impl PrivatePort {
         };
         let (mut brief, is_contained) = (brief.clone(), brief.record.spec.full_roles()[0].1.image.is_some());
         let path = if is_contained { format!("{FOLDER_IN_CONTAINERS}/{SOCKET}") } else { socket.socket() };
-        let (mut spec, host) = (JobSpec::clone(&brief.record.spec), "127.0.0.1");
+        let (spec, host) = (Arc::make_mut(&mut brief.record.spec), "127.0.0.1");
         let values = Variables::from([("socket".into(), path.clone()), ("host".into(), host.into())]);
         let is_model = spec.model_server().is_some();
         spec.env.entry("HOST".into()).or_insert(host.into());
@@ -132,7 +133,6 @@ impl PrivatePort {
             let package = stoker_task::agent::package().map_err(io::Error::other)?;
             arguments[1] = package.join(MODEL_SERVER).display().to_string();
         }
-        brief.record.spec = spec.into();
 
         let mut launch = brief.planner().replica(slot, name, self.port);
         if let Some(container) = &mut launch.plan.container {
