@@ -63,6 +63,11 @@ for source in (data.sequence(rows), data.iterable(rows)):
         model, losses = fit(pipeline.load().for_keras("x", "y"), **options)
         assert len(losses) == options["epochs"] and numpy.allclose(model.scale.numpy(), expected.scale.numpy()), options
 
+# A look at a batch uses up an epoch, and Keras starts with the whole of the next.
+looked, moved = (data.sequence(rows).shuffle().batch(4).load() for _ in range(2))
+next(iter(looked)), moved.set_epoch(1)
+assert numpy.allclose(*(fit(loader.for_keras("x", "y"), epochs=2)[1] for loader in (looked, moved)))
+
 ids = [([1] * (5 if n < 70 else 3), 1.0) for n in range(80)]
 words = keras.Sequential([keras.layers.Embedding(2, 1), keras.layers.GlobalAveragePooling1D()])
 words.compile("sgd", "mse")

@@ -97,6 +97,13 @@ def test_ddp_ends_with_one_shard_and_a_filter(tmp_path, shards):
             seen += batch.tolist()
         dist.all_gather_object(everyone, seen)
         assert sorted(everyone[0] + everyone[1]) == list(range(33))
+        try:
+            iter(data.sequence(range(9)).shuffle().load(seed=dist.get_rank()))
+            refusal = ""
+        except ValueError as error:
+            refusal = str(error)
+        dist.all_gather_object(everyone, refusal)
+        assert "one seed on every rank" in "".join(everyone)
         del model  # Lets Gloo's threads end: see examples/jobs/pytorch_ddp.py.
         dist.destroy_process_group()
         """,

@@ -38,6 +38,12 @@ assert draws == expected and killed_at < 300 and nodes[-1] == cluster.head_node.
 with data.sequence(range(20)).map(lambda _: numpy.zeros(1 << 20)).load(ray=True) as loader:
     assert len(list(loader)) == 20 and "for Ray" in loader.explain()
 
+size, generator = 1, numpy.random.default_rng()
+sized = lambda where: data.sequence(range(6)).map(lambda _: (size, generator.random()), where=where)
+with sized("ray").load(ray=True) as remote, sized("local").load() as local:
+    for size in (2, 3):
+        assert list(remote) == list(local)
+
 try:
     list(data.sequence([1, 0]).map(lambda number: 1 / number, name="invert", where="ray").load(ray=True))
 except data.DataError as error:

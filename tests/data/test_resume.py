@@ -12,6 +12,9 @@ import pytest
 from stoker import data
 from streams import check_resumes, plain, read, tar_of
 
+# One of the pipelines zips a shuffled input with a longer one.
+pytestmark = pytest.mark.filterwarnings("ignore:zip")
+
 
 def jitter(number):
     return number + random.random()

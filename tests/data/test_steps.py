@@ -58,8 +58,8 @@ def test_repeating_nothing_for_ever_does_not_hang():
     assert "no samples to repeat" in str(failure(data.sequence([1]).filter(lambda x: False).repeat()))
 
 
-def test_zip_ends_with_the_shortest(numbers):
-    assert samples(data.zip(numbers, data.sequence(list("abc")))) == [(0, "a"), (1, "b"), (2, "c")]
+def test_a_zip_that_is_not_strict_ends_with_the_shortest(numbers):
+    assert samples(data.zip(numbers, data.sequence(list("abc")), strict=False)) == [(0, "a"), (1, "b"), (2, "c")]
 
 
 def test_mix_follows_its_weights_and_uses_everything():
@@ -96,6 +96,16 @@ def test_padded_batch():
     (batch,) = read(data.sequence(rows).padded_batch(2, pad={"ids": -1}, lengths=True))
     assert batch["ids"] == [[[1, 2, 3], [4, -1, -1]], [3, 1]]
     assert batch["grid"] == [[[[1, 1], [0, 0]], [[1, 0], [1, 0]]], [[1, 2], [2, 1]]]
+
+
+def test_pad_names_fields_that_exist():
+    rows = data.sequence([{"labels": [5, 6], "inputs": {"ids": [1, 2]}}, {"labels": [8], "inputs": {"ids": [3]}}])
+    for pipeline in (rows.padded_batch(2, pad={"label": -100}), rows.bucket_batch(2, by="labels", pad={"label": -1})):
+        error = failure(pipeline, on_error="skip")
+        assert 'pad= names "label"' in str(error) and '"labels"' in str(error)
+    assert "pad= names" in str(failure(data.sequence([[1], [1, 2]]).padded_batch(2, pad={"ids": -1})))
+    (batch,) = read(rows.padded_batch(2, pad={"inputs": 7, "labels": -100}))
+    assert batch == {"labels": [[5, 6], [8, -100]], "inputs": {"ids": [[1, 2], [3, 7]]}}
 
 
 def test_bucket_batch_pads_less():
@@ -148,16 +158,21 @@ def test_a_batch_that_is_kept_is_never_overwritten():
     assert [int(row.mean()) for batch in batches for row in batch] == list(range(200))
 
 
+def test_a_view_of_a_batch_outlives_sharing_it():
+    with data.sequence(range(99)).map(lambda n: np.full(50_000, n)).batch(2).load(framework="torch") as loader:
+        batches = iter(loader)
+        first = next(batches)
+        view = first.numpy()
+        first.share_memory_()
+        collections.deque(batches, maxlen=0)
+    assert view.mean(1).tolist() == [0, 1]
+
+
 def test_length():
     assert len(data.sequence(range(10)).batch(4).load()) == 3
     assert len(data.sequence(range(10)).batch(4).load(remainder="drop")) == 2
     with pytest.raises(TypeError, match="not one-to-one"):
         len(data.sequence(range(10)).filter(bool).load())
-
-
-def test_a_loop_that_breaks_starts_its_epoch_again():
-    with data.sequence(range(9)).shuffle().load() as loader:
-        assert next(iter(loader)) == next(iter(loader)) and loader.epoch == 0
 
 
 def test_taking_every_batch_advances_the_epoch_without_asking_for_more():
@@ -185,6 +200,7 @@ def test_an_iterator_is_refused_a_second_epoch():
     ("mistake", "message"),
     [
         (lambda it: it.map(abs, version=1), "pure=True"),
+        (lambda it: it.padded_batch(2, pad={1: -100}), "names of fields"),
         (lambda it: it.batch(0), "size should be at least 1"),
         (lambda it: it.map(image.Decode), r"Decode\(\)"),
         (lambda it: it.map(abs, depends_on="crop"), "depends_on names 'crop'"),

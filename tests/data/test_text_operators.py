@@ -68,3 +68,7 @@ def test_embedding_is_exact(width):
     pipeline = data.sequence(rows).map(text.Embedding(table.weight)).padded_batch(4)
     assert np.array_equal(next(iter(pipeline.load())), expected.detach())
     assert "token 50 is outside" in str(failure(data.sequence([[50]]).map(text.Embedding(table.weight))))
+    table.weight.sum().backward()
+    torch.optim.SGD(table.parameters(), 0.1).step()
+    with pytest.raises(ValueError, match="has changed since it was copied"):
+        read(pipeline)

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use stoker_value::{Array, Key, Value};
 
 use arguments::Arguments;
+pub use audio::{SEVERAL_RATES, common_rate, rate_of};
 pub use image::{Fallback, Mode};
 pub use random::{Random, mix};
 
@@ -22,12 +23,44 @@ pub use random::{Random, mix};
 pub struct Fields {
     /// Its input, which its result replaces; with none, the whole sample.
     pub on: Option<Key>,
-    /// Boxes that follow an image's geometry.
+    /// The fields that follow an image's geometry.
+    pub targets: Vec<Target>,
+}
+
+/// A field that follows an image.
+#[derive(Debug, Clone, PartialEq, serde::Deserialize)]
+pub struct Target {
+    /// The field.
+    pub key: Key,
+    /// What it holds.
+    pub kind: TargetKind,
+    /// For labels and masks, the boxes that they may have an item for each of.
     pub boxes: Option<Key>,
-    /// Masks that follow an image's geometry.
-    pub masks: Option<Key>,
-    /// Fields with an item for each box.
-    pub labels: Vec<Key>,
+    /// Not every sample need have it, as after a mix.
+    pub optional: bool,
+    /// It follows only in samples that lack this field: its own image, which a Python step may have renamed.
+    pub unless: Option<Key>,
+}
+
+/// What a [`Target`] holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[allow(missing_docs)]
+pub enum TargetKind {
+    Boxes,
+    Masks,
+    Labels,
+}
+
+impl Fields {
+    /// The targets of this `kind` that `sample` has, or must have.
+    fn targets_in<'a>(&'a self, sample: &mut Value, kind: TargetKind) -> Vec<&'a Target> {
+        let mut has = |key| sample.field(Some(key)).is_ok();
+        let is_due = |it: &&'a Target| {
+            it.kind == kind && (!it.optional || has(&it.key)) && !it.unless.as_ref().is_some_and(&mut has)
+        };
+        self.targets.iter().filter(is_due).collect()
+    }
 }
 
 /// What an operator needs beyond its sample.

@@ -56,11 +56,13 @@ impl Table<'_> {
         let sources = &self.engine.sources;
         plan.inputs().iter().for_each(|input| self.chain(depth + 1, input));
         let (head, how) = match &plan.head {
-            Head::Zip(_) => ("zip".into(), String::new()),
+            Head::Zip(..) => ("zip".into(), String::new()),
             Head::Mix(_, weights, _) => ("mix".into(), format!("weights {weights:?}")),
             Head::Source { id, .. } => match (sources[*id].indexed_length(), sources[*id].listing()) {
                 (Some(length), _) => (sources[*id].name.clone(), format!("{length} samples, indexed")),
-                (_, Some(listing)) => (sources[*id].name.clone(), format!("streamed, files: {}", listing.len())),
+                (_, Some(_)) => {
+                    (sources[*id].name.clone(), format!("streamed, files: {}", sources[*id].files(false).len()))
+                }
                 _ => (sources[*id].name.clone(), "the calling thread".into()),
             },
         };

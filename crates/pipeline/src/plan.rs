@@ -20,6 +20,10 @@ pub struct Plan {
     /// Each rule's name, with a choice that it made and why. Only the outermost plan has any.
     #[serde(skip)]
     pub notes: Vec<(&'static str, String)>,
+    /// It finishes an epoch from a state of the first edition, and so reads and orders records as that did. Only the
+    /// outermost plan says so.
+    #[serde(skip)]
+    pub as_version_1: bool,
 }
 
 /// The start of a chain.
@@ -34,10 +38,21 @@ pub enum Head {
         interleave: bool,
         #[serde(skip)]
         split: Split,
+        /// The records within its files, or the samples of an indexed source, are read in another order.
+        #[serde(skip)]
+        scatter: Option<Scatter>,
     },
-    Zip(Vec<Plan>),
+    /// With whether its inputs must line up.
+    Zip(Vec<Plan>, bool),
     /// With the weights, and a number that sets its draws apart from those of other mixes.
     Mix(Vec<Plan>, Vec<f64>, u64),
+}
+
+/// The shuffle that a source is scattered for.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Scatter {
+    /// Its size, unless that is the usual one.
+    pub buffer: Option<u64>,
 }
 
 /// The part of a source's files that this rank reads.
@@ -65,6 +80,9 @@ pub enum Node {
     Shuffle {
         buffer: Option<u64>,
         salt: u64,
+        /// The sources that are out of order only for its sake.
+        #[serde(skip)]
+        scattered: Vec<usize>,
     },
     Take(u64),
     /// For ever, with no count.
@@ -161,6 +179,11 @@ impl Node {
         matches!(self, Self::Filter | Self::Flatten | Self::Pack { .. })
     }
 
+    /// Whether its results depend on the order in which its samples come.
+    pub fn depends_on_order(&self) -> bool {
+        matches!(self, Self::Take(_) | Self::Pack { .. } | Self::Bucket { .. } | Self::Batch { .. })
+    }
+
     /// Whether it only picks and orders samples, and so is the same before or after a map.
     pub fn only_arranges(&self) -> bool {
         matches!(self, Self::Shuffle { .. } | Self::Take(_) | Self::Repeat(_) | Self::Deal(_))
@@ -172,13 +195,13 @@ impl Plan {
     pub fn inputs(&self) -> &[Self] {
         match &self.head {
             Head::Source { .. } => &[],
-            Head::Zip(inputs) | Head::Mix(inputs, ..) => inputs,
+            Head::Zip(inputs, _) | Head::Mix(inputs, ..) => inputs,
         }
     }
 
     /// Calls `visit` on each chain, inputs first.
     pub fn each_chain(&mut self, visit: &mut impl FnMut(&mut Self)) {
-        if let Head::Zip(inputs) | Head::Mix(inputs, ..) = &mut self.head {
+        if let Head::Zip(inputs, _) | Head::Mix(inputs, ..) = &mut self.head {
             inputs.iter_mut().for_each(|input| input.each_chain(visit));
         }
         visit(self);
@@ -200,7 +223,7 @@ impl Plan {
         let inputs = self.inputs().iter().map(|input| input.count(input.nodes.len(), sources));
         let mut count = match &self.head {
             Head::Source { id, .. } => sources[*id].indexed_length().map_or(Unknown, Known),
-            Head::Zip(_) => inputs.fold(Endless, |least, count| match (least, count) {
+            Head::Zip(..) => inputs.fold(Endless, |least, count| match (least, count) {
                 (Known(one), Known(other)) => Known(one.min(other)),
                 (Endless, other) | (other, Endless) => other,
                 _ => Unknown,
@@ -237,7 +260,7 @@ impl Plan {
     pub fn is_indexed(&self, end: usize, sources: &[Arc<Source>]) -> bool {
         let head = match &self.head {
             Head::Source { id, .. } => sources[*id].indexed_length().is_some(),
-            Head::Zip(inputs) => inputs.iter().all(|input| input.is_indexed(input.nodes.len(), sources)),
+            Head::Zip(inputs, _) => inputs.iter().all(|input| input.is_indexed(input.nodes.len(), sources)),
             Head::Mix(..) => false,
         };
         head && self.nodes[..end].iter().enumerate().all(|(index, node)| match node {

@@ -4,6 +4,11 @@ use std::sync::Arc;
 
 use stoker_value::Value;
 
+use crate::run::memory::footprint;
+
+/// The [gap](Sample::gap) of a sample at which bad records were left out, and their places with them.
+pub const LOST_PLACE: u64 = u64::MAX;
+
 /// The record that a sample came from.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Origin {
@@ -58,6 +63,10 @@ pub struct Sample {
     pub records: u64,
     /// The bad records that were left out of it.
     pub skipped: Vec<Arc<Fault>>,
+    /// How many rows were left out just before it, as blank or by a filter. A batch has a hash of its samples' gaps.
+    pub gap: u64,
+    /// In an epoch [as version 1](crate::plan::Plan::as_version_1), how much larger its size is than that had it.
+    pub growth: isize,
 }
 
 impl Sample {
@@ -73,14 +82,25 @@ impl Sample {
     /// A tuple of `parts`.
     pub fn zip(parts: Vec<Self>) -> Self {
         let seed = parts.iter().fold(0, |seed, part| stoker_operators::mix(seed, part.seed));
-        Self { origin: parts[0].origin, seed, records: parts[0].records, work: Work::Zip(parts), ..Self::default() }
+        let (origin, records, growth) = (parts[0].origin, parts[0].records, parts.iter().map(|part| part.growth).sum());
+        Self { origin, seed, records, growth, work: Work::Zip(parts), ..Self::default() }
     }
 
     pub fn fail(&mut self, message: String) {
         self.work = Work::Failed(Arc::new(Fault { origin: Some(self.origin), step: None, message, fatal: false }));
     }
 
-    /// Roughly the bytes that it holds, or would once its arrays were computed.
+    /// Roughly the memory that it takes, or would once its arrays were computed.
+    pub fn footprint(&self) -> usize {
+        size_of::<Self>()
+            + match &self.work {
+                Work::Ready(value) => footprint(value),
+                Work::Zip(parts) => parts.iter().map(Self::footprint).sum(),
+                Work::Dropped | Work::Failed(_) => 0,
+            }
+    }
+
+    /// Its size for a shuffle's window. Seeded streams depend on this figure.
     pub fn size(&self) -> usize {
         match &self.work {
             Work::Ready(value) => value.size(),

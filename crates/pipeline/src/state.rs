@@ -11,10 +11,19 @@ use crate::run::Engine;
 use crate::source::Source;
 
 const VERSION: u64 = 1;
+/// Counts the changes to which record a position names. The second leaves out Spark's bookkeeping, splits some text
+/// files into other rows, and scatters the sources of a shuffle. A state of the first finishes its epoch as it began.
+const EDITION: u64 = 2;
+
+fn first_edition() -> u64 {
+    1
+}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct State {
     pub version: u64,
+    #[serde(default = "first_edition")]
+    pub edition: u64,
     /// Stands for the sources, and the nodes as they were written.
     pub plan: String,
     pub seed: u64,
@@ -34,11 +43,12 @@ pub struct State {
 }
 
 /// Spelled out by hand, since it must not change when the types do.
-fn outline(plan: &Plan, engine: &Engine) -> String {
-    let inputs = || plan.inputs().iter().map(|input| outline(input, engine)).collect::<Vec<_>>().join("; ");
+fn outline(plan: &Plan, engine: &Engine, as_version_1: bool) -> String {
+    let inputs =
+        || plan.inputs().iter().map(|input| outline(input, engine, as_version_1)).collect::<Vec<_>>().join("; ");
     let head = match &plan.head {
-        Head::Source { id, .. } => format!("{:x}", engine.sources[*id].fingerprint()),
-        Head::Zip(_) => format!("zip({})", inputs()),
+        Head::Source { id, .. } => format!("{:x}", engine.sources[*id].fingerprint(as_version_1)),
+        Head::Zip(..) => format!("zip({})", inputs()),
         Head::Mix(_, weights, _) => {
             format!("mix({}; {:?})", inputs(), weights.iter().map(|it| it.to_bits()).collect::<Vec<_>>())
         }
@@ -104,7 +114,7 @@ fn is_common(shape: &Plan, remainder: Remainder) -> bool {
 
 impl State {
     /// At the start of the first epoch of `plan`, as it was written.
-    pub fn new(plan: &Plan, engine: &Engine) -> Self {
+    pub fn new(plan: &Plan, engine: &Engine, as_version_1: bool) -> Self {
         let sizes = plan
             .all_nodes()
             .into_iter()
@@ -112,7 +122,8 @@ impl State {
         let options = &engine.options;
         Self {
             version: VERSION,
-            plan: digest(&outline(plan, engine)),
+            edition: if as_version_1 { first_edition() } else { EDITION },
+            plan: digest(&outline(plan, engine, as_version_1)),
             seed: options.seed,
             epoch: 0,
             rank: options.rank,
@@ -126,8 +137,14 @@ impl State {
         }
     }
 
+    pub fn is_version_1(&self) -> bool {
+        self.edition == first_edition()
+    }
+
+    /// It covers a later edition, so that a release that knows of none refuses the state.
     fn checksum(&self) -> String {
-        digest(&self.position.iter().fold(self.plan.clone(), |text, number| format!("{text} {number}")))
+        let start = if self.is_version_1() { self.plan.clone() } else { format!("{} {}:", self.plan, self.edition) };
+        digest(&self.position.iter().fold(start, |text, number| format!("{text} {number}")))
     }
 
     pub fn to_json(&self) -> String {
@@ -143,6 +160,9 @@ impl State {
             ));
         }
         let state: Self = serde_json::from_value(json).map_err(not_ours)?;
+        if state.edition > EDITION {
+            return Err("the state is from a later release\nhint: upgrade Stoker".into());
+        }
         if state.check != state.checksum() {
             return Err("the state is damaged: its position does not match its checksum".into());
         }

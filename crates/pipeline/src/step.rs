@@ -56,8 +56,11 @@ pub struct Step {
     pub movable: bool,
     /// The steps that must come before it.
     pub depends_on: Vec<usize>,
-    /// Stands for what it does, across runs. A Python step has one only if it has a version.
+    /// Stands for what it does, across runs. A Python step has one only if it has a version, and each pass adds to it
+    /// what the step then holds.
     pub fingerprint: Option<String>,
+    /// The user's word for the rate of the sound that a Python step gives.
+    pub sample_rate: Option<u32>,
     /// Where the user wants it.
     pub wish: Option<Place>,
     /// It can be sent to Ray.

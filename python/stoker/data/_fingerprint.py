@@ -1,43 +1,21 @@
-"""Tells Python steps apart in the disk cache, by their code and all that they hold. Two may share a version."""
+"""Tells Python steps apart in the caches, by their code and all that they hold. Two may share a version."""
 
 import functools
 import hashlib
 import pickle
 import re
 import sys
-import sysconfig
 import types
-from collections.abc import Iterator
 from typing import Any
 
-_LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})
-
-
-def _is_users(module: str | None) -> bool:
-    path = getattr(sys.modules.get(module or ""), "__file__", None)
-    return module == "__main__" or (path is not None and not path.startswith(_LIBRARIES))
-
-
-def _names(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        yield from _names(constant) if isinstance(constant, types.CodeType) else ()
+from ._variables import cells_of, globals_of, is_users
 
 
 def _of_function(function: types.FunctionType) -> Any:
-    cells = [cell.cell_contents for cell in function.__closure__ or () if _is_filled(cell)]
-    held = function.__qualname__, function.__defaults__, function.__kwdefaults__, cells
-    if not _is_users(function.__globals__.get("__name__")):
+    held = function.__qualname__, function.__defaults__, function.__kwdefaults__, cells_of(function), vars(function)
+    if not is_users(function.__globals__.get("__name__")):
         return function.__module__, held
-    known = function.__globals__
-    return function.__code__, held, [known[name] for name in _names(function.__code__) if name in known]
-
-
-def _is_filled(cell: types.CellType) -> bool:
-    try:
-        return hasattr(cell, "cell_contents")
-    except ValueError:
-        return False
+    return function.__code__, held, globals_of(function)
 
 
 def _is_bookkeeping(name: str, member: Any) -> bool:
@@ -45,7 +23,7 @@ def _is_bookkeeping(name: str, member: Any) -> bool:
 
 
 def _of_class(kind: type) -> Any:
-    if not _is_users(kind.__module__):
+    if not is_users(kind.__module__):
         return kind.__module__, kind.__qualname__
     members = [(name, it) for name, it in vars(kind).items() if not _is_bookkeeping(name, it)]
     return kind.__qualname__, kind.__bases__, members
@@ -88,6 +66,9 @@ class _Hasher(pickle.Pickler):
             parts = value.__name__
         elif numpy and isinstance(value, numpy.memmap) and value.filename:
             parts = _of_mapped(value)
+        elif numpy and type(value) is numpy.ndarray and value.dtype.kind in "biufc" and value.flags.c_contiguous:
+            # Pickling would copy it.
+            parts = value.dtype.str, value.shape, hashlib.sha256(value.reshape(-1).view(numpy.uint8)).digest()
         elif torch and isinstance(value, torch.Tensor):
             flat = value.detach().cpu().to_dense().contiguous().view(-1)
             parts = str(value.dtype), tuple(value.shape), hashlib.sha256(flat.view(torch.uint8).numpy()).digest()

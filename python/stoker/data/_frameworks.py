@@ -6,17 +6,21 @@ from typing import Any
 import numpy
 
 from ._errors import choice
-from ._objects import SCALAR
+from ._objects import SCALAR, as_tensor
+
+
+def _to_numpy(memory: Any, flavor: int) -> Any:
+    return numpy.asarray(memory)[()] if flavor == SCALAR else numpy.asarray(memory)
 
 
 def wrapper_for(framework: str) -> Callable[[Any, int], Any]:
     convert: Callable[[Any], Any]
     if choice("framework", framework, ("numpy", "torch", "tensorflow", "jax")) == "numpy":
-        return lambda memory, flavor: numpy.asarray(memory)[()] if flavor == SCALAR else numpy.asarray(memory)
+        return _to_numpy
     if framework == "torch":
-        import torch
+        import torch  # noqa: F401 - a missing framework is named by load()
 
-        convert = torch.from_numpy
+        convert = as_tensor
     elif framework == "jax":
         import jax.dlpack
 
@@ -33,4 +37,9 @@ def wrapper_for(framework: str) -> Callable[[Any, int], Any]:
         def convert(array: Any) -> Any:
             return tensorflow.experimental.dlpack.from_dlpack(array.__dlpack__())
 
-    return lambda memory, flavor: convert(numpy.asarray(memory))
+    def wrap(memory: Any, flavor: int) -> Any:
+        # No framework has a type for dates and times, and a bare count would lose its unit.
+        array = numpy.asarray(memory)
+        return _to_numpy(array, flavor) if array.dtype.kind in "Mm" else convert(array)
+
+    return wrap

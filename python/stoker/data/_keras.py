@@ -21,9 +21,12 @@ def _pick(batch: Any, fields: Any) -> Any:
 
 def count_batches(loader: "Loader") -> int:
     """Reads a whole epoch, and leaves the loader where it was."""
-    state = loader.state_dict()
+    iter(loader)  # A loop that broke is over.
+    state, epoch = loader.state_dict(), loader.epoch
     try:
-        iter(loader)  # It takes up any position that was loaded, so that the next pass is a whole one.
+        # Leaving the epoch forgets any position that was loaded, so that the loop is a whole one.
+        loader.set_epoch(epoch + 1)
+        loader.set_epoch(epoch)
         return sum(1 for _ in loader)
     finally:
         loader.load_state_dict(state)
@@ -43,7 +46,7 @@ class Batches(keras.utils.PyDataset):  # type: ignore[misc]
         self.fields = fields
         self.length = length
         self.is_whole_epoch = is_whole_epoch
-        self.batches: Iterator[Any] = iter(())
+        self.batches: Iterator[Any] | None = None
         # Where the loader was before Keras looked at some batches for their shapes, until its first epoch.
         self.first: dict[str, Any] | None = None
         self.has_begun = False
@@ -60,7 +63,7 @@ class Batches(keras.utils.PyDataset):  # type: ignore[misc]
 
     def go_back(self, state: dict[str, Any]) -> None:
         self.loader.load_state_dict(state)
-        self.batches, self.given = iter(()), 0
+        self.batches, self.given = None, 0
 
     def on_epoch_begin(self) -> None:
         if self.first is not None and not self.has_begun:
@@ -71,6 +74,8 @@ class Batches(keras.utils.PyDataset):  # type: ignore[misc]
         if self.is_restarted and self.length and self.given:
             self.go_back(self.start)
         self.is_restarted = False
+        if self.batches is None:
+            self.batches = iter(self.loader)
         if not self.given:
             self.start = self.loader.state_dict()
             self.first = self.first or self.start

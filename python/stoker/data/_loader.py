@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from .. import _native
 from ._errors import DataError, as_data_error, whole
 from ._input_wait import input_wait
-from ._ranks import ranks_of
+from ._ranks import check_same_seed, ranks_of
 
 if TYPE_CHECKING:
     from ._pipeline import Pipeline
@@ -26,7 +26,7 @@ atexit.register(_native.leave_python)
 
 
 class Loader:
-    """Made by `Pipeline.load`. Each `for` loop over it is one epoch."""
+    """Made by `Pipeline.load`. Each `for` loop over it is one epoch, even if it breaks early."""
 
     def __init__(
         self, pipeline: "Pipeline", options: dict[str, Any], framework: str, timeout: float | None, ray: bool | str
@@ -36,6 +36,8 @@ class Loader:
         # Only the latest iterator may be used.
         self._turn = 0
         self._has_warned = False
+        self._has_compared_seeds = False
+        self._notice: str | None = None
         self._start()
 
     def _start(self) -> None:
@@ -55,7 +57,7 @@ class Loader:
 
     def _prepared(self) -> _native.Loader:
         native, wait = self._extension, _Wait(self._timeout)
-        self._session.prepare_workers()
+        self._session.prepare_trial()
         with as_data_error():
             while not native.prepare():
                 wait.check(native)
@@ -65,10 +67,19 @@ class Loader:
         if self._arguments[1]["may_miss_ranks"] and (ranks := ranks_of(None, None)[1]) > 1:
             hint = "hint: call load() after setting them up, or give it world_size=1 for all the data on each"
             raise RuntimeError(f"this loader was made before the job had its {ranks} ranks\n{hint}")
-        self._extension.rewind()
-        self._session.prepare_workers()
+        self._compare_seeds()
+        self._extension.stop()
         self._turn += 1
+        self._session.begin_loop()
         return _Epoch(self, self._turn)
+
+    def _compare_seeds(self) -> None:
+        options = self._arguments[1]
+        is_shared = options["world_size"] > 1 and options["has_found_ranks"] and self._session.draws_order
+        if is_shared and not self._has_compared_seeds and self._process == os.getpid():
+            self._has_compared_seeds = True
+            state = json.loads(self._extension.state())
+            check_same_seed(state["plan"], state["seed"])
 
     def _warn_of_skipping(self) -> None:
         if not self._has_warned and (error := self._extension.first_skipped()):
@@ -92,7 +103,7 @@ class Loader:
 
     @property
     def epoch(self) -> int:
-        """The current epoch, from 0. A finished pass advances it."""
+        """The current epoch, from 0. A finished loop advances it, and so does a new loop after one that broke."""
         return self._extension.epoch()
 
     def set_epoch(self, epoch: int) -> None:
@@ -208,6 +219,9 @@ class _Epoch(Iterator[Any]):
                     return batch
                 if outcome == "end":
                     self.ended, self.previous = True, _NOTHING
+                    if batch != self.loader._notice:
+                        self.loader._notice = batch
+                        warnings.warn(batch, RuntimeWarning, stacklevel=2)
                     raise StopIteration
                 self.owed += outcome == "lost"
                 wait = wait or _Wait(self.loader._timeout)

@@ -10,13 +10,14 @@ import numpy
 
 PLAIN, SCALAR, TORCH, PILLOW = range(4)
 _NUMERIC = frozenset("?bBhHiIlLqQefdFD")
+_TIMES = frozenset(["M8[D]", *(f"{kind}8[{unit}]" for kind in "Mm" for unit in ("s", "ms", "us", "ns"))])
 
 unpickle = pickle.loads
 
 
 def _numbers(array: Any) -> Any:
     """Contiguous and in this machine's byte order, or None if it holds something else."""
-    if array.dtype.char not in _NUMERIC:
+    if array.dtype.char not in _NUMERIC and array.dtype.str[1:] not in _TIMES:
         return None
     return numpy.asarray(array, None if array.dtype.isnative else array.dtype.newbyteorder("="), order="C")
 
@@ -63,6 +64,15 @@ def take_apart(value: Any) -> tuple[int | bytes, Any]:
     return (pickle.dumps(value, pickle.HIGHEST_PROTOCOL), _plain_form(value)) if array is None else (flavor, array)
 
 
+def as_tensor(array: Any) -> Any:
+    import torch
+
+    tensor = torch.from_numpy(array)
+    # Sharing a tensor moves its storage and lets go of the array, which earlier views and running operations still read.
+    tensor.untyped_storage()._stoker_array = array  # type: ignore[attr-defined]
+    return tensor
+
+
 def restore(memory: Any, flavor: int) -> Any:
     array = numpy.asarray(memory)
     if flavor == PLAIN:
@@ -70,9 +80,7 @@ def restore(memory: Any, flavor: int) -> Any:
     if flavor == SCALAR:
         return array[()]
     if flavor == TORCH:
-        import torch
-
-        return torch.from_numpy(array)
+        return as_tensor(array)
     from PIL import Image
 
     return Image.fromarray(array)

@@ -40,6 +40,9 @@ class Operator:
         """An argument that is too large for JSON, as an array."""
         return None
 
+    def _check_current(self) -> None:
+        """Raises if an argument that it copied has changed."""
+
     def _description(self) -> dict[str, Any]:
         return {
             "name": f"{type(self).__module__.rpartition('.')[2]}.{type(self).__name__}",

@@ -36,6 +36,8 @@ def options_of(
         "seed": whole("seed", seed, 0, 2**64 - 1),
         "rank": rank,
         "may_miss_ranks": ranks[1] is None and world_size == 1,
+        # Ranks that the user gives may be those of one group among several.
+        "has_found_ranks": ranks == (None, None),
         "world_size": world_size,
         "local_ranks": neighbours,
         "remainder": choice("remainder", remainder, ("spread", "drop", "pad", "uneven")),

@@ -10,6 +10,7 @@ from ._loader import Loader
 from ._operator import Operator
 from ._options import options_of
 from ._steps import Join, Key, Source, Step, name_of
+from ._targets import Targets, declare, following, joined
 
 _Function = Callable[[Any], Any]
 _LARGEST_BATCH = 2**24
@@ -27,7 +28,7 @@ class Pipeline:
     _head: Source | Join
     # Steps, and other nodes as the extension takes them.
     _nodes: tuple[Any, ...]
-    _targets: dict[Key, dict[str, Any]] = field(default_factory=dict)
+    _targets: Targets = field(default_factory=dict)
     classes: tuple[str, ...] = ()
 
     def _then(self, *nodes: Any) -> "Pipeline":
@@ -42,7 +43,8 @@ class Pipeline:
             raise TypeError(f"{role}() needs a function, and got {function!r}")
         if marks.get("version") is not None:
             marks["version"] = str(marks["version"])
-        targets = self._targets.get(key("on", on), {}) if isinstance(function, Operator) else {}
+        on = key("on", on)
+        targets = following(self._targets, self._nodes, on, function) if role == "map" else ()
         return Step(name or name_of(function), role, function, on, targets, place=placement(where), **marks)
 
     def _pads(self) -> bool:
@@ -63,6 +65,8 @@ class Pipeline:
         version: str | int | None = None,
         movable: bool = False,
         depends_on: Any = (),
+        keeps_geometry: bool = False,
+        sample_rate: int | None = None,
         name: str | None = None,
         where: str | None = None,
     ) -> "Pipeline":
@@ -71,9 +75,17 @@ class Pipeline:
         A `pure` function's result depends on its input alone, so it may be cached, and on disk if it has a `version`.
         A `movable` step may change places with movable neighbours, but stays after the steps that it `depends_on`,
         given by `name` or as themselves. `where` is "process", "local" or "ray", in place of the optimizer's choice.
+
+        A function that `keeps_geometry` moves no pixel, so it may be given an image without its boxes and masks.
+        `sample_rate` is the rate of the sound that a function gives, if it is not that of the sound it was given.
         """
+        if sample_rate is not None:
+            if isinstance(function, Operator):
+                raise TypeError("sample_rate= on map() is for a Python function\nhint: give it to the operator")
+            sample_rate = whole("sample_rate", sample_rate, 1, 2**20)
         earlier = depends_on if isinstance(depends_on, list | tuple | set) else [depends_on]
         marks = {"pure": bool(pure), "version": version, "movable": bool(movable)}
+        marks |= {"keeps_geometry": bool(keeps_geometry), "sample_rate": sample_rate}
         needed = tuple(step for wanted in earlier for step in self._find(wanted))
         return self._then(self._step("map", function, on, name, where, depends_on=needed, **marks))
 
@@ -108,15 +120,12 @@ class Pipeline:
     ) -> "Pipeline":
         """Makes these fields follow the geometry of the image `on`, in the image operators that come later.
 
-        Boxes are `[count, 4]` corners in pixels. `labels` are the fields with an item for each box.
+        Boxes are `[count, 4]` corners in pixels. `labels` are the fields with an item for each box. They are added
+        to the image's earlier targets. With no field named, it has none from here on.
         """
         several = [labels] if isinstance(labels, str | int) else labels or ()
-        targets = {
-            "boxes": key("boxes", boxes),
-            "masks": key("masks", masks),
-            "labels": [key("labels", it) for it in several],
-        }
-        return replace(self, _targets={**self._targets, key("on", on): targets})
+        fields = key("on", on), key("boxes", boxes), key("masks", masks), [key("labels", it) for it in several]
+        return replace(self, _targets=declare(self._targets, self._nodes, *fields))
 
     def shuffle(self, buffer: int | None = None) -> "Pipeline":
         """Gives a new order each epoch. An indexed pipeline is shuffled whole; any other, `buffer` at a time."""
@@ -147,6 +156,8 @@ class Pipeline:
 
         With `lengths`, each array comes as a pair, with its samples' own lengths or shapes.
         """
+        if isinstance(pad, Mapping) and not all(isinstance(name, str) for name in pad):
+            raise TypeError(f"pad should be a number, or a dict by the names of fields, and is {pad!r}")
         by_field = [(name, repr(float(value))) for name, value in pad.items()] if isinstance(pad, Mapping) else []
         padding = {
             "value": "0" if isinstance(pad, Mapping) else repr(float(pad)),
@@ -207,9 +218,13 @@ def _pipelines(function: str, pipelines: Iterable[Pipeline]) -> tuple[Pipeline, 
     return found
 
 
-def zip(*pipelines: Pipeline) -> Pipeline:
-    """A tuple with a sample of each pipeline, until the shortest ends."""
-    return Pipeline(Join(_pipelines("zip(a, b)", pipelines)), ())
+def zip(*pipelines: Pipeline, strict: bool = True) -> Pipeline:
+    """A tuple with a sample of each pipeline. Those that end must be as long, and leave out the same rows.
+
+    With `strict=False` it pairs whatever comes, until the shortest ends.
+    """
+    inputs = _pipelines("zip(a, b)", pipelines)
+    return Pipeline(Join(inputs, strict=bool(strict)), (), joined([it._targets for it in inputs], is_mix=False))
 
 
 def mix(pipelines: Sequence[Pipeline], weights: Sequence[float] | None = None) -> Pipeline:
@@ -218,4 +233,4 @@ def mix(pipelines: Sequence[Pipeline], weights: Sequence[float] | None = None) -
     shares = (1.0,) * len(inputs) if weights is None else tuple(map(float, weights))
     if len(shares) != len(inputs) or not all(0 < share < math.inf for share in shares):
         raise ValueError(f"mix() needs a positive weight for each of its {len(inputs)} pipelines, and got {weights!r}")
-    return Pipeline(Join(inputs, shares), ())
+    return Pipeline(Join(inputs, shares), (), joined([it._targets for it in inputs], is_mix=True))

@@ -1,12 +1,15 @@
 """Writes a pipeline out as the extension takes it: a tree, with tables of its steps and sources."""
 
+import dataclasses
 import hashlib
 import json
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from .. import _native
-from ._steps import Join, Source, Step
+from ._holdings import Holdings
+from ._steps import Join, Key, Source, Step
+from ._targets import refuse_leaving_behind
 
 if TYPE_CHECKING:
     from ._pipeline import Pipeline
@@ -15,25 +18,30 @@ _DEEPEST_JOIN = 20
 
 
 class Plan:
-    def __init__(self, pipeline: "Pipeline") -> None:
+    def __init__(self, pipeline: "Pipeline", has_workers: bool) -> None:
+        self._has_workers = has_workers
         self.steps: list[Step] = []
         self.sources: list[Source] = []
         self._descriptions: list[dict[str, Any]] = []
         self._seen: Counter[str] = Counter()
-        self.tree = json.dumps(self._chain(pipeline, 0))
+        self.tree = json.dumps(self._chain(pipeline, 0, set()))
 
     def _salt(self, kind: str) -> int:
         """It counts only steps of one kind, so that adding a step leaves the draws of other kinds as they were."""
         self._seen[kind] += 1
         return int.from_bytes(hashlib.sha256(f"{kind} {self._seen[kind]}".encode()).digest()[:8], "little")
 
-    def _chain(self, pipeline: "Pipeline", depth: int) -> dict[str, Any]:
+    def _chain(self, pipeline: "Pipeline", depth: int, decoded_later: set[Key]) -> dict[str, Any]:
         if depth > _DEEPEST_JOIN:
             raise ValueError(f"zip() and mix() may nest at most {_DEEPEST_JOIN} deep")
+        encoded = refuse_leaving_behind(pipeline._nodes, decoded_later)
         head: dict[str, Any]
         if isinstance(join := pipeline._head, Join):
-            inputs = [self._chain(inner, depth + 1) for inner in join.inputs]
-            head = {"zip": inputs} if join.weights is None else {"mix": [inputs, join.weights, self._salt("mix")]}
+            inputs = [self._chain(inner, depth + 1, encoded) for inner in join.inputs]
+            if join.weights is None:
+                head = {"zip": [inputs, join.strict]}
+            else:
+                head = {"mix": [inputs, join.weights, self._salt("mix")]}
         else:
             head = {"source": {"id": len(self.sources)}}
             self.sources.append(join)
@@ -50,7 +58,7 @@ class Plan:
         description = {
             "name": node.name,
             "role": roles.get(node.role, node.role),
-            "fields": {"on": node.on, **node.targets},
+            "fields": {"on": node.on, "targets": [dataclasses.asdict(it) for it in node.targets if node.operator]},
             "salt": self._salt(kind),
             "pure": node.pure,
             "volatile": node.volatile,
@@ -58,10 +66,23 @@ class Plan:
             "movable": node.movable,
             "depends_on": [ids[step] for step in node.depends_on],
             "fingerprint": node.fingerprint(),
-            "wish": "threads" if node.place == "caller" and not node.is_python else node.place,
+            "sample_rate": node.sample_rate,
+            "wish": self._wish(node),
         }
         self._descriptions.append(description)
         return {"map": [ids[node]]}
+
+    def _wish(self, step: Step) -> str | None:
+        if not step.is_python:
+            return "threads" if step.place == "caller" else step.place
+        # A pure step may be moved to threads, where it would share the position in its file with the training loop.
+        if step.place is None and step.pure and self._has_workers and Holdings(step.function).has_file:
+            return "process"
+        return step.place
+
+    def draws_order(self) -> bool:
+        """Whether the seed decides which sample comes when."""
+        return bool(self._seen["shuffle"] or self._seen["mix"])
 
     def steps_json(self, portable: frozenset[int] = frozenset()) -> str:
         return json.dumps([{**step, "portable": index in portable} for index, step in enumerate(self._descriptions)])

@@ -1,4 +1,4 @@
-"""Worker processes. The training process forks one idle copy of itself, and that forks each worker.
+"""Worker processes. For each epoch the training process forks one idle copy of itself, and that forks each worker.
 
 So any function can be a step, nothing is pickled, and every worker starts from the same state, with no other thread.
 """
@@ -18,6 +18,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from .. import _native
+from . import _open_files
 
 # A worker's board has its step plus one, its sample, and from this offset how it ended.
 _FATE, _BOARD_BYTES = 16, 64
@@ -56,10 +57,11 @@ def _finish(child: Callable[[], None]) -> NoReturn:
         os._exit(status)
 
 
-def _work(make_server: _Serve, link: socket.socket, board: int, parent: int) -> None:
+def _work(make_server: _Serve, link: socket.socket, board: int, parent: int, files: _open_files.Positions) -> None:
     _native.die_with_parent()
     if os.getppid() != parent:
         return
+    _open_files.open_anew(files)
     if "torch" in sys.modules:
         sys.modules["torch"].set_num_threads(1)
     os.environ["OMP_NUM_THREADS"] = "1"
@@ -75,6 +77,7 @@ class _Parent:
         self.make_server = make_server
         self.control = control
         self.trainer = trainer
+        self.files = _open_files.positions()
         self.boards: dict[int, int] = {}
 
     def run(self) -> None:
@@ -111,7 +114,7 @@ class _Parent:
             def work() -> None:
                 near.close()
                 self.control.close()
-                _work(self.make_server, far, board, me)
+                _work(self.make_server, far, board, me, self.files)
 
             self.boards[_fork(work)] = board
             socket.send_fds(self.control, [b"w"], [near.fileno(), board])
@@ -134,7 +137,13 @@ class Processes:
         self._parent: tuple[int, socket.socket] | None = None
         self._closed = False
 
-    def prepare(self) -> socket.socket:
+    def renew(self) -> None:
+        """Ends every worker. Later ones start from the script as it is now."""
+        with self._lock:
+            self._end_parent()
+            self._prepare()
+
+    def _prepare(self) -> socket.socket:
         """Takes the copy that workers start from, unless there is one."""
         if self._closed:
             raise ValueError("the loader is closed")
@@ -142,9 +151,11 @@ class Processes:
             near, far = socket.socketpair()
             near.setblocking(True)
 
+            parent = _Parent(self._make_server, far, self._owner)
+
             def child() -> None:
                 near.close()
-                _Parent(self._make_server, far, self._owner).run()
+                parent.run()
 
             with far:
                 self._parent = _fork(child), near
@@ -154,7 +165,7 @@ class Processes:
         """The descriptors of a new worker's socket and board."""
         with self._lock:
             for _ in range(3):
-                control = self.prepare()
+                control = self._prepare()
                 with contextlib.suppress(ConnectionError):
                     control.send(b"w", socket.MSG_NOSIGNAL)
                     if len(received := socket.recv_fds(control, 1, 2)[1]) == 2:

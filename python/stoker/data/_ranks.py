@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from collections import Counter
 
 from ._errors import whole
 
@@ -14,6 +15,9 @@ _VARIABLES = (
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
     ("SLURM_PROCID", "SLURM_NTASKS"),
 )
+
+# How many loaders of each plan have compared their seeds.
+_compared: Counter[str] = Counter()
 
 
 def _number(name: str) -> int:
@@ -71,6 +75,20 @@ def ranks_of(rank: int | None, world_size: int | None) -> tuple[int, int]:
         world_size = (found or (0, 1))[1] if world_size is None else world_size
     world_size = whole("world_size", world_size, 1, _MOST_RANKS)
     return whole(f"with a world_size of {world_size}, rank", rank, 0, world_size - 1), world_size
+
+
+def check_same_seed(plan: str, seed: int) -> None:
+    """Compares seeds through the store of `torch.distributed`, if there is one. No rank waits for another."""
+    torch = sys.modules.get("torch.distributed")
+    if torch is None or not (torch.is_available() and torch.is_initialized()):
+        return
+    _compared[plan] += 1
+    key = f"stoker/seed/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}/{plan}/{_compared[plan]}"
+    if (first := int(torch.distributed_c10d._get_default_store().compare_set(key, "", str(seed)))) != seed:
+        raise ValueError(
+            f"this rank's seed is {seed} and another's is {first}, so some samples would come twice and others never\n"
+            "hint: give load() one seed on every rank; each sample still gets its own random numbers"
+        )
 
 
 def local_ranks() -> int:

@@ -7,6 +7,7 @@ import uuid
 from typing import Any
 
 from .. import _native
+from ._generators import Generators
 from ._plan import Plan
 from ._runner import Runner
 from ._steps import Step
@@ -14,7 +15,7 @@ from ._steps import Step
 _MOST_TASKS = 256
 _SERVERS_KEPT = 4
 
-# In a Ray worker: those of the latest loaders.
+# In a Ray worker: those of the latest epochs.
 _servers: dict[str, _native.Server] = {}
 
 
@@ -27,10 +28,12 @@ def _answer(version: str, name: str, bundle: list[Any], request: bytes) -> bytes
     if name not in _servers:
         for old in list(_servers)[: 1 - _SERVERS_KEPT]:
             del _servers[old]
-        description, pickles = ray.get(bundle[0])
+        description, pickles, names = ray.get(bundle[0])
         steps = [pickle.loads(step) if step else Step("", "read") for step in pickles]
         operators = [step.built for step in steps]
-        _servers[name] = _native.Server(description, operators, Runner(steps, board=[0, 0]))
+        runner = Runner(steps, board=[0, 0])
+        runner.adopt({id: Generators(id, steps[id], own) for id, own in names.items()})
+        _servers[name] = _native.Server(description, operators, runner)
     return _servers[name].answer(request)
 
 
@@ -40,16 +43,24 @@ class Cluster:
 
         if not ray.is_initialized():
             ray.init(address=address if isinstance(address, str) else "auto")
-        pickles = [self._pickle(step) for step in plan.steps]
+        pickles = [self._pickle(step, is_needed=step.place == "ray") for step in plan.steps]
         self.portable = frozenset(index for index, step in enumerate(pickles) if step)
         self.size = min(_MOST_TASKS, max(1, int(ray.cluster_resources().get("CPU", 1))))
         self._ray: Any = ray
         self._task = ray.remote(num_cpus=1, max_retries=3, scheduling_strategy="SPREAD")(_answer)
-        self._arguments = _native.VERSION, uuid.uuid4().hex, [ray.put((plan.steps_json(), pickles))]
+        self._plan = plan
+        self._arguments: tuple[Any, ...] = ()
         self._running: set[Any] = set()
 
+    def send(self, names: dict[int, dict[str, str]]) -> None:
+        """Later tasks run the steps as they are now. `names` are those of each step's generators."""
+        steps = enumerate(self._plan.steps)
+        pickles = [self._pickle(step, is_needed=True) if id in self.portable else None for id, step in steps]
+        bundle = self._ray.put((self._plan.steps_json(), pickles, names))
+        self._arguments = _native.VERSION, uuid.uuid4().hex, [bundle]
+
     @staticmethod
-    def _pickle(step: Step) -> bytes | None:
+    def _pickle(step: Step, is_needed: bool) -> bytes | None:
         from ray import cloudpickle
 
         # A data set is not sent unasked: it may be large, and its files may be only on this machine.
@@ -58,7 +69,7 @@ class Cluster:
         try:
             return bytes(cloudpickle.dumps(dataclasses.replace(step, depends_on=())))
         except Exception as error:
-            if step.place == "ray":
+            if is_needed:
                 raise ValueError(f"the step {step.name} can't be sent to Ray: {error}") from error
             return None
 

@@ -1,5 +1,7 @@
 """Runs a pipeline's Python steps and iterables, in the training process or in a worker."""
 
+import contextlib
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableSequence, Sequence
 from typing import Any
@@ -7,6 +9,7 @@ from typing import Any
 import numpy
 
 from . import _seeding
+from ._generators import Generators, entropy, hook_new_generators, restore
 from ._objects import describe, private_copy
 from ._steps import Step
 
@@ -47,6 +50,29 @@ def _refusing_arrays(transform: Any) -> Callable[[Any], Any]:
     return checked
 
 
+def _sides(image: Any) -> list[tuple[int, ...]]:
+    """Each height and width that it may have, whichever axis its channels are on."""
+    if hasattr(image, "height") and hasattr(image, "width"):
+        return [(image.height, image.width)]
+    shape = tuple(getattr(image, "shape", ()))
+    return [shape[at : at + 2] for at in range(len(shape) - 1)]
+
+
+def _keeping_size(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def checked(image: Any) -> Any:
+        before = _sides(image)
+        after = _sides(result := function(image))
+        # The channels are the shortest axis.
+        if before and after and max(before, key=min) not in after:
+            raise ValueError(
+                "the step has keeps_geometry=True, but changed the image's size\n"
+                "hint: leave out on=, and move the boxes and masks in the step"
+            )
+        return result
+
+    return checked
+
+
 def _action(step: Step, is_followed: bool) -> Callable[[Any], Any]:
     function: Callable[[Any], Any] = step.function
     if type(function).__module__.startswith("torchvision.transforms.v2"):
@@ -58,6 +84,8 @@ def _action(step: Step, is_followed: bool) -> Callable[[Any], Any]:
         return lambda sample: sample if function(sample if on is None else _get(sample, on)) else _DROPPED
     if step.role == "flat_map":
         return lambda sample: _items(function(sample))
+    if step.keeps_geometry and step.targets:
+        function = _keeping_size(function)
     return function if on is None else lambda sample: _with(sample, on, function(_get(sample, on)))
 
 
@@ -68,41 +96,79 @@ class Runner:
         self.iterables = iterables
         self.is_worker = board is not None
         self.board: MutableSequence[int] = board or [0, 0]
+        self.generators: dict[int, Generators] = {}
+        # The seeded steps that have not run since their generators were found.
+        self.untried: set[int] = set()
+        self.one_thread = threading.Lock()
+
+    def adopt(self, generators: dict[int, Generators]) -> None:
+        self.generators, self.untried = generators, set(generators)
+        if generators:
+            hook_new_generators()
+
+    def for_worker(self, board: Any) -> "Runner":
+        runner = Runner(self.steps, board=board)
+        runner.adopt(self.generators)
+        return runner
 
     def run(self, ids: list[int], seeds: list[int], samples: list[Any]) -> Iterator[Any]:
-        """Yields for each sample `(None, result)`, or the step that stopped it and any error; and then the times."""
-        is_seeded = [not self.steps[id].pure for id in ids]
+        """Yields for each sample `(None, result)`, or the step that stopped it and any error; and then the times.
+
+        `seeds` has for each sample a seed for each step, and then its own.
+        """
+        steps = [self.steps[id] for id in ids]
+        is_seeded = not all(step.pure for step in steps)
         # The training loop draws from the same generators.
-        outer = _seeding.save() if any(is_seeded) and not self.is_worker else None
-        plan = [(at, id, _action(self.steps[id], at + 1 < len(ids)), is_seeded[at]) for at, id in enumerate(ids)]
-        times, board, clock, seed = [0] * len(ids), self.board, time.perf_counter_ns, _seeding.seed
+        outer = _seeding.save() if is_seeded and not self.is_worker else None
+        own = [it for id in ids if outer and id in self.generators for it in self.generators[id].save()]
+        plan = [(at, id, _action(steps[at], at + 1 < len(ids)), not steps[at].pure) for at, id in enumerate(ids)]
+        times, board, clock, stride = [0] * len(ids), self.board, time.perf_counter_ns, len(ids) + 1
+        # Pure steps may be on several threads, and may not be written for that.
+        is_shared = not is_seeded and not all(step.volatile for step in steps)
         try:
-            if any(is_seeded):
+            if is_seeded:
                 _seeding.seed_torch_on_import()
-            for index in range(len(samples)):
-                sample, samples[index], board[1] = samples[index], None, index
-                stop: tuple[int, str | None] | None = None
-                for at, id, action, seeded in plan:
-                    board[0] = id + 1
-                    if seeded:
-                        seed(seeds[index * len(ids) + at])
-                    started = clock()
-                    try:
-                        sample = action(sample)
-                    except Exception as error:
-                        stop = id, describe(error)
-                        break
-                    times[at] += clock() - started
-                    if sample is _DROPPED:
-                        stop = id, None
-                        break
-                yield stop or (None, sample)
+            with self.one_thread if is_shared else contextlib.nullcontext():
+                for index in range(len(samples)):
+                    sample, samples[index], board[1] = samples[index], None, index
+                    stop: tuple[int, str | None] | None = None
+                    for at, id, action, seeded in plan:
+                        board[0] = id + 1
+                        if seeded:
+                            numbers = seeds[index * stride + at], seeds[index * stride + stride - 1]
+                            self._seed(id, *numbers)
+                        started = clock()
+                        try:
+                            sample = self._try(id, action, sample, numbers) if id in self.untried else action(sample)
+                        except Exception as error:
+                            stop = id, describe(error)
+                            break
+                        times[at] += clock() - started
+                        if sample is _DROPPED:
+                            stop = id, None
+                            break
+                    yield stop or (None, sample)
         finally:
-            board[0] = 0
+            board[0], entropy.seed = 0, None
             if outer is not None:
                 _seeding.stop_seeding_torch()
                 _seeding.restore(outer)
+                restore(own)
         yield times
+
+    def _seed(self, id: int, of_step: int, of_sample: int) -> None:
+        _seeding.seed(of_step)
+        entropy.seed, entropy.drawn = of_step, 0
+        self.generators[id].seed(of_sample)
+
+    def _try(self, id: int, action: Callable[[Any], Any], sample: Any, seeds: tuple[int, int]) -> Any:
+        """A step's first call. If it makes a generator and keeps it, that is seeded and the call is made again."""
+        result = action(private_copy(sample))
+        self.untried.discard(id)
+        if not self.generators[id].find_new():
+            return result
+        self._seed(id, *seeds)
+        return action(sample)
 
     def iterate(self, source: int, seed: int) -> "_Pass":
         return _Pass(self.iterables[source], seed)

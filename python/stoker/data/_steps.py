@@ -1,13 +1,17 @@
 """The parts of a pipeline, as the user gave them."""
 
 import functools
+import uuid
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from .. import _native
 from ._fingerprint import fingerprint
 from ._operator import Operator
+
+if TYPE_CHECKING:
+    from ._targets import Target
 
 Key = str | int | None
 
@@ -20,7 +24,9 @@ class Step:
     function: Any = None
     on: Key = None
     # The boxes, masks and labels that go with an image.
-    targets: dict[str, Any] = field(default_factory=dict)
+    targets: tuple["Target", ...] = ()
+    keeps_geometry: bool = False
+    sample_rate: int | None = None
     pure: bool = False
     volatile: bool = False
     version: str | None = None
@@ -50,7 +56,19 @@ class Step:
             return self.operator._json
         if self.role == "read" or self.version is None or self.volatile:
             return self.version
-        return f"{self.role} {self.version} {fingerprint(self.function)}"
+        return f"{self.role} {self.version} {self.sample_rate}"
+
+    def fingerprint_now(self) -> str | None:
+        """Stands for the code and the variables of a Python step that may be cached."""
+        if not self.is_python or not self.pure or self.volatile or self.role == "filter":
+            return None
+        try:
+            return fingerprint(self.function)
+        except Exception:
+            if self.version is not None:
+                raise
+            # What can't be read, such as objects that nest too deeply, may have changed.
+            return uuid.uuid4().hex
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +84,8 @@ class Join:
     inputs: tuple[Any, ...]
     # For a mix.
     weights: tuple[float, ...] | None = None
+    # For a zip.
+    strict: bool = True
 
 
 def name_of(function: Any) -> str:

@@ -60,7 +60,19 @@ class Embedding(Operator):
     def _arguments(self) -> dict[str, Any]:
         return {}
 
+    def _changes(self) -> int | None:
+        """torch counts the changes to a tensor, unless it was made for inference."""
+        return self.weight._version if hasattr(self.weight, "_version") and not self.weight.is_inference() else None
+
+    def _check_current(self) -> None:
+        if self._changes() != vars(self)["_copied_at"]:
+            raise ValueError(
+                "Embedding's table has changed since it was copied\n"
+                "hint: look up a table that is trained in the model; for a fixed copy, give weight.detach().clone()"
+            )
+
     def _data(self) -> Any:
         import numpy
 
+        vars(self)["_copied_at"] = self._changes()
         return numpy.asarray(self.weight.detach().cpu() if hasattr(self.weight, "detach") else self.weight)

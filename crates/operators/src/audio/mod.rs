@@ -4,9 +4,25 @@ mod augment;
 mod spectrum;
 mod waveform;
 
-use stoker_value::{Array, Dtype, Element, Value};
+use stoker_value::{Array, Dtype, Element, Flavor, Value};
 
 use crate::{Arguments, Operator, Outcome, expected};
+
+/// Stands for the rate of an array that joins sounds of different rates.
+pub const SEVERAL_RATES: u32 = 0;
+
+/// The rate of a sound, or of the sound that a spectrogram was made of, if it is known.
+pub fn rate_of(value: &Value) -> Option<u32> {
+    match value {
+        Value::Array(Array { flavor: Flavor::Waveform(rate) | Flavor::TorchWaveform(rate), .. }) => Some(*rate),
+        _ => None,
+    }
+}
+
+/// What the known ones among `rates` have in common.
+pub fn common_rate(rates: impl IntoIterator<Item = Option<u32>>) -> Option<u32> {
+    rates.into_iter().flatten().reduce(|one, other| if one == other { one } else { SEVERAL_RATES })
+}
 
 pub fn build(name: &str, arguments: &Arguments) -> Option<Outcome<Operator>> {
     Some(match name {
@@ -32,9 +48,20 @@ fn floats(value: Value, axes: usize, what: &str) -> Outcome<Array> {
     match array.dtype() {
         _ if array.size() == 0 => Err("the sound is empty".into()),
         Dtype::F64 => {
-            Array::from_elements(array.shape().to_vec(), &array.numbers().map(|it| it as f32).collect::<Vec<_>>())
+            let numbers: Vec<f32> = array.numbers().map(|it| it as f32).collect();
+            let mut narrow = Array::from_elements(array.shape().to_vec(), &numbers)?;
+            narrow.flavor = flavor_after(&array);
+            Ok(narrow)
         }
         _ => Ok(array),
+    }
+}
+
+/// What is made of a sound keeps its rate.
+fn flavor_after(input: &Array) -> Flavor {
+    match input.flavor {
+        Flavor::Waveform(rate) | Flavor::TorchWaveform(rate) => Flavor::Waveform(rate),
+        _ => Flavor::Plain,
     }
 }
 
@@ -55,6 +82,7 @@ fn each_part<A: Element, B: Element>(
     })?;
     let (outer, inner) = input.shape().split_at(input.shape().len() - axes);
     let mut out = Array::new(B::DTYPE, [outer, shape].concat())?;
+    out.flavor = flavor_after(input);
     let parts = out.elements_mut().chunks_exact_mut(shape.iter().product());
     elements.chunks_exact(inner.iter().product()).zip(parts).for_each(|(from, to)| function(from, to));
     Ok(out)

@@ -117,7 +117,9 @@ pub fn spectrogram(arguments: &Arguments) -> Outcome<Operator> {
 pub fn mel_scale(arguments: &Arguments) -> Outcome<Operator> {
     let scale = MelScale::new(arguments, arguments.count("n_stft", 1..=LARGEST_FFT)?)?;
     Operator::on_field(Traits::of("spectrogram", 0.1).resizing(), move |value, _| {
-        scale.run(&floats(value, 2, "a spectrogram")?)
+        let spectrogram = floats(value, 2, "a spectrogram")?;
+        check_rate(&spectrogram, scale.rate, "sample_rate")?;
+        scale.run(&spectrogram)
     })
 }
 

@@ -6,7 +6,7 @@ use stoker_kernels::audio::resample::{Lowpass, Resampler};
 use stoker_kernels::audio::{MAX_SAMPLES, decode};
 use stoker_value::{Array, Dtype, Flavor, Value};
 
-use super::{each_part, floats, last};
+use super::{SEVERAL_RATES, each_part, flavor_after, floats, last};
 use crate::arguments::POSITIVE;
 use crate::{Arguments, Operator, Outcome, Traits, encoded};
 
@@ -15,13 +15,15 @@ const MOST_RESAMPLERS: usize = 16;
 
 /// Refuses sound that is known to be at another rate than the argument of this `name` says.
 pub fn check_rate(sound: &Array, rate: u32, name: &str) -> Outcome {
-    match sound.flavor {
-        Flavor::Waveform(actual) if actual != rate => Err(format!(
-            "the sound has {actual} frames a second, and {name} is {rate}\n\
-             hint: Decode(sample_rate={rate}) resamples each file as it needs"
-        )),
-        _ => Ok(()),
-    }
+    let found = match flavor_after(sound) {
+        Flavor::Waveform(SEVERAL_RATES) => "the sounds have different rates".into(),
+        Flavor::Waveform(actual) if actual != rate => format!("the sound has {actual} frames a second"),
+        _ => return Ok(()),
+    };
+    Err(format!(
+        "{found}, and {name} is {rate}\nhint: Decode(sample_rate={rate}) resamples each file as it needs; \
+         for a Python step that resamples, use map(step, sample_rate={rate})"
+    ))
 }
 
 fn resampler(from: u32, to: u32, lowpass: Lowpass) -> Outcome<Resampler> {

@@ -5,19 +5,22 @@ use stoker_kernels::image::Rect;
 use stoker_kernels::image::affine::{Affine, Interpolation};
 use stoker_kernels::image::geometry::Border;
 use stoker_kernels::image::resize::{Axis, Filter, Resize};
-use stoker_value::{Array, Value};
+use stoker_value::{Array, Key, Value};
 
 use super::masks::Masks;
 use super::picture::Picture;
-use crate::{Fields, Outcome, expected};
+use crate::{Fields, Outcome, TargetKind, expected};
 
 /// Left, top, right and bottom, in pixels.
 pub type Corners = [f32; 4];
 
 pub struct Canvas {
     picture: Picture,
+    /// Those of all the fields of boxes, one after another.
     pub boxes: Option<Vec<Corners>>,
-    masks: Option<Masks>,
+    /// Each of those fields, with its number of boxes.
+    box_fields: Vec<(Key, usize)>,
+    masks: Vec<(Key, Masks)>,
 }
 
 pub fn boxes_of(value: &Value) -> Outcome<Vec<Corners>> {
@@ -33,19 +36,27 @@ pub fn value_of(boxes: &[Corners]) -> Outcome<Value> {
 impl Canvas {
     pub fn take(sample: &mut Value, fields: &Fields) -> Outcome<Self> {
         let picture = Picture::of(sample.field(fields.on.as_ref())?)?;
-        let boxes = fields.boxes.as_ref().map(|key| boxes_of(sample.field(Some(key))?)).transpose()?;
-        let size = (picture.size().width, picture.size().height);
-        let masks = fields.masks.as_ref().map(|key| Masks::of(sample.field(Some(key))?, size)).transpose()?;
-        Ok(Self { picture, boxes, masks })
+        let mut canvas = Self { picture, boxes: None, box_fields: Vec::new(), masks: Vec::new() };
+        for target in fields.targets_in(sample, TargetKind::Boxes) {
+            let boxes = boxes_of(sample.field(Some(&target.key))?)?;
+            canvas.box_fields.push((target.key.clone(), boxes.len()));
+            canvas.boxes.get_or_insert_default().extend(boxes);
+        }
+        for target in fields.targets_in(sample, TargetKind::Masks) {
+            canvas.masks.push((target.key.clone(), Masks::of(sample.field(Some(&target.key))?, canvas.size())?));
+        }
+        Ok(canvas)
     }
 
     pub fn put(self, sample: &mut Value, fields: &Fields) -> Outcome {
         *sample.field(fields.on.as_ref())? = self.picture.into();
-        if let Some(boxes) = self.boxes {
-            *sample.field(fields.boxes.as_ref())? = value_of(&boxes)?;
+        let mut boxes = self.boxes.as_deref().unwrap_or_default();
+        for (key, count) in &self.box_fields {
+            *sample.field(Some(key))? = value_of(&boxes[..*count])?;
+            boxes = &boxes[*count..];
         }
-        if let Some(masks) = self.masks {
-            *sample.field(fields.masks.as_ref())? = masks.into();
+        for (key, masks) in self.masks {
+            *sample.field(Some(&key))? = masks.into();
         }
         Ok(())
     }
@@ -79,7 +90,7 @@ impl Canvas {
     ) -> Outcome {
         self.boxes.iter_mut().flatten().for_each(|corners| *corners = moved(*corners));
         let size = self.size();
-        self.masks.iter_mut().try_for_each(|masks| masks.remap(size, &source))
+        self.masks.iter_mut().try_for_each(|(_, masks)| masks.remap(size, &source))
     }
 
     fn clamp_boxes(&mut self) {

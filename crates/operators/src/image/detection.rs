@@ -7,7 +7,7 @@ use stoker_value::{Array, Value};
 use super::canvas::{Corners, boxes_of, value_of};
 use super::{on_canvas, pixels};
 use crate::arguments::{NOT_NEGATIVE, POSITIVE, UNIT};
-use crate::{Arguments, Operator, Outcome, Random, Traits, expected};
+use crate::{Arguments, Operator, Outcome, Random, Target, TargetKind, Traits, expected};
 
 const NO_BOXES: &str =
     "this step needs boxes\nhint: name them with .with_targets(\"image\", boxes=\"boxes\") before it";
@@ -105,7 +105,6 @@ pub fn sanitize(arguments: &Arguments) -> Outcome<Operator> {
             Some(&[height, width] | &[height, width, 1 | 3] | &[_, height, width]) => (height as f32, width as f32),
             _ => return Err(expected("an image", image)),
         };
-        let field = sample.field(Some(fields.boxes.as_ref().ok_or(NO_BOXES)?))?;
         let is_sound = |&[left, top, right, bottom]: &Corners| {
             let (across, down) = (right - left, bottom - top);
             across.min(down) >= least_side
@@ -114,17 +113,30 @@ pub fn sanitize(arguments: &Arguments) -> Outcome<Operator> {
                 && right <= width
                 && bottom <= height
         };
-        let mut boxes = boxes_of(field)?;
-        let kept: Vec<bool> = boxes.iter().map(is_sound).collect();
-        boxes.retain(is_sound);
-        *field = value_of(&boxes)?;
-        if let Some(key) = &fields.masks {
-            // One plane of classes is no box's own.
-            let masks = sample.field(Some(key))?;
-            if masks.layout().is_some_and(|(_, shape)| shape == [kept.len(), height as usize, width as usize]) {
-                keep(masks, &kept)?;
-            }
+        let targets = [TargetKind::Boxes, TargetKind::Masks, TargetKind::Labels];
+        let [all_boxes, masks, labels] = targets.map(|kind| fields.targets_in(sample, kind));
+        if all_boxes.is_empty() {
+            return Err(NO_BOXES.into());
         }
-        fields.labels.iter().try_for_each(|key| keep(sample.field(Some(key))?, &kept))
+        for (index, Target { key, .. }) in all_boxes.iter().enumerate() {
+            let field = sample.field(Some(key))?;
+            let mut boxes = boxes_of(field)?;
+            let kept: Vec<bool> = boxes.iter().map(is_sound).collect();
+            boxes.retain(is_sound);
+            *field = value_of(&boxes)?;
+            // Those that name no boxes of this sample go with its first.
+            let is_own = |target: &&&Target| {
+                all_boxes.iter().position(|boxes| Some(&boxes.key) == target.boxes.as_ref()).unwrap_or(0) == index
+            };
+            for target in masks.iter().filter(is_own) {
+                // One plane of classes is no box's own.
+                let masks = sample.field(Some(&target.key))?;
+                if masks.layout().is_some_and(|(_, shape)| shape == [kept.len(), height as usize, width as usize]) {
+                    keep(masks, &kept)?;
+                }
+            }
+            labels.iter().filter(is_own).try_for_each(|target| keep(sample.field(Some(&target.key))?, &kept))?;
+        }
+        Ok(())
     })
 }

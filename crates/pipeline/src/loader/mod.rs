@@ -1,5 +1,6 @@
 //! Runs a plan, an epoch at a time, and knows where it is.
 
+mod passes;
 mod reader;
 mod scaler;
 mod trial;
@@ -22,6 +23,8 @@ use crate::source::Source;
 use crate::state::State;
 use crate::stats::Tally;
 use crate::step::Step;
+use crate::stream::zip;
+use passes::Passes;
 use reader::Reader;
 use scaler::Scaler;
 use trial::Trial;
@@ -50,8 +53,7 @@ pub struct Loader {
     tuning: Option<Arc<Tuning>>,
     /// After the last batch that was given.
     state: State,
-    /// The position was loaded, so the next pass starts from it.
-    resuming: bool,
+    passes: Passes,
     reader: Option<(Reader, Scaler)>,
     tally: Tally,
 }
@@ -61,30 +63,32 @@ fn order_of(plan: &Plan) -> Vec<usize> {
 }
 
 impl Loader {
-    /// Nothing runs until it is asked for.
+    /// Nothing runs until it is asked for. It fails for a plan that is known to be wrong.
     pub fn new(
         written: Plan,
         steps: Vec<Step>,
         sources: Vec<Arc<Source>>,
         options: Options,
         host: Arc<dyn Host>,
-    ) -> Self {
+    ) -> Result<Self, String> {
         let engine = Arc::new(Engine::new(steps, sources, options, host));
-        let state = State::new(&written, &engine);
-        Self {
+        zip::check_lengths(&written, &engine)?;
+        let state = State::new(&written, &engine, false);
+        Ok(Self {
             engine,
             written,
             trial: None,
             tuning: None,
             state,
-            resuming: false,
+            passes: Passes::default(),
             reader: None,
             tally: Tally::default(),
-        }
+        })
     }
 
-    fn shape(&self, ratios: &[Option<f64>], order: Option<&[usize]>) -> Plan {
-        rules::apply(&rules::SHAPING, self.written.clone(), &Facts { ratios, order, ..self.engine.facts(&[]) })
+    fn shape(&self, ratios: &[Option<f64>], order: Option<&[usize]>, as_version_1: bool) -> Plan {
+        let written = Plan { as_version_1, ..self.written.clone() };
+        rules::apply(&rules::SHAPING, written, &Facts { ratios, order, ..self.engine.facts(&[]) })
     }
 
     fn adopt(&mut self, shape: Plan) {
@@ -106,17 +110,32 @@ impl Loader {
             .map_or(Some(Ok(Vec::new())), |trial| trial.finish(&self.engine, Instant::now() + patience));
         let Some(ratios) = ratios else { return Ok(false) };
         self.trial = None;
-        self.adopt(self.shape(&ratios.map_err(|fault| self.engine.explain(&fault))?, None));
+        self.adopt(self.shape(&ratios.map_err(|fault| self.engine.explain(&fault))?, None, false));
         Ok(true)
     }
 
-    /// Goes back to the start of the epoch, unless a state was just loaded; or on to the next, if no batch is left.
-    pub fn rewind(&mut self) {
+    /// Begins a loop, in the next epoch if the loop before it broke off. It gets new workers. `fingerprints` stand for
+    /// what each pure Python step now holds, and results that were cached under others are not used.
+    pub fn rewind(&mut self, fingerprints: Vec<Option<String>>) {
         self.stop();
-        if !std::mem::take(&mut self.resuming) {
-            self.state.position.clear();
-            self.state.epoch += u64::from(self.state.left.take() == Some(0));
+        if !self.passes.undo(&mut self.state) {
+            self.start_epoch(self.state.epoch + 1);
         }
+        self.engine.processes.retire();
+        let before = std::mem::replace(&mut *self.engine.fingerprints.lock().unwrap(), fingerprints.clone().into());
+        if let Some(tuning) = self.tuning.as_ref().filter(|_| *before != *fingerprints) {
+            tuning.cache.clear();
+        }
+    }
+
+    fn start_epoch(&mut self, epoch: u64) {
+        self.stop();
+        if self.state.is_version_1() {
+            let own = State::new(&self.written, &self.engine, false);
+            (self.state.edition, self.state.plan) = (own.edition, own.plan);
+            self.adopt(self.shape(&[], Some(&self.state.order), false));
+        }
+        (self.state.epoch, self.state.position, self.state.left) = (epoch, Vec::new(), None);
     }
 
     /// Stops computing ahead. The position stays.
@@ -127,11 +146,11 @@ impl Loader {
 
     /// Makes `epoch` the current one. A position that was loaded within it is kept.
     pub fn set_epoch(&mut self, epoch: u64) {
-        if epoch != self.state.epoch || !self.resuming {
-            self.resuming = false;
-            self.rewind();
+        self.stop();
+        if epoch != self.state.epoch || !self.passes.undo(&mut self.state) {
+            self.start_epoch(epoch);
         }
-        self.state.epoch = epoch;
+        self.passes = Passes::default();
     }
 
     /// The current epoch, from 0.
@@ -141,7 +160,7 @@ impl Loader {
 
     /// How many batches this rank has in an epoch.
     pub fn count(&self) -> Count {
-        let shape = self.shape(&[], None);
+        let shape = self.shape(&[], None, false);
         shape.count(shape.nodes.len(), &self.engine.sources)
     }
 
@@ -189,19 +208,20 @@ impl Loader {
                 return Ok(Poll::End);
             };
             let value = self.accept(sample)?;
+            self.passes.begin(&self.state);
             if self.state.position.is_empty()
                 && let Count::Known(count) = self.count()
             {
                 self.state.left = Some(count);
             }
             (self.state.position, self.state.left) = (position, self.state.left.map(|left| left.saturating_sub(1)));
-            match value {
-                Some(value) => return Ok(Poll::Ready(value)),
-                None if self.engine.options.world_size > 1 && self.engine.options.remainder != Remainder::Uneven => {
-                    return Ok(Poll::Lost);
-                }
-                None if deadline.is_none_or(|deadline| Instant::now() > deadline) => return Ok(Poll::Waiting),
-                None => {}
+            let is_expected = self.engine.options.world_size > 1 && self.engine.options.remainder != Remainder::Uneven;
+            if value.is_some() || is_expected {
+                self.passes.count_batch();
+                return Ok(value.map_or(Poll::Lost, Poll::Ready));
+            }
+            if deadline.is_none_or(|deadline| Instant::now() > deadline) {
+                return Ok(Poll::Waiting);
             }
         }
     }
@@ -246,20 +266,24 @@ impl Loader {
     /// Makes the next pass go on from a [`state`](Self::state), with its seed and its order of steps.
     pub fn load_state(&mut self, json: &str) -> Result<(), String> {
         let saved = State::from_json(json)?;
-        let shape = self.shape(&[], Some(&saved.order));
-        self.state.check_resumes(&saved, &self.written, &shape, &self.engine.sources)?;
+        let own = State::new(&self.written, &self.engine, saved.is_version_1());
+        let shape = self.shape(&[], Some(&saved.order), saved.is_version_1());
+        own.check_resumes(&saved, &self.written, &shape, &self.engine.sources)?;
         if order_of(&shape) != saved.order {
             return Err(
                 "the state's steps were reordered, and this pipeline does not mark the same ones movable".into()
             );
         }
         self.stop();
-        if self.tuning.is_none() || self.state.order != saved.order {
+        if self.tuning.is_none() || (&self.state.order, self.state.edition) != (&saved.order, saved.edition) {
             self.adopt(shape);
         }
-        self.state.left = saved.left.filter(|_| self.state.is_in_step_with(&saved));
-        (self.state.seed, self.state.epoch, self.state.position, self.resuming) =
-            (saved.seed, saved.epoch, saved.position, true);
+        let left = saved.left.filter(|_| own.is_in_step_with(&saved));
+        let State { seed, epoch, order, position, .. } = saved;
+        (self.state, self.passes) = (State { seed, epoch, order, position, left, ..own }, Passes::default());
+        if self.state.position.is_empty() {
+            self.start_epoch(epoch);
+        }
         Ok(())
     }
 
@@ -274,6 +298,11 @@ impl Loader {
     /// The first bad record that was left out.
     pub fn first_skipped(&self) -> Option<&Error> {
         self.tally.errors.first()
+    }
+
+    /// What the user should be told of the epochs so far, short of an error.
+    pub fn notice(&self) -> Option<&str> {
+        self.engine.notice.get().map(String::as_str)
     }
 
     /// Counts and times so far, as JSON.

@@ -27,6 +27,7 @@ impl Reader {
             tuning: Arc::clone(tuning),
             abandoned: Arc::default(),
             errands: sender,
+            fingerprints: Arc::clone(&engine.fingerprints.lock().unwrap()),
         });
         let (end, cut) = match &tuning.shape.nodes[..] {
             [before @ .., Node::Batch { size, collate }] => {

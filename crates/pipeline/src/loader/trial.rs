@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::reader::Reader;
-use crate::plan::{Node, Plan};
+use crate::plan::{Head, Node, Plan};
 use crate::rules;
 use crate::run::Engine;
 use crate::run::tuning::{PROBES, Tuning};
@@ -28,6 +28,9 @@ impl Trial {
         let mut plan = written.clone();
         plan.each_chain(&mut |chain| {
             chain.nodes.retain(|node| !node.only_arranges());
+            if let Head::Zip(_, is_strict) = &mut chain.head {
+                *is_strict = false;
+            }
             if chain.inputs().is_empty() {
                 chain.nodes.insert(0, Node::Take(PROBES as u64));
             }

@@ -28,7 +28,7 @@ pub fn cache_results(plan: Plan, facts: &Facts) -> Plan {
 /// Whether the samples after the first `end` nodes are the same ones in every epoch.
 fn repeats(chain: &Plan, end: usize, facts: &Facts) -> bool {
     let keeps = |&id: &usize| facts.steps[id].is_pure() || matches!(facts.steps[id].role, Role::Fetch | Role::Filter);
-    let head = !matches!(chain.head, Head::Zip(_))
+    let head = !matches!(chain.head, Head::Zip(..))
         && chain.inputs().iter().all(|input| repeats(input, input.nodes.len(), facts));
     head && chain.nodes[..end].iter().all(|node| match node {
         Node::Map(stage) => stage.steps.iter().all(keeps),

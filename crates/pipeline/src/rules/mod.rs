@@ -7,6 +7,7 @@ mod interleave_files;
 mod place_steps;
 mod reorder_steps;
 pub mod scale;
+mod scatter_sources;
 mod share_among_ranks;
 
 use std::sync::Arc;
@@ -17,6 +18,7 @@ pub use gather_maps::gather_maps;
 pub use interleave_files::interleave_files;
 pub use place_steps::place_steps;
 pub use reorder_steps::{may_reorder, reorder_steps};
+pub use scatter_sources::scatter_sources;
 pub use share_among_ranks::share_among_ranks;
 
 use crate::options::Options;
@@ -58,7 +60,8 @@ pub struct Facts<'a> {
 pub type Rule = fn(Plan, &Facts) -> Plan;
 
 /// The rules that decide which samples come and what they hold. They run once, and use no timing.
-pub const SHAPING: [Rule; 5] = [interleave_files, gather_maps, reorder_steps, share_among_ranks, fuse_steps];
+pub const SHAPING: [Rule; 6] =
+    [interleave_files, scatter_sources, gather_maps, reorder_steps, share_among_ranks, fuse_steps];
 /// The rules that change only speed. They run again when measures come in.
 pub const TUNING: [Rule; 2] = [cache_results, place_steps];
 

@@ -40,11 +40,12 @@ fn may_differ(plan: &Plan, facts: &Facts, at: usize) -> bool {
 
 /// Lets each rank read only its own part of a streamed source, if that gives the same guarantees.
 fn split_files(plan: &mut Plan, facts: &Facts, shares: Shares, late: usize) -> Option<String> {
-    let &Head::Source { id, interleave, .. } = &plan.head else { return None };
-    let Kind::Records { listing, .. } = &facts.sources[id].kind else { return None };
+    let &Head::Source { id, interleave, scatter, .. } = &plan.head else { return None };
+    let Kind::Records { .. } = &facts.sources[id].kind else { return None };
+    let files = facts.sources[id].files(plan.as_version_1).len();
     let before = &plan.nodes[..late];
     let takes = before.iter().any(|node| matches!(node, Node::Take(_)));
-    let (split, note) = if !takes && may_differ(plan, facts, late) && listing.len() as u64 >= shares.ranks {
+    let (split, note) = if !takes && may_differ(plan, facts, late) && files as u64 >= shares.ranks {
         (Split::Files, "each rank reads its own files")
     } else if before.iter().all(|node| matches!(node, Node::Map(_) | Node::Shuffle { .. }))
         && shares.remainder != Remainder::Uneven
@@ -56,7 +57,7 @@ fn split_files(plan: &mut Plan, facts: &Facts, shares: Shares, late: usize) -> O
     } else {
         return None;
     };
-    plan.head = Head::Source { id, interleave, split };
+    plan.head = Head::Source { id, interleave, split, scatter };
     Some(note.into())
 }
 

@@ -8,11 +8,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use stoker_value::{Value, wire};
 use twox_hash::XxHash3_128;
 
-use super::Engine;
+use super::{Engine, Pass, memory};
 use crate::options::Tier;
 use crate::plan::Stage;
 use crate::source::Kind;
-use crate::step::Role;
+use crate::step::{Role, Step};
 
 /// What an entry takes beyond its value.
 const OVERHEAD: u64 = 160;
@@ -41,8 +41,15 @@ pub fn disk_key(meaning: &str, input: u128) -> u128 {
     XxHash3_128::oneshot(format!("{} {} {input:x} {meaning}", env!("CARGO_PKG_VERSION"), wire::VERSION).as_bytes())
 }
 
-/// Stands for the input of a stage's cacheable steps. A file is known by its name and version, and is not read.
-pub fn key_of(engine: &Engine, stage: &Stage, input: &Value) -> Option<u128> {
+/// Stands for the input of a stage's cacheable steps, and for what the Python ones among them hold in this pass.
+pub fn key_of(pass: &Pass, stage: &Stage, input: &Value) -> Option<u128> {
+    let held = stage.steps[stage.cacheable.clone()].iter().filter_map(|&id| pass.fingerprints.get(id)?.as_ref());
+    let add = |key: u128, held: &String| XxHash3_128::oneshot(&[&key.to_le_bytes(), held.as_bytes()].concat());
+    Some(held.fold(identity(&pass.engine, stage, input)?, add))
+}
+
+/// A file is known by its name and version, and is not read.
+fn identity(engine: &Engine, stage: &Stage, input: &Value) -> Option<u128> {
     if let (Role::Read(source), &Value::Int(index)) = (engine.steps[stage.steps[stage.cacheable.start]].role, input)
         && let Kind::Folder(folder) = &engine.sources[source].kind
     {
@@ -53,8 +60,26 @@ pub fn key_of(engine: &Engine, stage: &Stage, input: &Value) -> Option<u128> {
 
 fn stage_key(engine: &Engine, stage: &Stage, after: usize, input: u128) -> u128 {
     let steps = stage.steps[stage.cacheable.start..after].iter().map(|&id| &engine.steps[id]);
-    let parts = steps.map(|step| (&step.fingerprint, &step.fields, step.operator.as_ref().map(|it| it.data_digest)));
+    let settings = |step: &Step| match step.role {
+        Role::Read(source) => engine.sources[source].settings(),
+        _ => "",
+    };
+    let data = |step: &Step| step.operator.as_ref().map(|it| it.data_digest);
+    let parts = steps.map(|step| (&step.fingerprint, &step.fields, data(step), settings(step)));
     disk_key(&format!("{:?}", parts.collect::<Vec<_>>()), input)
+}
+
+/// A result outlives the run only if it comes from this machine's files, or a `version` asks for that. A Python step
+/// may have downloaded or decrypted it.
+fn disk_for<'a>(engine: &'a Engine, stage: &Stage, after: usize) -> Option<&'a stoker_executor::cache::Cache> {
+    let cached = &stage.steps[stage.cacheable.start..after];
+    let is_local = engine.sources.iter().all(|source| source.listing().is_some_and(|listing| !listing.is_remote()));
+    // Steps are numbered as they were written.
+    let follows_python = engine.steps[..cached.iter().copied().max().unwrap_or(0)].iter().any(Step::is_python);
+    match cached.iter().any(|&id| engine.steps[id].is_python()) || (is_local && !follows_python) {
+        true => engine.disk(),
+        false => engine.disk()?.transient(),
+    }
 }
 
 impl Cache {
@@ -63,8 +88,7 @@ impl Cache {
         let value = match caching.tier {
             Tier::Memory => self.memory.lock().unwrap().values.get(&(stage.id, key)).cloned(),
             Tier::Disk => BUFFER.with_borrow_mut(|bytes| {
-                engine
-                    .disk()?
+                disk_for(engine, stage, caching.after)?
                     .read_blob(stage_key(engine, stage, caching.after, key), bytes)
                     .then(|| wire::get(&mut &bytes[..]).ok())?
             }),
@@ -80,8 +104,8 @@ impl Cache {
             return self.offer_to_memory(engine, (stage.id, key), at_once, value);
         }
         let key = stage_key(engine, stage, caching.after, key);
-        let Some(disk) =
-            engine.disk().filter(|disk| (at_once || disk.was_wanted(key)) && disk.has_room(value.size() as u64))
+        let Some(disk) = disk_for(engine, stage, caching.after)
+            .filter(|disk| (at_once || disk.was_wanted(key)) && disk.has_room(value.size() as u64))
         else {
             return Ok(());
         };
@@ -116,13 +140,18 @@ impl Cache {
                 return Ok(());
             }
         }
-        let bytes = engine.meters.deferred.time(|| value.settle())? as u64 + OVERHEAD;
+        let bytes = engine.meters.deferred.time(|| memory::settle(value))? as u64 + OVERHEAD;
         let mut memory = self.memory.lock().unwrap();
         if used(&memory) + bytes <= engine.room.0 && memory.values.insert(key, value.clone()).is_none() {
             memory.bytes += bytes;
             HELD.fetch_add(bytes, Relaxed);
         }
         Ok(())
+    }
+
+    /// Frees what it holds in memory.
+    pub fn clear(&self) {
+        *self.memory.lock().unwrap() = Memory::default();
     }
 
     /// What it holds in memory.

@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
-use stoker_value::{Array, Dtype, Value};
+use stoker_value::{Array, Dtype, Value, share_time_unit};
 
-use super::pad;
-use crate::plan::{Collate, Padding};
+use super::pad::{self, Filling};
+use crate::plan::Collate;
 
 /// A smaller array is left for collation to copy.
 const LEAST_BYTES_IN_PLACE: usize = 4096;
@@ -42,11 +42,12 @@ impl Columns {
         sample.each_leaf(&mut |value| {
             let (leaf, is_large) = (leaves.next().unwrap_or(0), value.size() >= LEAST_BYTES_IN_PLACE);
             let layout = is_large.then(|| value.layout()).flatten();
-            let Some(view) = layout.and_then(|(dtype, shape)| self.row(leaf, row, dtype, &shape)) else {
+            let Some(mut view) = layout.and_then(|(dtype, shape)| self.row(leaf, row, dtype, &shape)) else {
                 return value.compute();
             };
             // SAFETY: a job gives each row to one thread, once, and nothing reads the batch before all are done.
             pad::write(value, unsafe { std::slice::from_raw_parts_mut(view.address(), view.size()) })?;
+            view.flavor = pad::flavor_of(std::slice::from_ref(value));
             *value = Value::Array(view);
             Ok(())
         })
@@ -68,7 +69,10 @@ pub fn collate(samples: Vec<Value>, how: &Collate) -> Result<Value, Odd> {
     let padding = match how {
         Collate::List => return Ok(Value::List(samples)),
         Collate::Stack => None,
-        Collate::Pad(padding) => Some(padding),
+        Collate::Pad(padding) => {
+            pad::check_fields(padding, &samples).map_err(|message| Odd { sample: 0, message })?;
+            Some(Filling::new(padding))
+        }
     };
     Field { name: None, padding }.collate(&samples.iter().map(Value::plain).collect::<Vec<_>>())
 }
@@ -76,7 +80,7 @@ pub fn collate(samples: Vec<Value>, how: &Collate) -> Result<Value, Odd> {
 #[derive(Clone, Copy)]
 struct Field<'a> {
     name: Option<&'a str>,
-    padding: Option<&'a Padding>,
+    padding: Option<Filling<'a>>,
 }
 
 /// Whether it is an array, or lists that end in numbers or in nothing.
@@ -129,7 +133,8 @@ impl<'a> Field<'a> {
                         let found = fields.get(index).into_iter().chain(fields).find(|field| field.0 == *name);
                         found.filter(|_| fields.len() == first.len()).map(|field| &field.1)
                     })?;
-                    Ok((Arc::clone(name), Self { name: Some(name), ..self }.collate(&parts)?))
+                    let padding = self.padding.map(|padding| padding.of_field(name));
+                    Ok((Arc::clone(name), Self { name: Some(name), padding }.collate(&parts)?))
                 };
                 first.iter().enumerate().map(field).collect::<Result<_, _>>().map(Value::Map)
             }
@@ -141,9 +146,26 @@ impl<'a> Field<'a> {
             {
                 self.items(values, first.len()).map(Value::List)
             }
-            _ if values.iter().all(|value| value.is_number()) => Value::array_of(vec![values.len()], values)
-                .map(Value::Array)
-                .map_err(|message| Odd { sample: 0, message }),
+            // Listing these instead would give batches two layouts, by the luck of their samples' lengths.
+            Value::List(first)
+                if values.iter().any(|it| matches!(it, Value::List(items) if is_sequence(items)))
+                    && values
+                        .iter()
+                        .all(|it| matches!(it, Value::List(items) if items.is_empty() || is_sequence(items))) =>
+            {
+                let other =
+                    values.iter().position(|it| !matches!(it, Value::List(items) if items.len() == first.len()));
+                Err(self.odd(
+                    values,
+                    other.unwrap_or(0),
+                    "\nhint: stack each sample's arrays and use padded_batch(), or use batch(size, collate=list)",
+                ))
+            }
+            // Numbers that no one type holds exactly stay as they are.
+            _ if values.iter().all(|value| value.is_number()) => {
+                Ok(Value::array_of(vec![values.len()], values).map_or_else(|_| as_list(), Value::Array))
+            }
+            _ if values.iter().all(|value| value.is_number() || matches!(value, Value::Object(_))) => Ok(as_list()),
             _ if values.iter().all(|value| is_numeric(value)) => self.arrays(values).unwrap_or_else(|| Ok(as_list())),
             first if is_numeric(first) && !matches!(first, Value::List(_)) => {
                 Err(self.odd(values, values.iter().position(|value| !is_numeric(value)).unwrap_or(0), ""))
@@ -168,19 +190,22 @@ impl<'a> Field<'a> {
             if value.layout().is_some() { Some(value.clone()) } else { value.to_array().ok().map(Value::Array) }
         };
         let mut arrays: Vec<Value> = values.iter().map(as_array).collect::<Option<_>>()?;
+        share_time_unit(&mut arrays);
         // Lists take their type from their numbers, and an empty one has no type or width of its own.
         let (dtype, widest) = arrays
             .iter()
             .filter_map(Value::layout)
             .max_by_key(|(dtype, shape)| (shape != &[0], *dtype == Dtype::F64))?;
-        for (array, value) in arrays.iter_mut().zip(values).filter(|(_, value)| value.layout().is_none()) {
+        for (array, _) in arrays.iter_mut().zip(values).filter(|(_, value)| value.layout().is_none()) {
             let (own, shape) = array.layout()?;
             if shape == [0] && !widest.is_empty() {
                 *array = Value::Array(Array::new(dtype, [&[0], &widest[1..]].concat()).ok()?);
             } else if own != dtype && dtype == Dtype::F64 {
-                *array = Value::Array(
-                    Array::from_elements(shape, &value.to_array().ok()?.numbers().collect::<Vec<_>>()).ok()?,
-                );
+                let floats: Vec<f64> = array.to_array().ok()?.numbers().collect();
+                if floats.iter().any(|float| float.abs() >= (1u64 << f64::MANTISSA_DIGITS) as f64) {
+                    return None;
+                }
+                *array = Value::Array(Array::from_elements(shape, &floats).ok()?);
             }
         }
         Some(self.stack(&arrays))
@@ -194,12 +219,10 @@ impl<'a> Field<'a> {
         };
         if let Some(sample) = layouts.iter().position(|layout| !fits(layout)) {
             let can_pad = layouts[sample].0 == *dtype && layouts[sample].1.len() == first.len();
-            let is_single = layouts[sample].1.is_empty() != first.is_empty();
-            let other = if is_single { "\nhint: for a TFRecord's feature, name it in lists=" } else { "" };
             let hint = if can_pad {
                 "\nhint: resize or crop first, use padded_batch(), or batch(size, collate=list)"
             } else {
-                other
+                ""
             };
             return Err(self.odd(&arrays.iter().collect::<Vec<_>>(), sample, hint));
         }
@@ -209,8 +232,11 @@ impl<'a> Field<'a> {
             .filter(|_| self.padding.is_none())
             .and_then(|rows| Array::joined(&rows));
         match in_place {
-            Some(batch) => Ok(Value::Array(batch)),
-            None => pad::stack(arrays, &layouts, self.padding, self.name).map_err(|message| Odd { sample: 0, message }),
+            Some(mut batch) => {
+                batch.flavor = pad::flavor_of(arrays);
+                Ok(Value::Array(batch))
+            }
+            None => pad::stack(arrays, &layouts, self.padding).map_err(|message| Odd { sample: 0, message }),
         }
     }
 }

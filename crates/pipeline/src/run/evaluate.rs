@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use stoker_value::Value;
 
 use super::tuning::Probe;
-use super::{Pass, remote, steps};
+use super::{Pass, memory, remote, steps};
 use crate::host::{Slot, Stop};
 use crate::plan::Stage;
 use crate::rules::Measure;
@@ -135,7 +135,7 @@ impl Run<'_> {
     }
 
     fn key(&self, slot: &Slot) -> Option<u128> {
-        super::cache::key_of(&self.pass.engine, self.stage, slot.value.as_ref().ok()?)
+        super::cache::key_of(self.pass, self.stage, slot.value.as_ref().ok()?)
     }
 
     fn through_cache(&self, slots: &mut [Slot], origins: &[Origin]) {
@@ -156,7 +156,8 @@ impl Run<'_> {
         });
         self.steps(stage.cacheable.start..stage.cache.map_or(0, |caching| caching.after), &mut misses, &missed_origins);
         for ((index, key), mut slot) in missed.into_iter().zip(misses) {
-            if let Some(key) = key {
+            // The steps of an abandoned pass may have seen the variables of the next.
+            if let Some(key) = key.filter(|_| !self.pass.is_abandoned()) {
                 attempt(&mut slot, |value| cache.offer(engine, stage, key, value));
             }
             slots[index] = slot;
@@ -175,8 +176,9 @@ impl Run<'_> {
                 let Ok(bytes_in) = slot.value.as_ref().map(|value| value.size() as f64) else { break };
                 let time = Duration::from_nanos(self.steps(index..index + 1, std::slice::from_mut(slot), &[*origin]));
                 let started = Instant::now();
-                let kept =
-                    attempt(slot, |value| (!value.defers(|it| it.is_cheap())).then(|| value.settle()).transpose());
+                let kept = attempt(slot, |value| {
+                    (!value.defers(|it| it.is_cheap())).then(|| memory::settle(value)).transpose()
+                });
                 self.pass.engine.meters.deferred.add(started.elapsed(), 0);
                 let (value, seconds) = (slot.value.as_ref().ok(), (time + started.elapsed()).as_secs_f64());
                 if value.is_some() || matches!(slot.value, Err(Stop::Dropped)) {
@@ -190,6 +192,7 @@ impl Run<'_> {
                     probe.results.push(value.filter(|_| stage.cacheable.contains(&index)).cloned());
                 }
             }
+            probe.key = probe.key.filter(|_| !self.pass.is_abandoned());
             self.pass.tuning.record(stage.id, probe, &self.pass.engine);
         }
     }

@@ -13,7 +13,7 @@ use super::Pass;
 use super::collate::{self, Columns};
 use super::evaluate::evaluate;
 use crate::plan::Collate;
-use crate::sample::{Fault, Sample, Work};
+use crate::sample::{Fault, LOST_PLACE, Sample, Work};
 
 const MOST_SAMPLES_IN_A_TASK: usize = 512;
 /// A task's samples should still be in the processor's cache when they are written to their batch.
@@ -77,6 +77,8 @@ pub struct Job {
     cut: Arc<Cut>,
     gauge: Arc<Gauge>,
     columns: Columns,
+    /// Roughly the memory of its samples before they are computed.
+    input_bytes: u64,
     state: Mutex<State>,
     result: Sender<Done>,
 }
@@ -90,6 +92,7 @@ impl Job {
         pass: &Arc<Pass>,
     ) -> Receiver<Done> {
         let ((result, receiver), count) = (bounded(1), samples.len());
+        let input_bytes = ((samples[0].footprint() + samples[count - 1].footprint()) / 2 * count) as u64;
         let state = Mutex::new(State {
             waiting: samples.into(),
             done: vec![Sample::default(); count],
@@ -101,6 +104,7 @@ impl Job {
             cut: Arc::clone(cut),
             gauge: Arc::clone(gauge),
             columns: Columns::new(count),
+            input_bytes,
             state,
             result,
         };
@@ -139,7 +143,7 @@ impl Job {
             .time(|| samples.iter_mut().zip(first..).for_each(|(sample, row)| self.prepare(sample, row)));
         self.gauge.note_task(
             samples.len(),
-            samples.iter().map(Sample::size).sum(),
+            samples.iter().map(Sample::footprint).sum(),
             started.elapsed(),
             self.pass.engine.task_time,
         );
@@ -148,7 +152,7 @@ impl Job {
         state.done[first..first + samples.len()].swap_with_slice(&mut samples);
         if state.unfinished == 0 {
             let done = self.finish(std::mem::take(&mut state.done));
-            let bytes = done.iter().flatten().map(Sample::size).sum::<usize>() as u64;
+            let bytes = self.input_bytes.max(done.iter().flatten().map(Sample::footprint).sum::<usize>() as u64);
             // It falls slowly, so that batches of varying sizes keep within the bound.
             self.gauge.job_bytes.store(bytes.max(self.gauge.job_bytes.load(Relaxed) / 8 * 7).max(1), Relaxed);
             let _ = self
@@ -185,7 +189,12 @@ impl Job {
         let mut batch =
             Sample { origin: samples[0].origin, seed: mix(samples[0].seed, samples.len() as u64), ..Sample::default() };
         let (mut values, mut origins) = (Vec::new(), Vec::new());
-        for mut sample in samples {
+        for (mut sample, row) in samples.into_iter().zip(0..) {
+            batch.gap = match (batch.gap, sample.gap) {
+                (LOST_PLACE, _) | (_, LOST_PLACE) => LOST_PLACE,
+                (hash, 0) => hash,
+                (hash, gap) => mix(mix(hash, row), gap),
+            };
             batch.skipped.append(&mut sample.skipped);
             match sample.work {
                 Work::Failed(fault) if fault.fatal => return Err(fault),
@@ -197,6 +206,9 @@ impl Job {
                 }
                 Work::Dropped | Work::Zip(_) => {}
             }
+        }
+        if !batch.skipped.is_empty() && self.pass.engine.options.skip_errors {
+            batch.gap = LOST_PLACE;
         }
         if !values.is_empty() {
             let collated = self.pass.engine.meters.batching.time(|| collate::collate(values, collate));

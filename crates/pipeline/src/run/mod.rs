@@ -4,9 +4,11 @@ pub mod cache;
 mod collate;
 mod evaluate;
 pub mod job;
+pub mod memory;
 pub mod meters;
 mod pad;
 mod pool;
+mod rates;
 mod remote;
 pub mod serve;
 mod steps;
@@ -15,7 +17,7 @@ pub mod watch;
 mod workers;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use crossbeam_channel::{Receiver, Sender, bounded};
@@ -27,6 +29,7 @@ use crate::options::Options;
 use crate::sample::{Fault, Origin};
 use crate::source::{Kind, Source};
 use crate::step::{Place, Step};
+use crate::stream::layout::Layout;
 use meters::Meters;
 use pool::Pool;
 use tuning::Tuning;
@@ -55,8 +58,14 @@ pub struct Engine {
     pub watch: Watch,
     /// The bytes that the cache may take in memory and on disk.
     pub room: (u64, u64),
-    /// For each source, the records in each file.
-    pub counts: Vec<OnceLock<Arc<[u64]>>>,
+    /// For each source, the records in each file; and the same [as version 1](crate::plan::Plan::as_version_1).
+    pub counts: Vec<[OnceLock<Arc<[u64]>>; 2]>,
+    /// For each source that a shuffle scatters, the layout of each file, if that can be found.
+    pub layouts: Vec<OnceLock<Option<Arc<[Layout]>>>>,
+    /// For each pure Python step, what stands for its code and its variables in this epoch.
+    pub fingerprints: Mutex<Arc<[Option<String>]>>,
+    /// The first thing that the user should be told, short of an error.
+    pub notice: OnceLock<String>,
     disk: OnceLock<Option<Cache>>,
     started: SystemTime,
 }
@@ -94,7 +103,10 @@ impl Engine {
             meters: Meters::new(steps.len(), sources.len()),
             watch: Watch::default(),
             room: cache_room(&options),
-            counts: sources.iter().map(|_| OnceLock::new()).collect(),
+            counts: sources.iter().map(|_| Default::default()).collect(),
+            layouts: sources.iter().map(|_| OnceLock::new()).collect(),
+            fingerprints: Mutex::default(),
+            notice: OnceLock::new(),
             disk: OnceLock::new(),
             started: SystemTime::now(),
             steps,
@@ -128,6 +140,10 @@ impl Engine {
         error
     }
 
+    pub fn notice(&self, message: String) {
+        let _ = self.notice.set(message);
+    }
+
     pub fn explain(&self, fault: &Fault) -> Error {
         Error { message: fault.message.clone(), ..self.locate(fault.origin, fault.step) }
     }
@@ -148,11 +164,17 @@ pub struct Pass {
     pub tuning: Arc<Tuning>,
     pub abandoned: Arc<AtomicBool>,
     pub errands: Sender<Errand>,
+    /// The engine's, when it began.
+    pub fingerprints: Arc<[Option<String>]>,
 }
 
 impl Pass {
     pub fn is_abandoned(&self) -> bool {
         self.abandoned.load(Relaxed)
+    }
+
+    pub fn is_as_version_1(&self) -> bool {
+        self.tuning.shape.as_version_1
     }
 
     /// Has `work` done the next time that a batch is asked for. No result comes if the pass is abandoned first.

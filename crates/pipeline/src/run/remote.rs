@@ -31,18 +31,17 @@ struct Trip<'a> {
 impl Trip<'_> {
     fn attempt(&self, samples: &[(u64, Value)], origins: &[Origin], fresh: bool) -> Result<Reply, Trouble> {
         let engine = &self.pass.engine;
-        let mut link = self.workers.take(&*engine.host, fresh).map_err(Trouble::NoWorker)?;
-        if self.pass.is_abandoned() {
-            self.workers.give_back(Some(link));
-            return Err(Trouble::NoWorker("the pass was abandoned".into()));
-        }
+        let mut link = self.workers.take(self.pass, fresh).map_err(Trouble::NoWorker)?;
         let (progress, started) = (link.progress(), Instant::now());
         let _watched = engine.watch.begin(self.ids, origins, progress.clone());
         let sent = write_request(&mut BufWriter::with_capacity(BUFFER_BYTES, &mut link), self.ids, samples);
         let reply = sent.and_then(|()| {
             read_reply(&mut BufReader::with_capacity(BUFFER_BYTES, &mut link), self.ids.len(), samples.len())
         });
-        self.workers.give_back(reply.is_ok().then_some(link));
+        self.workers.give_back(self.pass, reply.is_ok().then_some(link));
+        if self.pass.is_abandoned() {
+            return Err(Trouble::NoWorker("the pass was abandoned".into()));
+        }
         let reply = reply.map_err(|error| {
             let fate = progress.as_ref().and_then(|it| it.fate()).unwrap_or_else(|| format!("was lost ({error})"));
             Trouble::Died(
@@ -113,8 +112,7 @@ fn excerpt(value: &Value, keys: Option<&[&Key]>) -> Option<Value> {
 pub fn run(pass: &Pass, place: Place, ids: &[usize], slots: &mut [Slot], origins: &[Origin]) -> Vec<u64> {
     let engine = &pass.engine;
     let fields = || ids.iter().map(|&id| &engine.steps[id].fields);
-    let keys: Option<Vec<&Key>> =
-        fields().map(|it| it.on.as_ref().filter(|_| it.boxes.is_none() && it.masks.is_none())).collect();
+    let keys: Option<Vec<&Key>> = fields().map(|it| it.on.as_ref().filter(|_| it.targets.is_empty())).collect();
     let (mut samples, mut sent) = (Vec::new(), Vec::new());
     for (index, slot) in slots.iter_mut().enumerate() {
         let Ok(value) = &mut slot.value else { continue };

@@ -7,6 +7,7 @@ use stoker_operators::{Context, Random, mix};
 use stoker_stores::Error;
 use stoker_value::{Value, guard};
 
+use super::rates::Rates;
 use crate::host::{Host, Slot, Stop};
 use crate::source::{Kind, Source};
 use crate::step::{Role, Step};
@@ -52,7 +53,13 @@ pub fn run(steps: &[Step], sources: &[Arc<Source>], host: &dyn Host, ids: &[usiz
     let mut times = Vec::with_capacity(ids.len());
     for ids in ids.chunk_by(|&one, &next| steps[one].is_python() == steps[next].is_python()) {
         if steps[ids[0]].is_python() {
-            times.extend(host.call(ids, &ids.iter().map(|&id| steps[id].salt).collect::<Vec<_>>(), slots));
+            let python = ids.iter().map(|&id| &steps[id]);
+            let rates = |slot: &mut Slot| Rates::after(slot.value.as_mut().ok()?, python.clone());
+            let rates: Vec<_> = slots.iter_mut().map(rates).collect();
+            times.extend(host.call(ids, &python.map(|step| step.salt).collect::<Vec<_>>(), slots));
+            for (slot, rates) in slots.iter_mut().zip(rates) {
+                rates.zip(slot.value.as_mut().ok()).into_iter().for_each(|(rates, result)| rates.restore(result));
+            }
             continue;
         }
         let (first, mut clock) = (times.len(), Instant::now());

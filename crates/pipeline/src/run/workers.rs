@@ -3,8 +3,9 @@
 use std::sync::{Condvar, Mutex};
 use std::time::Instant;
 
+use super::Pass;
 use super::meters::Usage;
-use crate::host::{Host, Link};
+use crate::host::Link;
 use crate::step::Place;
 
 struct State {
@@ -29,25 +30,31 @@ impl Workers {
     }
 
     /// Waits for a worker, which must be [given back](Self::give_back). A `fresh` one has never run anything.
-    pub fn take(&self, host: &dyn Host, fresh: bool) -> Result<Box<dyn Link>, String> {
+    pub fn take(&self, pass: &Pass, fresh: bool) -> Result<Box<dyn Link>, String> {
         let state = self.state.lock().unwrap();
         let mut state =
             self.freed.wait_while(state, |state| state.busy.count() >= state.allowed.max(1) && !state.closed).unwrap();
         if state.closed {
             return Err("the loader was closed".into());
         }
+        if pass.is_abandoned() {
+            drop(state);
+            self.freed.notify_one();
+            return Err("the pass was abandoned".into());
+        }
         state.busy.change(1, Instant::now());
         let idle = state.idle.pop();
         drop(state);
-        idle.filter(|_| !fresh).map_or_else(|| host.start_worker(self.place), Ok).inspect_err(|_| self.give_back(None))
+        let start = || pass.engine.host.start_worker(self.place);
+        idle.filter(|_| !fresh).map_or_else(start, Ok).inspect_err(|_| self.give_back(pass, None))
     }
 
-    /// With no `link`, the worker was lost.
-    pub fn give_back(&self, mut link: Option<Box<dyn Link>>) {
+    /// With no `link`, the worker was lost. One that an abandoned `pass` had may be from an earlier epoch, and ends.
+    pub fn give_back(&self, pass: &Pass, mut link: Option<Box<dyn Link>>) {
         let mut state = self.state.lock().unwrap();
         state.busy.change(-1, Instant::now());
-        state.lost += u64::from(link.is_none());
-        if state.busy.count() + state.idle.len() < state.allowed && !state.closed {
+        state.lost += u64::from(link.is_none() && !pass.is_abandoned());
+        if state.busy.count() + state.idle.len() < state.allowed && !state.closed && !pass.is_abandoned() {
             state.idle.extend(link.take());
         }
         // Ending a worker may need the interpreter, whose holder may want this lock.
@@ -74,6 +81,11 @@ impl Workers {
         let _surplus = state.idle.split_off(kept);
         drop(state);
         self.freed.notify_all();
+    }
+
+    /// Ends the idle ones, so that later samples go to new ones.
+    pub fn retire(&self) {
+        let _idle = std::mem::take(&mut self.state.lock().unwrap().idle);
     }
 
     pub fn close(&self) {

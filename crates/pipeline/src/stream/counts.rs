@@ -7,10 +7,9 @@ use stoker_sources::{Format, Position};
 use stoker_stores::{Error, File, stop_retrying_when};
 use stoker_value::guard;
 
-use super::files::files_of;
+use super::files::{files_of, open_file};
 use crate::run::Pass;
 use crate::sample::{Fault, Origin};
-use crate::source::Kind;
 
 const THREADS: usize = 8;
 
@@ -22,7 +21,7 @@ fn count(file: &File, format: &dyn Format, pass: &Pass) -> Result<u64, String> {
             count = stated;
             return Ok(());
         }
-        let mut records = format.open(file, Position::default())?;
+        let mut records = open_file(format, file, Position::default(), pass)?;
         while records.next()?.is_some() {
             count += 1;
             if pass.is_abandoned() {
@@ -38,36 +37,52 @@ fn count(file: &File, format: &dyn Format, pass: &Pass) -> Result<u64, String> {
     }
 }
 
-fn remembered(id: usize, index: usize, pass: &Pass) -> Result<u64, Arc<Fault>> {
+/// The numbers that `find` gives for a file, which are known by `what` they are.
+pub fn remembered<E>(
+    what: &str,
+    id: usize,
+    index: usize,
+    pass: &Pass,
+    find: impl FnOnce(&File) -> Result<Vec<u64>, E>,
+) -> Result<Vec<u64>, E> {
     let (engine, source) = (&pass.engine, &pass.engine.sources[id]);
-    let ((listing, format), Kind::Records { settings, .. }) = (files_of(source), &source.kind) else {
-        unreachable!("it has files")
-    };
-    let (file, version, origin) =
-        (listing.file(index), listing.entry(index).version, Origin { source: id, file: index, record: 0 });
-    let key = crate::run::cache::disk_key(&format!("count {settings} {}", listing.unique_name(index)), version.into());
+    let listing = files_of(source).0;
+    let version = listing.entry(index).version;
+    let meaning = format!("{what} {} {} {}", pass.is_as_version_1(), source.settings(), listing.unique_name(index));
+    let key = crate::run::cache::disk_key(&meaning, version.into());
     let (disk, mut bytes) = (engine.disk().filter(|_| version != 0), Vec::new());
-    if let (true, Ok(count)) = (disk.is_some_and(|disk| disk.read_blob(key, &mut bytes)), bytes[..].try_into()) {
-        return Ok(u64::from_le_bytes(count));
+    if disk.is_some_and(|disk| disk.read_blob(key, &mut bytes)) {
+        return Ok(bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect());
     }
-    engine.watch.reading(origin);
-    let count = count(&file, format, pass).map_err(|reason| Fault::fatal(Some(origin), reason))?;
-    disk.inspect(|disk| disk.write_blob(key, &count.to_le_bytes()));
-    Ok(count)
+    engine.watch.reading(Origin { source: id, file: index, record: 0 });
+    let numbers = find(&listing.file(index))?;
+    disk.inspect(|disk| disk.write_blob(key, &numbers.iter().flat_map(|it| it.to_le_bytes()).collect::<Vec<_>>()));
+    Ok(numbers)
 }
 
-pub fn of(id: usize, pass: &Pass) -> Result<Arc<[u64]>, Arc<Fault>> {
-    if let Some(counts) = pass.engine.counts[id].get() {
+fn count_of(id: usize, index: usize, pass: &Pass) -> Result<u64, Arc<Fault>> {
+    let (listing, format) = files_of(&pass.engine.sources[id]);
+    listing.hold(index);
+    let found = remembered("count", id, index, pass, |file| count(file, format, pass).map(|count| vec![count]));
+    found
+        .map(|count| count[0])
+        .map_err(|reason| Fault::fatal(Some(Origin { source: id, file: index, record: 0 }), reason))
+}
+
+/// For each of the source's `indexes`.
+pub fn of(id: usize, indexes: &[usize], pass: &Pass) -> Result<Arc<[u64]>, Arc<Fault>> {
+    let known = &pass.engine.counts[id][usize::from(pass.is_as_version_1())];
+    if let Some(counts) = known.get() {
         return Ok(Arc::clone(counts));
     }
-    let (files, next) = (files_of(&pass.engine.sources[id]).0.len(), AtomicUsize::new(0));
+    let (files, next) = (indexes.len(), AtomicUsize::new(0));
     // Ranks start at different files, so that those on one machine find each other's counts.
     let first = files * pass.engine.options.rank as usize / pass.engine.options.world_size as usize;
     let work = || {
         stop_retrying_when(Arc::clone(&pass.abandoned));
         let indices = std::iter::from_fn(|| Some(next.fetch_add(1, Relaxed)).filter(|&turn| turn < files))
             .map(|turn| (first + turn) % files);
-        indices.map(|index| Ok((index, remembered(id, index, pass)?))).collect::<Result<Vec<_>, Arc<Fault>>>()
+        indices.map(|index| Ok((index, count_of(id, indexes[index], pass)?))).collect::<Result<Vec<_>, Arc<Fault>>>()
     };
     let mut counts = vec![0; files];
     std::thread::scope(|scope| {
@@ -77,5 +92,5 @@ pub fn of(id: usize, pass: &Pass) -> Result<Arc<[u64]>, Arc<Fault>> {
             .into_iter()
             .try_for_each(|found| found.map(|found| found.into_iter().for_each(|(index, count)| counts[index] = count)))
     })?;
-    Ok(Arc::clone(pass.engine.counts[id].get_or_init(|| counts.into())))
+    Ok(Arc::clone(known.get_or_init(|| counts.into())))
 }

@@ -12,10 +12,19 @@ const ROUNDS: u64 = 8;
 /// A plan with the lengths that it needs worked out.
 enum Index {
     Source(usize),
+    /// A source of this length, in a random order.
+    Scattered(usize, u64),
     Zip(Vec<Index>),
     Map(Box<Index>, usize),
-    Shuffle { input: Box<Index>, length: u64, salt: u64 },
-    Repeat { input: Box<Index>, length: u64 },
+    Shuffle {
+        input: Box<Index>,
+        length: u64,
+        salt: u64,
+    },
+    Repeat {
+        input: Box<Index>,
+        length: u64,
+    },
 }
 
 /// Where `position` goes in a random order of `length`: a Feistel network, run again until it lands inside.
@@ -42,7 +51,8 @@ fn length(plan: &Plan, end: usize, context: &Context) -> u64 {
 impl Index {
     fn new(plan: &Plan, end: usize, context: &Context) -> Self {
         let head = match &plan.head {
-            Head::Source { id, .. } => Self::Source(*id),
+            Head::Source { id, scatter: None, .. } => Self::Source(*id),
+            Head::Source { id, .. } => Self::Scattered(*id, length(plan, 0, context)),
             _ => Self::Zip(plan.inputs().iter().map(|input| Self::new(input, input.nodes.len(), context)).collect()),
         };
         plan.nodes[..end].iter().enumerate().fold(head, |input, (index, node)| match node {
@@ -60,6 +70,9 @@ impl Index {
             &Self::Source(source) => {
                 let origin = Origin { source, file: 0, record: position };
                 Sample::new(origin, sample_seed(seed, origin, position), Ok(Value::Int(position.into())))
+            }
+            &Self::Scattered(source, length) => {
+                Self::Source(source).at(permute(position, length, Purpose::Scatter.seed(seed, source as u64)), seed)
             }
             Self::Zip(inputs) => Sample::zip(inputs.iter().map(|input| input.at(position, seed)).collect()),
             Self::Map(input, stage) => {

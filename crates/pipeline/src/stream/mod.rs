@@ -1,16 +1,20 @@
 //! Decides which sample comes when. Each node is a serial stream that can say where it is, as a few numbers.
 
 pub mod ahead;
+mod compact;
 mod counts;
 mod deal;
 mod files;
 mod flatten;
 mod indexed;
 mod iterable;
-mod join;
+pub mod layout;
+mod mix;
 mod pack;
+mod scatter;
 mod simple;
 mod window;
+pub mod zip;
 
 use std::sync::Arc;
 
@@ -65,6 +69,7 @@ enum Purpose {
     Files = 5,
     Bucket = 6,
     Iterable = 7,
+    Scatter = 8,
 }
 
 impl Purpose {
@@ -78,6 +83,10 @@ fn sample_seed(seed: u64, origin: Origin, ordinal: u64) -> u64 {
     mix(mix(Purpose::Sample.seed(seed, origin.source as u64), origin.file as u64), ordinal)
 }
 
+fn open_all(inputs: &[Plan], context: &Context, saved: &mut Saved) -> Result<Vec<Box<dyn Stream>>, Arc<Fault>> {
+    inputs.iter().map(|input| open(input, input.nodes.len(), context, saved)).collect()
+}
+
 /// The stream after the first `end` nodes of `plan`.
 pub fn open(plan: &Plan, end: usize, context: &Context, saved: &mut Saved) -> Opened {
     let sources = &context.pass.engine.sources;
@@ -86,11 +95,11 @@ pub fn open(plan: &Plan, end: usize, context: &Context, saved: &mut Saved) -> Op
     }
     let Some(last) = end.checked_sub(1) else {
         return Ok(match &plan.head {
-            Head::Zip(inputs) => Box::new(join::Zip::open(inputs, context, saved)?),
-            Head::Mix(inputs, weights, salt) => Box::new(join::Mix::open(inputs, weights, *salt, context, saved)?),
-            &Head::Source { id, interleave, split } => match sources[id].kind {
+            Head::Zip(inputs, is_strict) => Box::new(zip::Zip::open(inputs, *is_strict, context, saved)?),
+            Head::Mix(inputs, weights, salt) => Box::new(mix::Mix::open(inputs, weights, *salt, context, saved)?),
+            &Head::Source { id, interleave, split, scatter } => match sources[id].kind {
                 Kind::Iterable { .. } => Box::new(iterable::Iterable::new(id, context, saved)),
-                _ => Box::new(files::Files::open(id, interleave, split, context, saved)?),
+                _ => Box::new(files::Files::open(id, interleave, split, scatter, context, saved)?),
             },
         });
     };
@@ -107,9 +116,9 @@ pub fn open(plan: &Plan, end: usize, context: &Context, saved: &mut Saved) -> Op
         Node::Pack { length, on, pad } => {
             Box::new(pack::Pack::new(*length, on.clone(), *pad, saved.number(), values(saved)?))
         }
-        &Node::Shuffle { buffer, salt } => {
-            let order = window::Order::Random { buffer };
-            Box::new(window::Window::open(order, Purpose::Shuffle.seed(context.seed, salt), saved, input)?)
+        Node::Shuffle { buffer, salt, scattered } => {
+            let order = window::Order::Random { buffer: *buffer, scattered: scattered.clone() };
+            Box::new(window::Window::open(order, Purpose::Shuffle.seed(context.seed, *salt), saved, input)?)
         }
         Node::Bucket { size, window, by } => {
             let order = window::Order::Length { size: *size, batches: *window, by: by.clone() };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Context, Next, Purpose, Saved, Stream, open};
 use crate::plan::Plan;
-use crate::sample::{Fault, Work};
+use crate::sample::{Fault, Sample, Work};
 
 pub struct Map {
     pub stage: usize,
@@ -27,12 +27,15 @@ pub struct Filter(pub Box<dyn Stream>);
 
 impl Stream for Filter {
     fn next(&mut self) -> Next {
-        loop {
-            match self.0.next()? {
-                Some(sample) if matches!(sample.work, Work::Dropped) && sample.skipped.is_empty() => {}
-                next => return Ok(next),
+        let mut gap = 0u64;
+        while let Some(sample) = self.0.next()? {
+            gap = gap.saturating_add(sample.gap);
+            if !matches!(sample.work, Work::Dropped) || !sample.skipped.is_empty() {
+                return Ok(Some(Sample { gap, ..sample }));
             }
+            gap = gap.saturating_add(1);
         }
+        Ok(None)
     }
 
     fn save(&self, position: &mut Vec<u64>) {

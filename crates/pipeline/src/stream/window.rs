@@ -8,21 +8,41 @@ use std::sync::Arc;
 use stoker_operators::{Random, mix};
 use stoker_value::{Key, Value};
 
+use super::compact::{Compact, Compactor};
 use super::{Next, Opened, Saved, Stream};
 use crate::sample::{Fault, Sample, Work};
 
 /// With no `buffer`, a window ends at whichever comes first.
 const USUAL_SAMPLES: u64 = 100_000;
 const USUAL_BYTES: usize = 256 << 20;
+/// Making samples compact takes time, so smaller windows and samples are left as they are.
+const LEAST_COMPACT_WINDOW: usize = 8 << 20;
+const LEAST_COMPACT_SAMPLE: usize = 512;
+
+/// Whether one window of a shuffle with this `buffer` holds so many `samples`, of this size in all.
+pub fn holds(buffer: Option<u64>, samples: u64, bytes: u64) -> bool {
+    samples <= buffer.unwrap_or(USUAL_SAMPLES) && (buffer.is_some() || bytes <= USUAL_BYTES as u64)
+}
 
 pub enum Order {
-    Random { buffer: Option<u64> },
+    Random { buffer: Option<u64>, scattered: Vec<usize> },
     Length { size: u64, batches: u64, by: Option<Key> },
+}
+
+/// A sample in a window.
+#[derive(Default)]
+struct Held {
+    sample: Sample,
+    /// Its values, if they were taken out of it.
+    compact: Option<Box<Compact>>,
+    size: usize,
+    /// What it is sorted by.
+    length: usize,
 }
 
 #[derive(Default)]
 struct Filling {
-    samples: Vec<Sample>,
+    samples: Vec<Held>,
     bytes: usize,
     /// The size of each batch that has ended in it, and of the one that has not.
     batches: Vec<u64>,
@@ -39,8 +59,19 @@ pub struct Window {
     number: u64,
     start: Vec<u64>,
     given: u64,
-    current: Option<VecDeque<Sample>>,
+    current: Option<VecDeque<Held>>,
+    /// The size of the samples that have left the current window.
+    freed: usize,
     next: Filling,
+    compactor: Compactor,
+}
+
+/// Puts the samples of `source` back in its own order, in the places that they have among the others.
+fn gather(samples: &mut [Held], source: usize) {
+    let places: Vec<usize> = (0..samples.len()).filter(|&at| samples[at].sample.origin.source == source).collect();
+    let mut own: Vec<Held> = places.iter().map(|&at| std::mem::take(&mut samples[at])).collect();
+    own.sort_by_key(|held| (held.sample.origin.file, held.sample.origin.record));
+    places.into_iter().zip(own).for_each(|(at, held)| samples[at] = held);
 }
 
 fn length_of(sample: &mut Sample, by: Option<&Key>) -> usize {
@@ -71,29 +102,47 @@ impl Window {
     ) -> Result<Self, Arc<Fault>> {
         let (number, given, input) = (saved.number(), saved.number(), input(saved)?);
         let next = Filling { start: input.position(), ..Filling::default() };
-        Ok(Self { order, seed, start: input.position(), input, ended: false, number, given, current: None, next })
+        Ok(Self {
+            order,
+            seed,
+            start: input.position(),
+            input,
+            ended: false,
+            number,
+            given,
+            current: None,
+            freed: 0,
+            next,
+            compactor: Compactor::default(),
+        })
     }
 
     /// Adds a sample to the next window, unless that is complete.
     fn fill_one(&mut self) -> Result<bool, Arc<Fault>> {
         let (count, next) = (self.next.samples.len() as u64, &mut self.next);
         let is_full = match self.order {
-            Order::Random { buffer: Some(buffer) } => count >= buffer,
-            Order::Random { buffer: None } => count >= USUAL_SAMPLES || next.bytes >= USUAL_BYTES,
+            Order::Random { buffer: Some(buffer), .. } => count >= buffer,
+            Order::Random { buffer: None, .. } => count >= USUAL_SAMPLES || next.bytes >= USUAL_BYTES,
             Order::Length { batches, .. } => next.batches.len() as u64 >= batches,
         };
         if is_full || self.ended {
             return Ok(false);
         }
-        let Some(sample) = self.input.next()? else {
+        let Some(mut sample) = self.input.next()? else {
             self.ended = true;
             return Ok(false);
         };
-        (next.bytes, next.open_batch) = (next.bytes + sample.size(), next.open_batch + 1);
+        let length = if let Order::Length { by, .. } = &self.order { length_of(&mut sample, by.as_ref()) } else { 0 };
+        let size = sample.size().saturating_add_signed(-sample.growth);
+        (next.bytes, next.open_batch) = (next.bytes + size, next.open_batch + 1);
         if matches!(self.order, Order::Length { size, .. } if sample.ends_batch || next.open_batch == size) {
             next.batches.push(std::mem::take(&mut next.open_batch));
         }
-        next.samples.push(sample);
+        let is_loose = next.bytes >= LEAST_COMPACT_WINDOW
+            && size >= LEAST_COMPACT_SAMPLE
+            && sample.footprint() > size + size / 8 + LEAST_COMPACT_SAMPLE;
+        let compact = is_loose.then(|| self.compactor.take(&mut sample).into());
+        next.samples.push(Held { sample, compact, size, length });
         Ok(true)
     }
 
@@ -106,13 +155,18 @@ impl Window {
         let empty = Filling { start: self.input.position(), ..Filling::default() };
         let Filling { mut samples, batches, start, .. } = std::mem::replace(&mut self.next, empty);
         let mut random = Random::new(mix(self.seed, self.number));
-        let ends: Vec<bool> = samples.iter().map(|sample| sample.ends_batch).collect();
+        let ends: Vec<bool> = samples.iter().map(|held| held.sample.ends_batch).collect();
         match &self.order {
-            Order::Random { .. } => random.shuffle(&mut samples),
-            Order::Length { size, by, .. } => {
-                let mut measured: Vec<_> =
-                    samples.drain(..).map(|mut it| (length_of(&mut it, by.as_ref()), it)).collect();
-                measured.sort_by_key(|(length, _)| *length);
+            Order::Random { scattered, .. } => {
+                // A seed's stream never changes without need, and a window that holds everything needs no scattering.
+                if self.number == 0 && self.ended {
+                    scattered.iter().for_each(|&source| gather(&mut samples, source));
+                }
+                random.shuffle(&mut samples);
+            }
+            Order::Length { size, .. } => {
+                let mut measured = std::mem::take(&mut samples);
+                measured.sort_by_key(|held| held.length);
                 // Only the last batches of an epoch are short, and they stay last.
                 let mut order: Vec<usize> = (0..batches.iter().take_while(|&batch| batch == size).count()).collect();
                 random.shuffle(&mut order);
@@ -121,10 +175,11 @@ impl Window {
                     .iter()
                     .flat_map(|batch| batch * size..(batch + 1) * size)
                     .chain(order.len() * size..measured.len());
-                samples.extend(places.map(|place| std::mem::take(&mut measured[place].1)));
+                samples.extend(places.map(|place| std::mem::take(&mut measured[place])));
             }
         }
-        samples.iter_mut().zip(ends).for_each(|(sample, ends)| sample.ends_batch = ends);
+        samples.iter_mut().zip(ends).for_each(|(held, ends)| held.sample.ends_batch = ends);
+        self.freed = samples.iter().take(self.given as usize).map(|held| held.size).sum();
         (self.start, self.current) = (start, Some(samples.into_iter().skip(self.given as usize).collect()));
         Ok(())
     }
@@ -139,9 +194,15 @@ impl Stream for Window {
             self.turn()?;
         }
         // The next window fills as this one empties, so that there is no pause between them.
-        self.fill_one()?;
-        self.given += 1;
-        Ok(self.current.as_mut().and_then(VecDeque::pop_front))
+        if self.next.bytes <= self.freed {
+            self.fill_one()?;
+        }
+        let Some(Held { mut sample, compact, size, .. }) = self.current.as_mut().and_then(VecDeque::pop_front) else {
+            return Ok(None);
+        };
+        (self.given, self.freed) = (self.given + 1, self.freed + size);
+        compact.into_iter().for_each(|compact| compact.restore(&mut sample));
+        Ok(Some(sample))
     }
 
     fn save(&self, position: &mut Vec<u64>) {

@@ -72,7 +72,7 @@ impl PythonHost {
             let Ok(value) = &mut slot.value else { continue };
             match to_python(std::mem::take(value), &wrap).and_then(|value| values.append(value)) {
                 Ok(()) => {
-                    seeds.extend(salts.iter().map(|&salt| mix(slot.seed, salt)));
+                    seeds.extend(salts.iter().map(|&salt| mix(slot.seed, salt)).chain([slot.seed]));
                     live.push(slot);
                 }
                 Err(error) => slot.value = Err(failed(steps[0], "its input could not be made", error)),

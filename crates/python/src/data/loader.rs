@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use stoker_pipeline::Poll;
@@ -53,10 +54,11 @@ impl Loader {
             (sources.iter().map(|it| Arc::clone(&it.get().0)).collect(), PythonHost::new(runner, Some(starter)));
         let interruption = host.interruption.clone();
         let inner = py.detach(|| stoker_pipeline::Loader::new(plan, steps, sources, options, host));
+        let inner = inner.map_err(PyValueError::new_err)?;
         Ok(Self { inner: Mutex::new(Some(inner)), interruption, wrap, process: std::process::id() })
     }
 
-    /// Gives "ready" and a batch, or "waiting", "lost" or "end".
+    /// Gives "ready" and a batch, "waiting", "lost", or "end" and any notice.
     fn poll<'py>(&self, py: Python<'py>) -> PyResult<(&'static str, Option<Bound<'py, PyAny>>)> {
         // A batch that is ready is taken without letting go of the GIL, which could take long to get back.
         let at_once = self.inner.try_lock().ok().and_then(|mut inner| inner.as_mut().map(|inner| inner.poll(None)));
@@ -78,7 +80,10 @@ impl Loader {
             Poll::Ready(value) => ("ready", Some(to_python(value, self.wrap.bind(py))?)),
             Poll::Waiting => ("waiting", None),
             Poll::Lost => ("lost", None),
-            Poll::End => ("end", None),
+            Poll::End => {
+                let notice = self.with(py, |inner| inner.notice().map(String::from))?;
+                ("end", Some(notice.into_bound_py_any(py)?))
+            }
         })
     }
 
@@ -86,8 +91,8 @@ impl Loader {
         self.with(py, |inner| inner.prepare(PATIENCE))?.map_err(trouble)
     }
 
-    fn rewind(&self, py: Python) -> PyResult<()> {
-        self.with(py, |inner| inner.rewind())
+    fn rewind(&self, py: Python, fingerprints: Vec<Option<String>>) -> PyResult<()> {
+        self.with(py, |inner| inner.rewind(fingerprints))
     }
 
     fn stop(&self, py: Python) -> PyResult<()> {

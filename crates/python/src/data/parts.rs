@@ -109,8 +109,14 @@ impl Source {
 
     #[staticmethod]
     fn records(py: Python, name: String, paths: PyBackedBytes, format: &str, options: &str) -> PyResult<Self> {
-        let (settings, format) = (format!("{format} {options}"), format_of(format, options)?);
-        Ok(Self::of(name, Kind::Records { listing: listing_of(py, paths)?, format, settings }))
+        let (settings, mut format) = (format!("{format} {options}"), format_of(format, options)?);
+        let listing = listing_of(py, paths)?;
+        let kind = find(py, move || {
+            let data = stoker_sources::data_files(&listing, &*format)?;
+            let settings = format!("{settings} {}", format.survey(&listing)?);
+            Ok(Kind::Records { listing, data, format, settings })
+        })?;
+        Ok(Self::of(name, kind))
     }
 
     #[staticmethod]

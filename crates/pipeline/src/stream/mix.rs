@@ -1,41 +1,12 @@
-//! Streams of several inputs: zip and the weighted mix.
+//! Draws each sample from one of several inputs, by weight.
 
 use std::sync::Arc;
 
 use stoker_operators::{Random, mix};
 
-use super::{Context, Next, Purpose, Saved, Stream, open};
+use super::{Context, Next, Purpose, Saved, Stream, open_all};
 use crate::plan::Plan;
-use crate::sample::{Fault, Sample};
-
-fn open_all(inputs: &[Plan], context: &Context, saved: &mut Saved) -> Result<Vec<Box<dyn Stream>>, Arc<Fault>> {
-    inputs.iter().map(|input| open(input, input.nodes.len(), context, saved)).collect()
-}
-
-/// Ends with its shortest input.
-pub struct Zip(Vec<Box<dyn Stream>>);
-
-impl Zip {
-    pub fn open(inputs: &[Plan], context: &Context, saved: &mut Saved) -> Result<Self, Arc<Fault>> {
-        open_all(inputs, context, saved).map(Self)
-    }
-}
-
-impl Stream for Zip {
-    fn next(&mut self) -> Next {
-        Ok(self
-            .0
-            .iter_mut()
-            .map(|input| input.next().transpose())
-            .collect::<Option<Result<_, _>>>()
-            .transpose()?
-            .map(Sample::zip))
-    }
-
-    fn save(&self, position: &mut Vec<u64>) {
-        self.0.iter().for_each(|input| input.save(position));
-    }
-}
+use crate::sample::Fault;
 
 /// Ends when all of its inputs have.
 pub struct Mix {

@@ -1,0 +1,119 @@
+"""The boxes, masks and labels that follow an image's geometry."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ._operator import Operator
+from ._steps import Key, Step
+
+_RANDOM_GEOMETRY = (
+    *("RandomCrop", "RandomResizedCrop", "RandomHorizontalFlip", "RandomVerticalFlip", "RandomRotation"),
+    *("RandomAffine", "RandomZoomOut", "RandAugment", "TrivialAugmentWide", "AutoAugment"),
+)
+
+
+@dataclass(frozen=True)
+class Target:
+    key: Key
+    # "boxes", "masks" or "labels".
+    kind: str
+    # The boxes that it may have an item for each of.
+    boxes: Key = None
+    # Not every sample need have it.
+    optional: bool = False
+    # It follows only in samples that lack this field.
+    unless: Key = None
+    # How many nodes the pipeline had when it was named.
+    since: int = 0
+
+
+# By the image that they follow.
+Targets = Mapping[Key, tuple[Target, ...]]
+
+
+def _rebuilds(node: Any) -> bool:
+    """Whether it may rename the fields of a sample."""
+    return isinstance(node, Step) and node.is_python and node.role != "filter" and node.on is None
+
+
+def _refuse_earlier_moves(on: Key, key: Key, nodes: Sequence[Any]) -> None:
+    for node in reversed(nodes):
+        if _rebuilds(node):
+            return
+        operator = node.operator if isinstance(node, Step) and node.on == on else None
+        if operator is not None and any(f'"image.{name}"' in operator._json for name in _RANDOM_GEOMETRY):
+            raise ValueError(
+                f"{node.name} has already moved the image {on!r} without {key!r}\nhint: put with_targets() before it"
+            )
+
+
+def declare(targets: Targets, nodes: Sequence[Any], on: Key, boxes: Key, masks: Key, labels: Sequence[Key]) -> Targets:
+    """Adds to the targets of the image `on` after `nodes`. With nothing to add, it has none from here on."""
+    named = [(boxes, "boxes"), (masks, "masks"), *((key, "labels") for key in labels)]
+    new = {key: Target(key, kind, boxes, since=len(nodes)) for key, kind in named if key is not None}
+    if not new:
+        return {**targets, on: ()}
+    for key in new.keys() - {target.key for target in targets.get(on, ())}:
+        if new[key].kind != "labels":
+            _refuse_earlier_moves(on, key, nodes)
+    kept: dict[Key, list[Target]] = {image: [] for image in (*targets, on)}
+    for image, earlier in targets.items():
+        for target in earlier:
+            may_have_gone = target.optional or any(map(_rebuilds, nodes[target.since :]))
+            if target.key not in new:
+                kept[image].append(replace(target, optional=may_have_gone) if image == on else target)
+            elif image != on and not may_have_gone:
+                raise ValueError(
+                    f"{target.key!r} follows the image {image!r}, and can't follow {on!r} too\n"
+                    f"hint: with_targets({image!r}) ends that"
+                )
+    kept[on] += new.values()
+    # As in torchvision, a field of this name goes with the boxes unless others are named.
+    if isinstance(boxes, str) and not any(it.kind == "labels" or it.key == "labels" for it in kept[on]):
+        kept[on].append(Target("labels", "labels", boxes, optional=True))
+    return {image: tuple(found) for image, found in kept.items()}
+
+
+def joined(inputs: Sequence[Targets], is_mix: bool) -> Targets:
+    """Those after a mix, or after a zip, whose tuples a later step may take apart."""
+    merged: dict[Key, dict[Key, Target]] = {}
+    for targets in inputs:
+        for image, found in targets.items():
+            for target in found if is_mix or isinstance(image, str) else ():
+                is_everywhere = all(
+                    any(it.key == target.key and not it.optional for it in other.get(image, ())) for other in inputs
+                )
+                own = replace(target, optional=not (is_mix and is_everywhere), since=0)
+                if (first := merged.setdefault(image, {}).setdefault(target.key, own)).kind != target.kind:
+                    raise ValueError(f"{target.key!r} holds {first.kind} in one input, and {target.kind} in another")
+    return {image: tuple(found.values()) for image, found in merged.items()}
+
+
+def following(targets: Targets, nodes: Sequence[Any], on: Key, function: Any) -> tuple[Target, ...]:
+    """Those that `function` on the field `on` has to take along."""
+    if on is None or on in targets or not isinstance(function, Operator):
+        return () if on is None else targets.get(on, ())
+    # A Python step may have given the image another name.
+    return tuple(
+        replace(target, optional=True, unless=image)
+        for image, found in targets.items()
+        for target in found
+        if all(it.key != on for it in found) and any(map(_rebuilds, nodes[target.since :]))
+    )
+
+
+def refuse_leaving_behind(nodes: Sequence[Any], decoded_later: Iterable[Key]) -> set[Key]:
+    """Refuses a Python step that is given an image without its targets. Gives the fields that are still encoded."""
+    encoded = set(decoded_later)
+    for step in reversed([node for node in nodes if isinstance(node, Step)]):
+        left = [target.key for target in step.targets if target.kind != "labels"]
+        if step.operator is not None and step.operator._description()["name"] == "image.Decode":
+            encoded.add(step.on)
+        elif step.is_python and left and not step.keeps_geometry and step.on not in encoded:
+            raise ValueError(
+                f"the step {step.name} is given only the image {step.on!r}, so {' and '.join(map(repr, left))} "
+                "can't follow what it does\nhint: leave out on= and move them in the step; or if it moves no pixel, "
+                "as a change of colours does, give map() keeps_geometry=True"
+            )
+    return encoded
