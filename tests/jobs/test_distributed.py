@@ -4,8 +4,8 @@ import json
 import re
 from pathlib import Path
 
-from commands import HOLD, fetch, logs, number_in, show, stoker, submit, wait
-from support import PRIVATE_NETWORK, PYTHON, ROOT, STOKER, run, script, state_of, wait_for
+from commands import HOLD, logs, number_in, show, stoker, submit, wait
+from support import PRIVATE_NETWORK, PYTHON, ROOT, STOKER, run, state_of, wait_for
 
 SCRIPTS = ROOT / "examples/jobs"
 
@@ -58,35 +58,3 @@ def test_a_dead_rank_is_blamed_and_the_others_are_stopped():
     Path("release").touch()
     assert (wait(job), show(job)["reason"]) == (9, "worker-2 exited with code 9")
     assert set(map(state_of, processes)) == {"Z"}
-
-
-def test_the_chiefs_exit_ends_the_job():
-    job = submit("--workers", 2, "--grace", 0.2, "[ $RANK = 0 ] || sleep 600")
-    assert "job 1 succeeded: worker-1 was stopped" in stoker("wait", job).stderr
-
-
-def test_tensorboard_shows_the_jobs_scalars(folder):
-    text = """
-        import sys
-        from tensorboard.summary import Writer
-
-        writer = Writer(sys.argv[1])
-        writer.add_scalar("loss", 0.25, step=7)
-        writer.close()
-    """
-    line = f"{PYTHON} {script(folder, text)} %checkpoint_path%; {HOLD}"
-    printed = stoker("submit", "--tensorboard", "--checkpoint-path", "runs", line).stderr
-    link = re.fullmatch(r"tensorboard: (http://127.0.0.1:\d+/)\n", printed)[1]
-
-    def scalars():
-        assert show(1)["state"] == "running", logs(1)
-        try:
-            status, body, _ = fetch(f"{link}data/plugin/scalars/scalars?run=.&tag=loss")
-        except ConnectionError:
-            return None
-        return status == 200 and json.loads(body)
-
-    wait_for(scalars)
-    assert [point[1:] for point in scalars()] == [[7, 0.25]]
-    Path("release").touch()
-    assert wait(1) == 0

@@ -52,6 +52,7 @@ pub fn require(engine: Engine, ability: &str, what: &str) -> Result<(), Problem>
 /// The first thing that is wrong with a job, or that its engine can't do.
 pub fn check(spec: &JobSpec) -> Result<(), Problem> {
     spec.check()?;
+    crate::tensorboard::check(spec)?;
     let at = |key: String| move |problem| Problem { key: Some(key), ..problem };
     for key in spec.given().keys() {
         let what = if key == "serve" { "run a service (`serve`)".into() } else { format!("take `{key}`") };

@@ -1,5 +1,7 @@
 //! The tasks that a spec stands for.
 
+use std::sync::Arc;
+
 use crate::spec::{Framework, GRAPHS_VARIABLE, JobSpec, Role, Variables};
 use crate::status::{Duty, Task};
 use crate::values::Command;
@@ -19,7 +21,7 @@ pub struct Member {
     /// Within the role.
     pub index: u32,
     /// The role's, with the job's where it has none.
-    pub settings: Role,
+    pub settings: Arc<Role>,
 }
 
 impl Member {
@@ -95,8 +97,8 @@ impl JobSpec {
     /// The tasks in order of rank. The first is the chief.
     pub fn members(&self) -> Vec<Member> {
         let tasks = |(name, role): (&str, Role)| {
-            let name = name.to_owned();
-            (0..role.count()).map(move |index| Member { role: name.clone(), index, settings: role.clone() })
+            let (name, role) = (name.to_owned(), Arc::new(role));
+            (0..role.count()).map(move |index| Member { role: name.clone(), index, settings: Arc::clone(&role) })
         };
         self.full_roles().into_iter().flat_map(tasks).collect()
     }
@@ -108,8 +110,9 @@ impl JobSpec {
             return vec![task(SERVER.into(), Duty::Chief)];
         }
         let members = self.members();
-        // Under a coordinator, workers serve it until they are stopped.
-        let is_coordinated = members.iter().any(|member| member.role == "ps");
+        // Under TensorFlow's coordinator, workers serve it until they are stopped.
+        let is_coordinated =
+            self.framework == Some(Framework::Tensorflow) && members.iter().any(|member| member.role == "ps");
         let duty = |rank, member: &Member| match member.role.as_str() {
             _ if rank == 0 => Duty::Chief,
             _ if !member.is_ranked() => Duty::Helper,
@@ -129,9 +132,7 @@ impl JobSpec {
     /// What its TensorBoard runs, unless that role has a command.
     pub fn tensorboard_command(&self, program: &str) -> Command {
         let logs = if self.checkpoint_path.is_some() { "--logdir=%checkpoint_path%" } else { "--logdir=." };
-        // Its fast loader is a second server, on a port of its own choice.
-        let arguments = [program, logs, "--host=%host%", "--port=%port%", "--load_fast=false"];
-        Command::Arguments(arguments.map(String::from).into())
+        Command::Arguments([program, logs, "--host=%host%", "--port=%port%"].map(String::from).into())
     }
 
     /// Where `key` of a role was written.
@@ -164,7 +165,8 @@ impl JobSpec {
                 command.iter().flat_map(|it| it.parts()).flat_map(|it| it.split_whitespace()).collect();
             let script = words.iter().find_map(|word| word.strip_suffix(".py").or(word.strip_suffix(".sh")));
             let module = || words.windows(2).find(|pair| pair[0] == "-m").map(|pair| pair[1]);
-            let path = script.or_else(module).or(words.first().copied()).unwrap_or_default();
+            let path =
+                script.or_else(module).or(words.iter().copied().find(|word| !word.contains('='))).unwrap_or_default();
             let name: String = path.rsplit('/').next().unwrap_or(path).chars().take(64).collect();
             if crate::check::name_problem(&name).is_none() { name } else { "job".into() }
         })

@@ -16,7 +16,8 @@ use stoker_task::governor::fixed_variables;
 use super::Planner;
 use crate::local::gpus::{HELD_VARIABLE, VISIBLE_VARIABLE};
 use crate::local::launch::{Container, Launch, inherited};
-use crate::shell;
+use crate::local::snapshot;
+use crate::{shell, tensorboard};
 
 /// Each container has an address of its own, so they can all use one port.
 const PORT_IN_CONTAINERS: u16 = 29_500;
@@ -44,6 +45,9 @@ impl Planner<'_> {
             variables.insert("TINI_KILL_PROCESS_GROUP".into(), "1".into());
         }
         variables.extend(role.env.iter().map(|(name, value)| (name.clone(), fill(value, &values))));
+        if !member.is_ranked() {
+            variables.insert(tensorboard::SECRET_VARIABLE.into(), self.record.secret.clone().unwrap_or_default());
+        }
 
         let mut plan = self.plan(name, self.arguments(member, &values));
         plan.memory = role.memory.map(|memory| memory.0);
@@ -67,7 +71,7 @@ impl Planner<'_> {
             Container {
                 docker: self.docker(),
                 name: format!("{}-{}-{name}", self.docker_name(), self.record.summary.attempt),
-                image: fill(image, &self.record.summary.parameters),
+                image: fill(image, &self.record.summary.placeholders()),
                 environment: passed,
                 mounts: self.mounts(),
                 cpus: role.cpus.map(|cpus| cpus.least),
@@ -154,6 +158,9 @@ impl Planner<'_> {
                 *argument = self.frozen(argument.as_ref()).display().to_string();
             }
         }
+        if !member.is_ranked() {
+            command = tensorboard::guarded(command);
+        }
         let setup = role.setup.as_ref().map(|setup| shell::setup(setup, values));
         let mut script = match (setup, command) {
             (None, Command::Arguments(arguments)) => return arguments,
@@ -192,6 +199,9 @@ impl Planner<'_> {
         if let Some(paths) = environment.get_mut("PYTHONPATH") {
             let moved = std::env::split_paths(paths.as_os_str()).map(|path| self.frozen(&path));
             *paths = std::env::join_paths(moved).map_or(paths.clone(), Into::into);
+        }
+        if let Some((original, copy)) = self.snapshot_roots() {
+            environment.extend(snapshot::VARIABLES.map(String::from).into_iter().zip([original.into(), copy.into()]));
         }
         environment.insert("PWD".into(), (&self.record.folder).into());
     }
