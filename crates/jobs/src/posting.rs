@@ -12,6 +12,9 @@ use crate::status::{Duty, End, Outcome, Replica, State};
 /// An attempt with a higher number is a cluster's mistake.
 const MOST_ATTEMPTS: u32 = 100_000;
 
+/// A task's cause has these words, and then the reason, if its results did not reach their store.
+pub const UPLOAD_FAILED: &str = "could not upload its files";
+
 /// What is kept of a job's dealings with its cluster.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -28,6 +31,12 @@ pub struct Posting {
     pub replicas: Vec<Replica>,
     /// To its TensorBoard or its service.
     pub links: Variables,
+    /// By which its launchers know each other.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// Of the scripts that it was sent with. From 1, a pod's output starts with a known line, and Slurm's steps are
+    /// grouped by their tasks' duties.
+    pub version: u32,
 }
 
 /// How a job left its cluster.
@@ -128,10 +137,15 @@ impl Record {
             Ending::Refused(reason) => self.end(State::Failed, Outcome::FAULT, Some(reason), now),
             Ending::Removed(reason) => {
                 self.fill_outcomes(&Outcome::new(End::Stopped, Outcome::FAULT, "was stopped"), now);
-                match self.is_succeeding() {
-                    true => self.conclude(now),
-                    false => self.end(State::Cancelled, CANCELLED, Some(reason).filter(|it| !it.is_empty()), now),
+                if self.is_succeeding() {
+                    return self.conclude(now);
                 }
+                let upload = self.tasks().iter().find_map(|task| {
+                    let cause = &task.outcome.as_ref()?.cause;
+                    Some(format!("{} {}", task.name, &cause[cause.find(UPLOAD_FAILED)?..]))
+                });
+                let reasons = Some(reason).filter(|it| !it.is_empty()).into_iter().chain(upload);
+                self.end(State::Cancelled, CANCELLED, reasons.reduce(|one, other| format!("{one}; {other}")), now);
             }
             Ending::Finished(outcome) => {
                 if self.attempts.is_empty() {

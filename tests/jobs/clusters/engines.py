@@ -32,6 +32,9 @@ class Local:
     def reachable(self, url):
         return url
 
+    def public(self):
+        return ""
+
 
 @functools.cache
 def abilities():
@@ -98,11 +101,17 @@ def hold(folder):
     return f"while [ ! -e {folder}/release ]; do sleep 0.1; done"
 
 
-def page(site, url):
-    """Is empty if nothing answers."""
+def page(site, url, token=None):
+    """Is the status if that is not 200, and empty if nothing answers."""
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
     if hasattr(site, "get"):
-        return site.get(url)
+        return site.get(url, headers)
     with contextlib.suppress(ConnectionError):
-        status, body, _ = commands.fetch(site.reachable(url))
-        return body.decode() if status == 200 else ""
+        status, body, _ = commands.fetch(site.reachable(url), headers=headers)
+        return body.decode() if status == 200 else str(status)
     return ""
+
+
+def seen_by_others(site):
+    """What the cluster shows to its other users, and the machine's command lines."""
+    return site.public() + run("ps", "-eww", "-o", "args", errors="replace").stdout

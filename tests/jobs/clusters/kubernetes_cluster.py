@@ -48,6 +48,8 @@ KUBELET = {
     "clusterDomain": "cluster.local",
     "resolvConf": "",
     "failSwapOn": False,
+    "containerLogMaxSize": "1Mi",
+    "containerLogMonitorInterval": "3s",
     "failCgroupV1": False,
     "localStorageCapacityIsolation": False,
     "imageGCHighThresholdPercent": 100,
@@ -93,6 +95,13 @@ start kube-scheduler --kubeconfig=admin.json --leader-elect=false --secure-port=
 start kubelet --kubeconfig=admin.json --config=kubelet.json --node-ip=$1
 start coredns -conf Corefile
 wait
+"""
+GET = """
+import http.client, json, sys
+connection, (path, headers) = http.client.HTTPConnection(sys.argv[1], int(sys.argv[2])), json.load(sys.stdin)
+connection.request("GET", path, headers=headers)
+answer = connection.getresponse()
+print(answer.read().decode() if answer.status == 200 else answer.status, end="")
 """
 
 
@@ -204,19 +213,31 @@ class Kubernetes:
     def queries(self):
         return Path(self.folder / "audit.log").read_bytes().count(b"\n")
 
-    def get(self, url):
+    def public(self):
+        return self.kubectl("get", "jobs,deployments,pods,services,events", "-o", "json")
+
+    def get(self, url, headers):
         """Nothing routes a Service's own address here, so this goes to one of its pods."""
         host, port, path = re.fullmatch(r"http://([^:]+):(\d+)(.*)", url).groups()
         first, second, *_ = host.split(".")
         if second == NAMESPACE:
-            return self.kubectl(
-                "get", "--raw", f"/api/v1/namespaces/{NAMESPACE}/services/{first}:{port}/proxy{path}", check=False
-            )
-        address = self.kubectl("get", "pods", "-o", f"jsonpath={{.items[?(@.spec.hostname=='{first}')].status.podIP}}")
-        program = "import sys, urllib.request as it; print(it.urlopen(sys.argv[1]).read().decode(), end='')"
-        return run(
-            "docker", "exec", self.node, sys.executable, "-c", program, f"http://{address}:{port}{path}", check=False
-        ).stdout
+            pods = ["-l", f"stoker.job={first}", "-o", "jsonpath={.items[0].status.podIP}"]
+        else:
+            pods = ["-o", f"jsonpath={{.items[?(@.spec.hostname=='{first}')].status.podIP}}"]
+        if not (address := self.kubectl("get", "pods", *pods)):
+            return ""
+        command = ["docker", "exec", "--interactive", self.node, sys.executable, "-c", GET, address, port]
+        return run(*command, input=json.dumps([path, headers]), check=False).stdout
+
+    @contextlib.contextmanager
+    def without_kubelet(self):
+        """The API server can't reach it, though it still reports its pods."""
+        rule = ("INPUT", "-p", "tcp", "--dport", "10250", "-j", "REJECT", "--reject-with", "tcp-reset")
+        self.inside("iptables", "-I", *rule)
+        try:
+            yield
+        finally:
+            self.inside("iptables", "-D", *rule)
 
     @contextlib.contextmanager
     def cut_off(self):

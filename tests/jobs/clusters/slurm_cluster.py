@@ -109,6 +109,9 @@ class Slurm:
     def delete(self, name):
         self.ask("scancel", "--name", name)
 
+    def public(self):
+        return self.ask("scontrol", "--details", "show", "job") + self.ask("scontrol", "show", "step")
+
     def queries(self):
         return (self.folder / "queries").stat().st_size
 

@@ -3,13 +3,27 @@
 import contextlib
 import json
 import re
+import socket
 import sqlite3
 import subprocess
 import time
+from urllib.parse import urlsplit
 
 import pytest
-from commands import daemon_pid, kill, listed, logs, refusal, show, stoker, until_logged, wait
-from engines import CLUSTERS, can, hold, name_of, page, result_of, started, submit, succeed, until_reason
+from commands import daemon_pid, fetch, kill, listed, logs, refusal, show, stoker, until_logged, wait
+from engines import (
+    CLUSTERS,
+    can,
+    hold,
+    name_of,
+    page,
+    result_of,
+    seen_by_others,
+    started,
+    submit,
+    succeed,
+    until_reason,
+)
 from support import PRIVATE_NETWORK, PYTHON, ROOT, STOKER, run, script, wait_for
 
 SCRIPTS = ROOT / "examples/jobs"
@@ -155,13 +169,17 @@ def test_tensorboard(site, folder):
         writer.add_scalar("loss", 0.25, step=7)
         writer.close()
     """
-    line = f"{PYTHON} {script(folder, text)} %checkpoint_path%; {hold(folder)}"
+    line = f"{PYTHON} {script(folder, text)} %checkpoint_path%; printenv; echo began; {hold(folder)}"
     roles = {"roles": {"tensorboard": {"env": {"PATH": f"{PYTHON.rpartition('/')[0]}:/usr/bin:/bin"}}}}
     (folder / "job.json").write_text(json.dumps(roles))
     job = submit(site, "-f", "job.json", "--tensorboard", f"--checkpoint-path={folder}/runs", line)
     wait_for(lambda: "tensorboard" in show(job)["links"])
-    url = show(job)["links"]["tensorboard"] + "data/plugin/scalars/scalars?run=.&tag=loss"
-    wait_for(lambda: "0.25" in page(site, url))
+    link, path = show(job)["links"]["tensorboard"], "data/plugin/scalars/scalars?run=.&tag=loss"
+    root, secret = re.fullmatch("(http://[^/]+/)([0-9a-f]{32})/", link).groups()
+    wait_for(lambda: "0.25" in page(site, link + path))
+    assert page(site, root + path) == "403" and secret not in seen_by_others(site)
+    until_logged(job, "began")
+    assert not re.search(b"STOKER_(SECRET|LAUNCHER_KEY|ASSIGNMENT)", logs(job))
     (folder / "release").touch()
     assert wait(job) == 0
     until_gone(site, job)
@@ -174,13 +192,72 @@ def test_serving(site, folder):
     if not can(site, "serve"):
         assert "can't run a service" in refusal(*command)
         return
-    address = stoker(*command).stdout.strip()
-    wait_for(lambda: page(site, f"{address}/hello") == "from the service")
+    printed = stoker(*command)
+    address, token = printed.stdout.strip(), (show(1)["on_cluster"] or {}).get("token")
+    wait_for(lambda: page(site, f"{address}/hello", token) == "from the service")
+    if site.name != "local":
+        assert f"token: {token}\n" in printed.stderr and token not in seen_by_others(site)
+        assert [page(site, f"{address}/hello", wrong) for wrong in (None, token[:-1])] == ["401", "401"]
     until_logged(1, "GET /hello")
     stoker("cancel", 1)
     until_gone(site, 1)
     assert "no such port" in refusal("serve", *site.flags, "--", "echo error: no such port; exit 3", code=1)
     assert b"error: no such port\n" in logs(2)
+
+
+@full
+@pytest.mark.parametrize("site", ["kubernetes", "yarn"], indirect=True)
+def test_a_service_takes_its_submitters_token_and_may_not_listen_beside_it(site, folder):
+    server = [PYTHON, "-m", "http.server", "-d", folder, "%port%", "-b"]
+    own = {"STOKER_SERVE_TOKEN": "one of my own"}
+    address = stoker("serve", *site.flags, "--name=own", "--health=/", "--", *server, "%host%", env=own).stdout.strip()
+    wait_for(lambda: "Directory listing" in page(site, f"{address}/", "one of my own"))
+    assert page(site, f"{address}/") == "401"
+    assert "one of my own" not in seen_by_others(site) + stoker("show", "--json", 1).stdout
+    assert "it should listen on $HOST" in refusal("serve", *site.flags, "--", *server, "0.0.0.0", code=1)
+
+
+@full
+@pytest.mark.parametrize("site", ["yarn"], indirect=True)
+@pytest.mark.parametrize("place", ["%socket%", "%port%"])
+def test_a_service_is_passed_whole_requests_and_upgrades(site, folder, place):
+    text = """
+        import http.server, socketserver, sys
+
+        class Echo(http.server.BaseHTTPRequestHandler):
+            def do_POST(self):
+                body = self.rfile.read(int(self.headers["Content-Length"])) + b" %r" % self.headers["Authorization"]
+                self.wfile.write(b"HTTP/1.0 200 OK\\r\\n\\r\\n" + body)
+
+            def do_GET(self):
+                self.wfile.write(b"HTTP/1.1 101 Go on\\r\\nConnection: upgrade\\r\\nUpgrade: websocket\\r\\n\\r\\n")
+                self.wfile.write(self.rfile.readline().upper())
+
+        if sys.argv[1].isdigit():
+            socketserver.ThreadingTCPServer(("127.0.0.1", int(sys.argv[1])), Echo).serve_forever()
+        socketserver.ThreadingUnixStreamServer(sys.argv[1], Echo).serve_forever()
+    """
+    command = ["serve", *site.flags, "--", PYTHON, script(folder, text), place]
+    url = urlsplit(site.reachable(stoker(*command, env={"STOKER_SERVE_TOKEN": "right"}).stdout.strip()))
+    body = bytes(range(256)) * 9999
+    assert fetch(url.geturl(), "POST", body, {"Authorization": "bearer right"})[:2] == (200, body + b" None")
+    with socket.create_connection((url.hostname, url.port)) as connection, connection.makefile("rb") as answer:
+        head = ["GET / HTTP/1.1", "Host: a", "Authorization: Bearer right", "Connection: upgrade", "Upgrade: websocket"]
+        connection.sendall("\r\n".join([*head, "", ""]).encode())
+        assert next(answer).startswith(b"HTTP/1.1 101") and b"\r\n" in answer
+        connection.sendall(b"hello\n")
+        assert answer.read() == b"HELLO\n"
+    with site.network.inside(), pytest.raises((TimeoutError, ConnectionRefusedError)):
+        socket.create_connection(("127.0.0.1", url.port + 1), timeout=0.5)
+
+
+@full
+@pytest.mark.parametrize("code", [0, 3])
+def test_a_worker_that_outlasts_the_chief_decides_the_job(site, folder, code):
+    (folder / "job.yaml").write_text("{roles: {chief: {}, worker: {memory: 300M}}, grace: 0.1}")
+    job = submit(site, "-f", "job.yaml", f"[ $RANK = 0 ] || {{ sleep 4; echo saved %job_id%; exit {code}; }}")
+    found, story = result_of(job)
+    assert (found, logs(job, "worker-0"), ends(job)) == (code, b"saved 1\n", ["exited"] * 2), story
 
 
 @full

@@ -59,7 +59,8 @@ def dry_run(engine, *arguments):
 
 
 def test_kubernetes():
-    service, server, worker = json.loads(dry_run("kubernetes", "-f", "job.yaml"))["items"]
+    secret, service, server, worker = json.loads(dry_run("kubernetes", "-f", "job.yaml"))["items"]
+    assert secret["stringData"] == {f"{role}.STOKER_LAUNCHER_KEY": "(not shown)" for role in ("worker", "ps")}
     assert (service["kind"], service["spec"]["clusterIP"]) == ("Service", "None")
     assert all(re.fullmatch("[a-z][a-z0-9-]{0,57}", it["metadata"]["name"]) for it in (service, server, worker))
     assert worker["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] == "research"
@@ -75,6 +76,19 @@ def test_a_secret_is_not_printed():
         "submit", "--dry-run", "--engine=kubernetes", "--image=a", "--pass-env=KEY", "true", env={"KEY": "hush"}
     ).stdout
     assert "KEY" in text and "hush" not in text
+    for engine in ("kubernetes", "yarn"):
+        command = ["serve", "--dry-run", f"--engine={engine}", "--image=a", "--", "true"]
+        result = stoker(*command, env={"STOKER_SERVE_TOKEN": "hush", "STOKER_LAUNCHER_IMAGE": "a"})
+        assert "(not shown)" in (text := result.stdout + result.stderr) and "hush" not in text
+
+
+def test_a_stopped_job_has_time_to_upload():
+    flags = ["--checkpoint-path=s3://a/b", "--time-limit=2h", "--grace=60", "true"]
+    lines = set(re.findall("^#SBATCH (.*)", dry_run("slurm", *flags), re.MULTILINE))
+    assert lines >= {"--time=02:07:00", "--time-min=02:00:00", "--signal=TERM@420", "--no-requeue"}
+    (job,) = json.loads(dry_run("kubernetes", "--image=a", "--launcher-image=b", *flags))["items"]
+    assert job["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] > 3660
+    assert json.loads(dry_run("yarn", *flags))["lifetime"] > 7200 + 3660
 
 
 def test_slurm():
@@ -153,6 +167,9 @@ def test_the_manual_has_the_declared_abilities():
         (["--engine=slurm", "-f", "job.yaml", "--sweep=n=1,2"], "--sweep: Slurm can't sweep a job whose roles differ"),
         (["--engine=kubernetes", "--image=a", "--checkpoint-path=/a"], "--checkpoint-path: /a would be lost"),
         (["--engine=yarn", "--saved-model-path=a"], "--saved-model-path: a would be lost"),
+        (["--engine=yarn", "--image=a", "--saved-model-path=/a"], "--saved-model-path: /a would be lost"),
+        (["--engine=slurm", "--image=a", "--checkpoint-path=../a"], "--checkpoint-path: ../a would be lost"),
+        (["--engine=yarn", "--localize=job.yaml:stoker-task.sh"], "--localize: on YARN, Stoker's own files"),
         (["--engine=yarn", "--cluster=name"], "--cluster: YARN needs the URL"),
     ],
 )

@@ -43,16 +43,17 @@ def test_an_image_in_which_the_launcher_cannot_run(site):
 
 def test_the_dry_run_is_what_the_server_takes(site):
     text = stoker("submit", "--dry-run", *site.flags, "--workers=2", "--gpus=1", "--tensorboard", "true").stdout
-    assert site.kubectl("create", "--dry-run=server", "--validate=strict", "-f", "-", input=text).count("created") == 3
+    assert site.kubectl("create", "--dry-run=server", "--validate=strict", "-f", "-", input=text).count("created") == 4
 
 
 def test_a_queued_job_runs_when_it_is_admitted(site, monkeypatch):
     monkeypatch.setenv("TOKEN", "hush $(now)")
-    job = submit(site, "--queue=research", "--pass-env=TOKEN", "--shm-size=64M", "printenv TOKEN; df -m /dev/shm")
+    flags = ["--queue=research", "--pass-env=TOKEN", "--env=HF_TOKEN=hush-$$-too", "--shm-size=64M"]
+    job = submit(site, *flags, "printenv TOKEN HF_TOKEN; df -m /dev/shm")
     until_reason(job, "Kueue")
     assert "hush" not in site.kubectl("get", "jobs", "-o", "json")
     site.kubectl("patch", "job", f"{name_of(job)}-worker", "-p", '{"spec": {"suspend": false}}')
-    assert wait(job) == 0 and logs(job).startswith(b"hush $(now)\n") and b" 64 " in logs(job)
+    assert wait(job) == 0 and logs(job).startswith(b"hush $(now)\nhush-$$-too\n") and b" 64 " in logs(job)
     wait_for(lambda: not site.known(name_of(job)))
 
 
@@ -143,6 +144,48 @@ def test_a_model_is_served(site, folder):
     address = stoker(
         "serve", *site.flags, f"--python={PYTHON}", "--env=USER=user", "--replicas=2", folder / "model.pt2"
     ).stdout.strip()
-    wait_for(lambda: '"inputs"' in page(site, f"{address}/v2/models/model"))
+    wait_for(lambda: '"inputs"' in page(site, f"{address}/v2/models/model", show(1)["on_cluster"]["token"]))
+    assert page(site, f"{address}/v2/models/model") == "401"
     assert [it["state"] for it in show(1)["replicas"]] == ["ready"] * 2
     assert "can't update a service" in refusal("serve", "--update=1", "--max-batch=2")
+
+
+@pytest.mark.parametrize("code", [0, 3])
+def test_without_the_launcher_every_worker_is_waited_for(site, folder, monkeypatch, code):
+    monkeypatch.delenv("STOKER_LAUNCHER_IMAGE")
+    job = submit(site, "--workers=2", "--grace=0.1", f"[ $RANK = 0 ] || {{ sleep 20; echo saved; exit {code}; }}")
+    found, story = result_of(job)
+    assert found == code and logs(job, "worker-1").endswith(b"\nsaved\n"), story
+
+
+def test_a_log_outlasts_a_kubelet_that_is_out_of_reach(site, folder):
+    job = submit(site, f"echo began; {hold(folder)}; echo done")
+    until_logged(job, "began")
+    with site.without_kubelet():
+        (folder / "release").touch()
+        until_reason(job, "can't read the log of worker-0")
+    assert (wait(job), logs(job)) == (0, b"began\ndone\n")
+
+
+@pytest.mark.parametrize("was_read", [False, True])
+def test_output_that_was_rotated_away_is_marked(site, folder, was_read):
+    flood = f"{PYTHON} -c 'print((999 * chr(120) + chr(10)) * 2000)'"
+    job = submit(site, f"echo began; {hold(folder)}; {flood}; sleep 8; echo done; touch {folder}/done")
+    if was_read:
+        until_logged(job, "began")
+    stoker("daemon", "stop")
+    (folder / "release").touch()
+    wait_for((folder / "done").exists)
+    gap = b"\n[stoker: output may be missing here: its node rotated the log, or restarted its container]\n"
+    assert wait(job) == 0
+    assert logs(job).startswith(b"began\n" * was_read + gap) and logs(job).endswith(b"done\n")
+
+
+def test_a_pod_that_went_before_its_log_was_read_is_marked(site):
+    job = submit(site, "echo began; sleep 600")
+    until_logged(job, "began")
+    name = name_of(job)
+    stoker("daemon", "stop")
+    site.delete(name)
+    wait_for(lambda: not site.known(name))
+    assert (wait(job), logs(job)) == (130, b"began\n\n[stoker: output may be missing here: its pod has gone]\n")

@@ -1,6 +1,7 @@
 """What is Slurm's own."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -85,12 +86,35 @@ def test_a_killed_node(site, node):
 
 def test_a_preempted_job_saves_and_runs_again(site):
     line = "trap 'echo saved; exit' USR1; echo began; while [ $STOKER_ATTEMPT = 1 ]; do sleep 1 & wait; done"
-    job = submit(site, "--signal=USR1", line)
+    job = submit(site, "--signal=USR1", "--retries=1", line)
     until_logged(job, "began")
     succeed(site, "--queue=urgent", "--workers=2", "--cpus=2", "true")
     code, story = result_of(job)
     assert (code, show(job)["attempt"]) == (0, 2), story
     assert logs(job, "--attempt=1").endswith(b"saved\n")
+
+
+def test_a_job_with_no_retries_runs_once(site, folder):
+    job = submit(site, "echo ran >>runs; echo began; sleep 600")
+    until_logged(job, "began")
+    succeed(site, "--queue=urgent", "--workers=2", "--cpus=2", "true")
+    code, story = result_of(job)
+    assert (show(job)["state"], (folder / "runs").read_text()) == ("failed", "ran\n"), story
+    assert code == 125 and "preempted" in show(job)["reason"], story
+
+
+def test_flags_beat_slurms_own_variables(site, monkeypatch):
+    given = {"ACCOUNT": "other", "PARTITION": "closed", "JOB_NAME": "other", "TIMELIMIT": "99", "EXPORT": "NONE"}
+    given |= {"ARRAY_INX": "0-1", "MEM_PER_NODE": "1T", "GRES": "gpu:9", "WAIT": "1", "REQUEUE": "1"}
+    for name, value in given.items():
+        monkeypatch.setenv(f"SBATCH_{name}", value)
+    monkeypatch.setenv("INHERITED", "yes")
+    line = "echo $INHERITED; scontrol show job $SLURM_JOB_ID"
+    words = logs(succeed(site, "--account=lab", "--queue=main", "--memory=500M", "--gpus=1", line)).decode().split()
+    assert {"yes", "Account=lab", "Partition=main", "TimeLimit=00:10:00", "Requeue=0"} <= set(words)
+    for name in ("PARTITION", "MEM_PER_NODE", "GRES"):
+        monkeypatch.delenv(f"SBATCH_{name}")
+    assert logs(succeed(site, "echo $SLURM_JOB_ACCOUNT")) == b"other\n"
 
 
 def test_the_exit_code_outlasts_slurms_memory(site, folder):
@@ -109,6 +133,11 @@ def test_a_launcher_that_cannot_run_on_the_nodes(site, folder):
     job = submit(site, f"--store={store}", "--workers=2", "echo rank $RANK of $WORLD_SIZE; sleep 1; exit 4")
     assert (wait(job), show(job)["reason"]) == (4, "worker-0 exited with code 4")
     assert b"running plainly" in logs(job) and b"[worker-1] rank 1 of 2\n" in logs(job)
+    (folder / "job.yaml").write_text("{roles: {chief: {}, worker: {memory: 300M}}, grace: 0.1}")
+    for code in (0, 3):
+        line = f"[ $RANK = 0 ] || {{ sleep 4; echo saved; exit {code}; }}"
+        job = submit(site, f"--store={store}", "-f", "job.yaml", line)
+        assert wait(job) == code and logs(job, "worker-0").endswith(b"\nsaved\n")
 
 
 def test_a_long_log_keeps_its_ends(site):
@@ -130,20 +159,15 @@ def test_training_in_apptainer(site, folder, image, monkeypatch):
     assert "in the image: yes" in text and "2 ranks, weight 3.00" in text and "plainly" not in text
 
 
-def test_apptainer_is_given_a_registrys_image_by_url(site, folder, monkeypatch):
+def test_apptainer_is_given_a_registrys_image_by_url(site, folder, home, monkeypatch):
     stand_in(folder, monkeypatch, "apptainer", 'printf "%s\\n" "${@:1:6}"; exec "${@:7}"')
     job = succeed(site, "--image=team/train:1", "--mounts=/data:/in:ro", "echo inside")
-    store = site.variables["STOKER_SLURM_STORE"]
-    mounts = f"{folder}:{folder},{store}:{store},/data:/in:ro"
-    assert logs(job).decode().splitlines() == [
-        "exec",
-        "--bind",
-        mounts,
-        "--pwd",
-        str(folder),
-        "docker://team/train:1",
-        "inside",
-    ]
+    store, lines = Path(site.variables["STOKER_SLURM_STORE"]), logs(job).decode().splitlines()
+    *mounts, cache = lines.pop(2).split(",")
+    records, kit = store / name_of(job) / str(job), next(store.glob("launcher-*"))
+    assert mounts == [f"{folder}:{folder}", f"{records}:{records}", f"{kit}:{kit}:ro", "/data:/in:ro"]
+    assert re.fullmatch(rf"{home}/cache/containers-1/slurm-\d+:{home}/cache", cache)
+    assert lines == ["exec", "--bind", "--pwd", str(folder), "docker://team/train:1", "inside"]
 
 
 def test_pyxis(site, folder, monkeypatch):

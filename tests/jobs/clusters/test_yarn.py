@@ -45,6 +45,15 @@ def test_expired_credentials(site, folder):
     assert wait(job) == 0
 
 
+def test_failures_that_yarn_does_not_count_use_up_retries(site, folder):
+    job = submit(site, "--retries=1", f"echo ran >>{folder}/runs; echo began; {hold(folder)}; exit 3")
+    until_logged(job, "began")
+    component = site.manager.services[name_of(job)].definition["components"][0]
+    component["configuration"]["properties"]["yarn.service.container-failure-per-component.threshold"] = "4"
+    (folder / "release").touch()
+    assert (wait(job), (folder / "runs").read_text()) == (3, "ran\nran\n")
+
+
 def test_a_lost_container_is_blamed(site):
     job = submit(site, "--workers=2", "echo began; sleep 600")
     until_logged(job, "[worker-1] began")

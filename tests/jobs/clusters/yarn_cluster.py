@@ -2,6 +2,7 @@
 
 import contextlib
 import getpass
+import json
 import os
 import re
 
@@ -39,7 +40,7 @@ class RealYarn:
         return url
 
     def __getattr__(self, name):
-        if name in ("held", "queries", "cut_off", "manager", "files"):
+        if name in ("held", "queries", "cut_off", "public", "manager", "files"):
             pytest.skip("this needs control of the cluster")
         raise AttributeError(name)
 
@@ -50,17 +51,21 @@ class StandIn(RealYarn):
     def __init__(self, folder):
         self.network, self.servers, self.files = Network(folder), contextlib.ExitStack(), {}
         with self.network.inside():
-            hdfs = self.servers.enter_context(serve(WebHDFS, self.files, self.network.address))
+            self.hdfs = self.servers.enter_context(serve(WebHDFS, self.files, self.network.address))
             self.manager = self.servers.enter_context(serve(ResourceManager, self.files, self.network.address))
         state = {"services": {}, "applications": [], "requests": 0, "is_down": False, "users": [WebHDFS.USER]}
         vars(self.manager).update(state, network=self.network, folder=folder, path=os.environ["PATH"])
-        super().__init__(f"http://{self.manager.address}", f"webhdfs://{hdfs.address}/stoker", WebHDFS.USER)
+        super().__init__(f"http://{self.manager.address}", f"webhdfs://{self.hdfs.address}/stoker", WebHDFS.USER)
 
     def close(self):
         for service in self.manager.applications:
             service.stop()
         self.servers.close()
         self.network.close()
+
+    def public(self):
+        files = [text for path, text in self.files.items() if int(self.hdfs.modes[path], 8) & 0o077]
+        return json.dumps([it.describe() for it in self.manager.applications]) + repr(files)
 
     def queries(self):
         return self.manager.requests

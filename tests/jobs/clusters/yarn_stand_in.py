@@ -92,9 +92,9 @@ class Service:
     def launch(self, component, index):
         name, configuration = f"{component['name']}-{index}", component["configuration"]
         folder = self.server.folder / f"container_{next(self.numbers)}"
-        (folder / "resources").mkdir(parents=True)
+        folder.mkdir()
         for file in configuration["files"]:
-            contents, place = self.server.files[file["src_file"][1:]], folder / "resources" / file["dest_file"]
+            contents, place = self.server.files[file["src_file"][1:]], folder / file["dest_file"]
             if file["type"] == "ARCHIVE":
                 with tarfile.open(fileobj=io.BytesIO(contents)) as archive:
                     archive.extractall(place, filter="data")

@@ -18,8 +18,10 @@ const QUIET_SHARE: f64 = 0.1;
 const THRIFT: f64 = 5.0;
 /// Seconds for which a look at a job, or at a log, answers further requests too.
 const FRESH: f64 = 0.5;
-/// Seconds beyond its grace that a cancelled job has to end by itself, and further ones if it has files to upload.
-const STOP_MARGIN: (f64, f64) = (15.0, super::launcher::UPLOAD_TIME);
+/// Seconds beyond its grace and its time for uploads that a cancelled job has to end by itself.
+const STOP_MARGIN: f64 = 15.0;
+/// The most seconds of a turn that go to copying logs which nobody has asked for.
+const LOG_TIME: f64 = 1.0;
 /// After this many, the other jobs wait for the next cycle.
 const MOST_FAULTS_A_TURN: usize = 3;
 
@@ -103,8 +105,7 @@ impl<Row: Clone> Entry<Row> {
         let (time, mut sighting) = (now(), cluster.examine(&self.job, row)?);
         let (record, spec) = (&self.job.record, self.job.spec());
         if let Some(signal) = record.cancel {
-            let uploads = script::copied(spec).any(|(key, _)| key != "input_path");
-            let patience = spec.grace() + STOP_MARGIN.0 + if uploads { STOP_MARGIN.1 } else { 0.0 };
+            let patience = spec.grace() + script::upload_time(spec) + STOP_MARGIN;
             let may_go_on =
                 signal != Signal::KILL && spec.serve.is_none() && self.stopped_at.is_none_or(|it| time < it + patience);
             match sighting.stage {
@@ -121,9 +122,10 @@ impl<Row: Clone> Entry<Row> {
         let mut job = self.job.clone();
         job.record.observe(sighting, time);
         // A cluster may not keep the log of a task that has ended.
-        for log in logs_of(&job.record).into_iter().filter(|log| is_over || (log.2 && !ended_before.contains(log))) {
-            cluster.copy_log(&job, row, log.0, &log.1)?;
-        }
+        let logs = logs_of(&job.record).into_iter().filter(|log| is_over || (log.2 && !ended_before.contains(log)));
+        let faults = Vec::from_iter(logs.filter_map(|log| cluster.copy_log(&job, row, log.0, &log.1).err()));
+        // Until the job is removed, a copy can be tried again.
+        faults.into_iter().find(|_| is_over).map_or(Ok(()), Err)?;
         (self.job, self.examined_at, self.settled) = (job, time, is_settled.then(|| row.cloned()));
         Ok(())
     }
@@ -226,6 +228,22 @@ impl<C: Cluster> Follower<C> {
             );
             self.save();
         }
+        C::LOG_PERIOD.filter(|_| is_due).into_iter().for_each(|period| self.keep_logs(period));
+    }
+
+    /// Copies those that have waited longest first.
+    fn keep_logs(&mut self, period: f64) {
+        let (began, mut logs) = (now(), Vec::new());
+        for (&id, entry) in self.entries.iter_mut().filter(|(_, entry)| entry.is_open()) {
+            for (attempt, task, _) in logs_of(&entry.job.record) {
+                let copied_at = *entry.copied_at.entry((attempt, task.clone())).or_insert(began);
+                logs.extend((copied_at + period < began).then_some((copied_at, id, attempt, task)));
+            }
+        }
+        logs.sort_by(|one, other| one.0.total_cmp(&other.0));
+        for (_, id, attempt, task) in logs.into_iter().take_while(|_| now() < began + LOG_TIME) {
+            let _ = self.copy_log(id, attempt, task);
+        }
     }
 
     fn close(entry: &mut Entry<C::Row>, cluster: &C, row: Option<&C::Row>) -> Result<(), Problem> {
@@ -243,6 +261,13 @@ impl<C: Cluster> Follower<C> {
     }
 
     fn send(&mut self) {
+        for entry in self.entries.values_mut().filter(|entry| entry.is_unsent()) {
+            entry.job.make_secrets();
+            entry.job.posting().version = script::VERSION;
+        }
+        if !self.save() {
+            return;
+        }
         let mut batches = BTreeMap::<_, Vec<_>>::new();
         for (&id, entry) in self.entries.iter().filter(|(_, entry)| entry.is_unsent()) {
             batches.entry(entry.job.name().to_owned()).or_default().push(id);
@@ -353,7 +378,7 @@ impl<C: Cluster> Follower<C> {
     fn copy_log(&mut self, id: u64, attempt: u32, task: String) -> Result<(), Problem> {
         let (Some(cluster), Some(entry)) = (&self.cluster, self.entries.get_mut(&id)) else { return Ok(()) };
         let copied_at = entry.copied_at.entry((attempt, task.clone())).or_default();
-        if *copied_at + FRESH > now() {
+        if *copied_at + FRESH > now() || !self.rows.contains_key(&C::key(&entry.job)) && !entry.is_surveyed {
             return Ok(());
         }
         let result = cluster.copy_log(&entry.job, self.rows.get(&C::key(&entry.job)), attempt, &task);

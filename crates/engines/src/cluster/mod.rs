@@ -5,6 +5,7 @@ pub mod kit;
 mod kubernetes;
 pub mod launcher;
 mod script;
+mod secrets;
 mod slurm;
 mod yarn;
 
@@ -20,7 +21,7 @@ use stoker_jobs::store::digest;
 use stoker_jobs::values::Cpus;
 
 use crate::local::files::Home;
-use crate::local::logs::Writer;
+use crate::local::logs::{self, Writer};
 
 /// A job for a cluster, and what it inherited.
 #[derive(Clone)]
@@ -47,6 +48,8 @@ trait Cluster: Sized + 'static {
     const SELECTORS: &[&str];
     /// The fewest and the most seconds between surveys.
     const PERIOD: (f64, f64);
+    /// Seconds between copies of a running task's log, where the cluster keeps only its latest part.
+    const LOG_PERIOD: Option<f64> = None;
     /// Whether a sweep is one thing there.
     const HAS_ARRAYS: bool = false;
     /// What a survey says of one job.
@@ -103,7 +106,7 @@ pub(crate) fn abilities(engine: Engine) -> Option<&'static [&'static str]> {
 
 fn settle_and_preview(spec: &mut JobSpec, context: &Context, is_dry: bool) -> Result<Option<Preview>, Problem> {
     let result = on_cluster!(spec.engine(), It => {
-        script::check(spec, context)?;
+        script::check(spec)?;
         It::settle(spec, context, is_dry)?;
         let (home, context) = (Home(Default::default()), Arc::new(context.clone()));
         let is_sweep = !spec.sweep.is_empty();
@@ -113,7 +116,9 @@ fn settle_and_preview(spec: &mut JobSpec, context: &Context, is_dry: bool) -> Re
             let mut record = Record::new(id, single.clone(), parameters, context.folder.clone(), String::new(), 0.0);
             record.summary.sweep = is_sweep.then_some(0);
             record.posting = posting_with(&record, "000000");
-            Job { home: home.clone(), record, context: Arc::clone(&context) }
+            let mut job = Job { home: home.clone(), record, context: Arc::clone(&context) };
+            job.hide_secrets();
+            job
         };
         let shown = if is_dry { usize::MAX } else { 1 };
         let jobs = Vec::from_iter(spec.combinations().into_iter().take(shown).enumerate().map(job));
@@ -192,14 +197,7 @@ impl Job {
         let files = self.home.task(self.record.summary.id, attempt, task);
         let about =
             |error| Problem::unavailable(format!("can't keep its log in {}: {error}", files.folder().display()));
-        std::fs::create_dir_all(files.folder()).map_err(about)?;
-        let before = std::fs::read_to_string(files.path("mark")).unwrap_or_default();
-        let mut mark = before.clone();
-        let fetched = fetch(&mut mark, &mut Writer::reopen(&files, self.spec().log_limit()).map_err(about)?);
-        if mark != before {
-            std::fs::write(files.path("mark"), mark).map_err(about)?;
-        }
-        fetched
+        logs::extend(&files, self.spec().log_limit(), fetch).map_err(about)?
     }
 }
 

@@ -1,25 +1,32 @@
 //! The shell script that starts a role's task on any cluster. It sets the task's variables, and hands over to the
 //! launcher if that can run there.
 
+use std::path::Path;
+
 use serde_json::json;
 use stoker_jobs::Problem;
-use stoker_jobs::context::Context;
-use stoker_jobs::placeholders::{fill, fill_script, variable};
+use stoker_jobs::placeholders::{fill, variable};
 use stoker_jobs::rendezvous::{Address, Group};
 use stoker_jobs::roles::{MODEL_SERVER, TENSORBOARD};
-use stoker_jobs::spec::{JobSpec, Role, Variables};
+use stoker_jobs::spec::{Engine, JobSpec, Role, Variables};
 use stoker_jobs::values::{Command, is_remote};
 use stoker_task::governor::fixed_variables;
 
 use super::Job;
-use super::launcher::COMMAND;
+use super::launcher::{ASSIGNMENT_VARIABLE, COMMAND, UPLOAD_TIME, proxy};
+use super::secrets::KEY_VARIABLE;
 use crate::local::PACKAGE_IN_CONTAINERS;
 use crate::shell::{self, exports, live, word, words};
+use crate::tensorboard::{self, SECRET_VARIABLE};
 
+/// See [`stoker_jobs::posting::Posting::version`].
+pub const VERSION: u32 = 1;
 /// A job has a block of this many ports: the launchers', a web server's, and the framework's.
 pub const PORTS: usize = 32;
 pub const WEB_PORT: usize = 1;
 pub const FIRST_RANK_PORT: usize = 2;
+/// A service has no ranks. Its own command listens here, behind the launcher's proxy.
+const PRIVATE_PORT: usize = FIRST_RANK_PORT;
 /// The kernel's limit on one argument or variable is 128 KiB.
 const LONGEST_SCRIPT: usize = 128_000;
 
@@ -28,6 +35,7 @@ pub struct Layout<'a> {
     /// Lines that export `STOKER_INDEX` and `STOKER_ATTEMPT`.
     pub preamble: &'a str,
     pub id: String,
+    /// The sweep's values, and the job's id.
     pub parameters: Variables,
     /// Of a task, by its rank and its name.
     pub host: &'a dyn Fn(usize, &str) -> String,
@@ -35,11 +43,15 @@ pub struct Layout<'a> {
     pub port: &'a dyn Fn(usize) -> String,
     /// The launcher's folder, if the job has one.
     pub kit: Option<String>,
+    /// The first key that can't work without the launcher on this engine.
+    pub needs_launcher: Option<&'static str>,
+    /// A folder that outlasts the task, for files that could not be uploaded.
+    pub unsent: Option<String>,
     /// The file for the task's outcome, or the URL of a folder for its log too.
     pub records: String,
 }
 
-/// What starts one role's tasks.
+/// What starts one role's tasks. The engine has to put the job's secrets in their environment.
 pub struct Script {
     preamble: String,
     /// They are the same in each task, unless they have live parts.
@@ -57,11 +69,21 @@ pub fn copied(spec: &JobSpec) -> impl Iterator<Item = (&'static str, &str)> {
 /// The first key that can't work without the launcher.
 pub fn needs_launcher(spec: &JobSpec) -> Option<&'static str> {
     let key = copied(spec).map(|(key, _)| key).next().or((!spec.localize.is_empty()).then_some("localize"));
-    key.or(spec.model_server().map(|_| "command"))
+    key.or(spec.serve.as_ref().map(|_| "serve"))
+}
+
+/// The seconds that a stopped task may need after its grace.
+pub fn upload_time(spec: &JobSpec) -> f64 {
+    if copied(spec).any(|(key, _)| key != "input_path") { UPLOAD_TIME } else { 0.0 }
+}
+
+/// Stoker's own model server checks the token itself.
+fn has_proxy(spec: &JobSpec) -> bool {
+    spec.serve.is_some() && spec.model_server().is_none()
 }
 
 /// Refuses what no cluster can take.
-pub fn check(spec: &JobSpec, context: &Context) -> Result<(), Problem> {
+pub fn check(spec: &JobSpec) -> Result<(), Problem> {
     let is_name = |name: &str| {
         !name.starts_with(|it: char| it.is_ascii_digit())
             && name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_')
@@ -91,11 +113,13 @@ pub fn check(spec: &JobSpec, context: &Context) -> Result<(), Problem> {
     if spec.time_limit.is_some() {
         return Err(Problem::at("time_limit", "a service on a cluster can't have a time limit"));
     }
-    match context.variable("STOKER_SERVE_TOKEN").filter(|token| !token.is_empty()) {
-        Some(_) => Err(Problem::new("STOKER_SERVE_TOKEN is set, and a service on a cluster checks no token")
-            .hint("unset it, and guard the service with the cluster's own means")),
-        None => Ok(()),
-    }
+    Ok(())
+}
+
+/// Whether a full path is within one of the job's writable mounts.
+pub fn is_mounted(spec: &JobSpec, path: &Path) -> bool {
+    let innermost = spec.mounts.iter().filter(|it| path.starts_with(&it.target)).max_by_key(|it| it.target.len());
+    innermost.is_some_and(|mount| mount.writable) && path.iter().all(|part| part != "..")
 }
 
 /// Refuses a local path for results that would be deleted with its container.
@@ -108,7 +132,7 @@ pub fn check_outputs(spec: &JobSpec, lasts: impl Fn(&str) -> bool, hint: &str) -
 }
 
 /// Only what the launcher acts on. The rest of the job is in the script.
-fn assignment(job: &Job, spec: &JobSpec) -> String {
+fn assignment(job: &Job, spec: &JobSpec, proxy: Option<proxy::Settings>) -> String {
     let role = |(name, role): (&str, Role)| {
         let cpus = role
             .cpus
@@ -127,12 +151,13 @@ fn assignment(job: &Job, spec: &JobSpec) -> String {
         framework: spec.framework,
         signal: spec.signal,
         grace: spec.grace,
+        retries: spec.retries,
         time_limit: spec.time_limit,
         cache: spec.cache,
         ..JobSpec::default()
     };
-    let parameters = Vec::from_iter(job.record.summary.parameters.keys());
-    json!({"name": job.name(), "spec": reduced.given(), "parameters": parameters}).to_string()
+    let parameters = Vec::from_iter(job.record.summary.placeholders().into_keys());
+    json!({"spec": reduced.given(), "parameters": parameters, "proxy": proxy}).to_string()
 }
 
 impl Layout<'_> {
@@ -157,33 +182,48 @@ impl Layout<'_> {
         })
     }
 
-    /// What replaces each placeholder, with a URL that is to be copied as it is.
-    fn values(&self, job: &Job, spec: &JobSpec) -> Variables {
-        let home = job.context.variable("HOME").filter(|_| spec.engine() == stoker_jobs::spec::Engine::Slurm);
-        let place = |path: &str| {
-            let path = fill(path.strip_prefix("file://").unwrap_or(path), &self.parameters);
-            path.strip_prefix("~/").zip(home).map_or(path.clone(), |(rest, home)| format!("{home}/{rest}"))
-        };
-        self.parameters.clone().into_iter().chain(spec.paths().map(|(key, path)| (key.into(), place(path)))).collect()
+    /// Where a path of the spec leads, with a URL that is to be copied as it is.
+    fn place(&self, job: &Job, path: &str) -> String {
+        let home = job.context.variable("HOME").filter(|_| job.spec().engine() == Engine::Slurm);
+        let path = fill(path.strip_prefix("file://").unwrap_or(path), &self.parameters);
+        path.strip_prefix("~/").zip(home).map_or(path.clone(), |(rest, home)| format!("{home}/{rest}"))
     }
 
-    fn hand_over(&self, job: &Job, spec: &JobSpec) -> String {
+    /// What replaces each placeholder.
+    fn values(&self, job: &Job, spec: &JobSpec) -> Variables {
+        let paths = spec.paths().map(|(key, path)| (key.into(), self.place(job, path)));
+        self.parameters.clone().into_iter().chain(paths).collect()
+    }
+
+    fn proxy(&self, spec: &JobSpec, role: &Role) -> Option<proxy::Settings> {
+        let (service, port) = (spec.serve.as_ref().filter(|_| has_proxy(spec))?, |it| (self.port)(it).parse().ok());
+        let mut texts = role.command.iter().flat_map(|it| it.parts()).chain(role.env.values());
+        let inside = match spec.engine() {
+            _ if texts.any(|text| text.contains(proxy::SOCKET)) => proxy::Inside::Socket,
+            Engine::Kubernetes => proxy::Inside::Port(port(PRIVATE_PORT)?),
+            _ => proxy::Inside::SignedPort(port(PRIVATE_PORT)?),
+        };
+        Some(proxy::Settings { port: port(WEB_PORT)?, inside, health: service.health.clone() })
+    }
+
+    fn hand_over(&self, spec: &JobSpec) -> String {
         let plainly = |why: &str| {
             format!(
-                "echo {}\nexec \"$@\"\n",
+                "echo {}\nunset {ASSIGNMENT_VARIABLE} {KEY_VARIABLE}\nexec \"$@\"\n",
                 word(&format!("stoker: running plainly, with no speed-up or report: {why}"))
             )
         };
-        let Some(kit) = &self.kit else { return plainly("the job has no launcher") };
+        let without = |why: &str| match self.needs_launcher {
+            Some(key) => {
+                format!("echo {}\nexit 125\n", word(&format!("error: the job's {key} needs Stoker's launcher: {why}")))
+            }
+            None => plainly(why),
+        };
+        let Some(kit) = &self.kit else { return without("the job has no launcher") };
         let launcher = words(&[&format!("{kit}/bin/stoker"), "internal", COMMAND]);
         let chief = format!("{}:{}", (self.host)(0, &spec.members()[0].name()), (self.port)(0));
-        let orders = words(&[&assignment(job, spec), &chief, &self.records]);
-        let otherwise = match needs_launcher(spec) {
-            Some(key) => format!(
-                "echo \"error: the job's {key} needs Stoker's launcher, which can't run here: $why\"\nexit 125\n"
-            ),
-            None => plainly(&format!("its launcher can't run here: {}", live("$why"))),
-        };
+        let orders = words(&[&chief, &self.records, &self.unsent.clone().unwrap_or_default()]);
+        let otherwise = without(&format!("its launcher can't run here: {}", live("$why")));
         format!("why=$({launcher} 2>&1) && exec {launcher} {orders} \"$@\"\n{otherwise}")
     }
 
@@ -192,7 +232,8 @@ impl Layout<'_> {
         let mut values = self.values(job, spec);
         let mut variables: Variables = values.iter().map(|(name, value)| (variable(name), value.clone())).collect();
         if *name == TENSORBOARD || spec.serve.is_some() {
-            let address = [("port", (self.port)(WEB_PORT)), ("host", "0.0.0.0".into())];
+            let (host, place) = if has_proxy(spec) { ("127.0.0.1", PRIVATE_PORT) } else { ("0.0.0.0", WEB_PORT) };
+            let address = [("port", (self.port)(place)), ("host", host.into())];
             variables.extend(address.iter().map(|(name, value)| (name.to_uppercase(), value.clone())));
             // A script gets a value that is not known yet from its variable.
             variables
@@ -212,32 +253,39 @@ impl Layout<'_> {
             [("STOKER_JOB_ID", self.id.clone()), ("STOKER_ROLE", (*name).into()), ("PYTHONUNBUFFERED", "1".into())];
         variables.extend(own.into_iter().chain(threads).map(|(name, value)| (name.into(), value)).chain(usual));
         variables.extend(role.env.iter().map(|(name, value)| (name.clone(), fill(value, &values))));
-        variables.retain(|name, value| *value != live(format!("${name}")));
+        if self.kit.is_some() {
+            // A URL in it may have a password, and the node's other users could read a command line.
+            variables.insert(ASSIGNMENT_VARIABLE.into(), assignment(job, spec, self.proxy(spec, role)));
+        }
+        let secrets = job.secrets(Some(name));
+        variables.retain(|name, value| *value != live(format!("${name}")) && !secrets.contains_key(name));
 
         let setup = role.setup.as_ref().map(|setup| shell::setup(setup, &for_scripts));
-        let (script, mut arguments) =
-            match role.command.clone().unwrap_or_else(|| spec.tensorboard_command(TENSORBOARD)) {
-                Command::Shell(line) => {
-                    (Some(setup.unwrap_or_default() + &fill_script(&line, &for_scripts)), Vec::new())
-                }
-                Command::Arguments(arguments) => (
-                    setup.map(|setup| setup + r#"exec "$@""#),
-                    Vec::from_iter(arguments.iter().map(|it| fill(it, &values))),
-                ),
-            };
+        let command = role.command.clone().unwrap_or_else(|| spec.tensorboard_command(TENSORBOARD));
+        let command = command.filled(if matches!(command, Command::Shell(_)) { &for_scripts } else { &values });
+        let (script, mut arguments) = match if *name == TENSORBOARD { tensorboard::guarded(command) } else { command } {
+            Command::Shell(line) => (Some(setup.unwrap_or_default() + &line), Vec::new()),
+            Command::Arguments(arguments) => (setup.map(|setup| setup + r#"exec "$@""#), arguments),
+        };
         if let Some(kit) =
             self.kit.as_ref().filter(|_| arguments.get(1) == Some(&format!("{PACKAGE_IN_CONTAINERS}/{MODEL_SERVER}")))
         {
             arguments[1] = format!("{kit}/stoker/{MODEL_SERVER}");
         }
         let mut body = String::new();
+        if spec.tensorboard && *name != TENSORBOARD {
+            body += &format!("unset {SECRET_VARIABLE}\n");
+        }
+        for folder in spec.output_folders().filter(|_| *name != TENSORBOARD) {
+            body += &format!("mkdir -p -- {}\n", word(&self.place(job, folder)));
+        }
         if !first.is_empty() {
             body += &format!("if [ \"$STOKER_INDEX\" = 0 ]; then\n{}fi\n", exports(&first));
         }
         body.extend(
             script.map(|script| format!("set -- \"$(command -v bash || echo sh)\" -c {} sh \"$@\"\n", word(&script))),
         );
-        body += &self.hand_over(job, spec);
+        body += &self.hand_over(spec);
         let script = Script { preamble: format!("exec 2>&1\n{}", self.preamble), variables, body, arguments };
         if script.without_the_fixed().len() > LONGEST_SCRIPT {
             return Err(Problem::new(format!("the script that starts role {name:?} would have over 128,000 bytes"))

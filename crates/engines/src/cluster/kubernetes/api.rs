@@ -204,9 +204,10 @@ impl Api {
         }
     }
 
-    /// Is empty if the pod's node no longer has it, or doesn't answer.
+    /// Is `Missing` if the pod, or its container, has gone.
     pub fn log(&self, pod: &str, query: &str) -> Result<Vec<u8>, Problem> {
         let answer = self.exchange(Method::GET, Kind::Pod, &format!("/{pod}/log?{query}"), None)?;
-        if matches!(answer.0.as_u16(), 400 | 403 | 404 | 500) { Ok(Vec::new()) } else { self.judge(answer) }
+        let has_gone = answer.0 == StatusCode::BAD_REQUEST;
+        self.judge(answer).map_err(|problem| if has_gone { Problem::missing(problem.error) } else { problem })
     }
 }

@@ -4,13 +4,15 @@ use serde_json::{Value, json};
 use stoker_jobs::Problem;
 use stoker_jobs::placeholders::fill;
 use stoker_jobs::roles::TENSORBOARD;
+use stoker_jobs::secrets::{MASK, mask_variables};
 use stoker_jobs::spec::{Role, Variables};
 use stoker_jobs::values::{Cpus, Gpus, Size};
 
 use super::api::Kind;
+use super::logs::FIRST_LINE;
 use super::objects::FAILURES_ANNOTATION;
-use crate::cluster::script::{self, FIRST_RANK_PORT, Layout, WEB_PORT};
-use crate::cluster::{Job, kit, launcher};
+use crate::cluster::script::{self, FIRST_RANK_PORT, Layout, Script, WEB_PORT};
+use crate::cluster::{Job, kit};
 use crate::shell;
 
 pub const JOB_LABEL: &str = "stoker.job";
@@ -39,6 +41,30 @@ pub fn has_service(job: &Job) -> bool {
     job.spec().serve.is_some() || job.spec().tasks().len() > 1
 }
 
+pub fn has_secret(job: &Job) -> bool {
+    let is_current = job.record.posting.as_ref().is_some_and(|posting| posting.version >= 1);
+    !job.spec().pass_env.is_empty() || (is_current && secret_data(job).is_ok_and(|data| !data.is_empty()))
+}
+
+/// The variables that a role's pods take from the job's Secret, since a pod's spec is open to the namespace's viewers.
+fn hidden(job: &Job, role: &str, script: &Script) -> Variables {
+    let passed = job.spec().pass_env.iter().filter_map(|name| Some((name.clone(), job.context.variable(name)?.into())));
+    let passed = passed.filter(|(name, _)| !script.variables.contains_key(name));
+    let masked = mask_variables(&script.variables);
+    let own = script.variables.iter().filter(|(name, value)| shell::is_fixed(value) && masked[*name].contains(MASK));
+    passed.chain(own.map(|(name, value)| (name.clone(), value.clone()))).chain(job.secrets(Some(role))).collect()
+}
+
+/// By `ROLE.VARIABLE`.
+fn secret_data(job: &Job) -> Result<Variables, Problem> {
+    let mut data = Variables::new();
+    for entry in job.spec().full_roles() {
+        let own = hidden(job, entry.0, &task_script(job, &entry)?);
+        data.extend(own.into_iter().map(|(name, value)| (format!("{}.{name}", entry.0), value)));
+    }
+    Ok(data)
+}
+
 fn web_port(job: &Job) -> usize {
     if job.spec().serve.is_some() { 8080 } else { 6006 }
 }
@@ -47,8 +73,8 @@ fn web_port(job: &Job) -> usize {
 pub fn links(job: &Job) -> Variables {
     let (name, port) = (job.name(), web_port(job));
     let service = format!("{name}.{}.svc:{port}", job.spec().namespace.as_deref().unwrap_or("default"));
-    let board =
-        job.spec().tensorboard.then(|| (TENSORBOARD.into(), format!("http://{name}-{TENSORBOARD}-0.{service}/")));
+    let board = job.tensorboard_link(&format!("http://{name}-{TENSORBOARD}-0.{service}/"));
+    let board = job.spec().tensorboard.then(|| (TENSORBOARD.into(), board));
     job.spec().serve.iter().map(|_| ("service".into(), format!("http://{service}"))).chain(board).collect()
 }
 
@@ -100,7 +126,7 @@ fn metadata(job: &Job, name: Option<String>, role: Option<&str>, has_queue: bool
 
 /// Each volume, and its mount.
 fn volumes(job: &Job) -> (Vec<Value>, Vec<Value>) {
-    let (spec, parameters) = (job.spec(), &job.record.summary.parameters);
+    let (spec, parameters) = (job.spec(), &job.record.summary.placeholders());
     let shared_memory = json!({"medium": "Memory", "sizeLimit": spec.shm_size.map(quantity)});
     let mut all = vec![("shm".to_owned(), "emptyDir", shared_memory, "/dev/shm".to_owned(), true)];
     all.extend(spec.launcher_image.as_ref().map(|_| ("stoker".into(), "emptyDir", json!({}), KIT.into(), true)));
@@ -135,45 +161,49 @@ fn installer(image: &str, role: &Role) -> Value {
     })
 }
 
-fn pod(job: &Job, entry: &(&str, Role)) -> Result<Value, Problem> {
-    let (spec, name, (role_name, role), summary) = (job.spec(), job.name(), entry, &job.record.summary);
+fn task_script(job: &Job, entry: &(&str, Role)) -> Result<Script, Problem> {
+    let (spec, name, summary) = (job.spec(), job.name(), &job.record.summary);
     let layout = Layout {
-        preamble: PREAMBLE,
+        preamble: &format!("echo {}\n{PREAMBLE}", shell::word(FIRST_LINE.trim_end())),
         id: summary.id.to_string(),
-        parameters: summary.parameters.clone(),
+        parameters: summary.placeholders(),
         host: &|_, task| if has_service(job) { format!("{name}-{task}.{name}") } else { "127.0.0.1".into() },
         port: &|place| {
             if place == WEB_PORT { web_port(job) } else { MASTER_PORT + place - FIRST_RANK_PORT }.to_string()
         },
         kit: spec.launcher_image.as_ref().map(|_| KIT.into()),
+        needs_launcher: script::needs_launcher(spec),
+        unsent: None,
         records: "/dev/termination-log".into(),
     };
-    let (script, (volumes, mounts)) = (layout.script(job, spec, entry)?, volumes(job));
+    layout.script(job, spec, entry)
+}
+
+fn pod(job: &Job, entry: &(&str, Role)) -> Result<Value, Problem> {
+    let (spec, name, (role_name, role)) = (job.spec(), job.name(), entry);
+    let (script, (volumes, mounts)) = (task_script(job, entry)?, volumes(job));
+    let hidden = hidden(job, role_name, &script);
     let failures = json!({"fieldRef": {"fieldPath": format!("metadata.annotations['{FAILURES_ANNOTATION}']")}});
-    let fixed = script.variables.iter().filter(|(_, value)| shell::is_fixed(value));
+    let fixed = script.variables.iter().filter(|(name, value)| shell::is_fixed(value) && !hidden.contains_key(*name));
     let variables = fixed.map(|(name, value)| json!({"name": name, "value": verbatim(value)}));
+    let source = |key| json!({"secretKeyRef": {"name": name, "key": format!("{role_name}.{key}")}});
+    let variables = variables.chain(hidden.keys().map(|key| json!({"name": key, "valueFrom": source(key)})));
     let image = role.image.clone().or_else(|| spec.full_roles().swap_remove(0).1.image).unwrap_or_default();
-    let probe = spec.serve.as_ref().map(|service| match &service.health {
-        Some(path) => {
-            json!({"httpGet": {"path": path, "port": web_port(job)}, "periodSeconds": 2, "timeoutSeconds": 10})
-        }
-        None => json!({"tcpSocket": {"port": web_port(job)}, "periodSeconds": 2}),
-    });
+    // A request would need the token. A replica listens only once it is healthy.
+    let probe = spec.serve.as_ref().map(|_| json!({"tcpSocket": {"port": web_port(job)}, "periodSeconds": 2}));
     let container = json!({
         "name": CONTAINER,
-        "image": fill(&image, &summary.parameters),
+        "image": fill(&image, &job.record.summary.placeholders()),
         "command": ["sh", "-c", verbatim(&script.without_the_fixed()), "sh"],
         "args": Vec::from_iter(script.arguments.iter().map(|argument| verbatim(argument))),
         "env": Vec::from_iter(variables.chain([json!({"name": "STOKER_FAILURES", "valueFrom": failures})])),
-        "envFrom": (!spec.pass_env.is_empty()).then(|| json!([{"secretRef": {"name": name}}])),
         "resources": resources(role.cpus, role.memory, role.gpus),
         "volumeMounts": mounts,
         "readinessProbe": probe,
         "terminationMessagePolicy": "FallbackToLogsOnError",
     });
-    let uploads = if script::copied(spec).any(|(key, _)| key != "input_path") { launcher::UPLOAD_TIME } else { 0.0 };
     // The launcher needs a moment after its own kill, to record the outcome.
-    let margin = if spec.launcher_image.is_some() { 3.0 + uploads } else { 0.0 };
+    let margin = if spec.launcher_image.is_some() { 3.0 + script::upload_time(spec) } else { 0.0 };
     let is_service = spec.serve.is_some();
     Ok(json!({
         "metadata": metadata(job, None, Some(role_name), false),
@@ -226,13 +256,11 @@ fn workload(job: &Job, entry: &(&str, Role)) -> Result<Value, Problem> {
 pub fn of(job: &Job) -> Result<Vec<(Kind, Value)>, Problem> {
     let (spec, mut objects) = (job.spec(), Vec::new());
     let shared = metadata(job, Some(job.name().into()), None, false);
-    if !spec.pass_env.is_empty() {
-        let passed = Variables::from_iter(
-            spec.pass_env.iter().filter_map(|name| Some((name.clone(), job.context.variable(name)?.into()))),
-        );
+    let data = secret_data(job)?;
+    if !data.is_empty() {
         objects.push((
             Kind::Secret,
-            json!({"apiVersion": "v1", "kind": "Secret", "metadata": shared, "stringData": passed}),
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": shared, "stringData": data}),
         ));
     }
     if has_service(job) {

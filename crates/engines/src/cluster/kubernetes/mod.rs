@@ -1,14 +1,13 @@
 //! Kubernetes: an Indexed Job for each role, or a Deployment for a service.
 
 mod api;
+mod logs;
 mod manifests;
 mod objects;
 mod reading;
 
 use std::collections::{BTreeSet, HashMap};
-use std::path::Path;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use hyper::Method;
 use serde_json::{Value, json};
@@ -21,6 +20,7 @@ use stoker_jobs::{Problem, Trouble};
 use self::api::{Api, Kind};
 use self::manifests::{CONTAINER, JOB_LABEL, OWNER_LABEL};
 use self::objects::{Object, Row};
+use super::secrets::NOT_SHOWN;
 use super::{Cluster, Job, Preview, brief, script};
 
 const LAUNCHER_VARIABLE: &str = "STOKER_LAUNCHER_IMAGE";
@@ -47,7 +47,7 @@ fn check(spec: &JobSpec) -> Result<(), Problem> {
             "on Kubernetes a mount is pvc:CLAIM:/TARGET, or /FOLDER:/TARGET for a node's own",
         ));
     }
-    let is_mounted = |path: &str| spec.mounts.iter().any(|it| it.writable && Path::new(path).starts_with(&it.target));
+    let is_mounted = |path: &str| script::is_mounted(spec, path.as_ref());
     script::check_outputs(spec, is_mounted, "give a URL, or a full path within one of `mounts`")?;
     let needs = script::needs_launcher(spec).or((spec.signal() != Signal::TERM).then_some("signal"));
     match needs.filter(|_| spec.launcher_image.is_none()) {
@@ -55,13 +55,6 @@ fn check(spec: &JobSpec) -> Result<(), Problem> {
             .hint("build its image with `stoker launcher-image`, and give that as --launcher-image")),
         None => Ok(()),
     }
-}
-
-/// Of a line that the kubelet has put a time before.
-fn stamped(line: &[u8]) -> Option<(&str, SystemTime, &[u8])> {
-    let space = line.iter().position(|&byte| byte == b' ')?;
-    let stamp = str::from_utf8(&line[..space]).ok()?;
-    Some((stamp, objects::moment(stamp)?, &line[space + 1..]))
 }
 
 impl Kubernetes {
@@ -96,6 +89,7 @@ impl Cluster for Kubernetes {
     ];
     const SELECTORS: &[&str] = &["KUBECONFIG", "HOME"];
     const PERIOD: (f64, f64) = (0.5, 15.0);
+    const LOG_PERIOD: Option<f64> = Some(30.0);
     type Row = Row;
 
     fn settle(spec: &mut JobSpec, context: &Context, is_dry: bool) -> Result<(), Problem> {
@@ -111,7 +105,7 @@ impl Cluster for Kubernetes {
             items.extend(manifests::of(job)?.into_iter().map(|(_, object)| object));
         }
         let secrets = items.iter_mut().filter_map(|item| item.get_mut("stringData")?.as_object_mut());
-        secrets.flat_map(|secret| secret.values_mut()).for_each(|value| *value = "(not shown)".into());
+        secrets.flat_map(|secret| secret.values_mut()).for_each(|value| *value = NOT_SHOWN.into());
         Ok(Preview {
             text: format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": items})),
             files: Vec::new(),
@@ -125,7 +119,9 @@ impl Cluster for Kubernetes {
     fn probe(&self) -> Result<(), Problem> {
         [Kind::Job, Kind::Pod]
             .into_iter()
-            .try_for_each(|kind| self.0.ask(Method::GET, kind, "?limit=1", None).map(drop))
+            .try_for_each(|kind| self.0.ask(Method::GET, kind, "?limit=1", None).map(drop))?;
+        // Without the right to read logs, they would be deleted unread with their pods.
+        self.0.log("stoker-probe", "limitBytes=1").map(drop).or_else(api::unless_missing)
     }
 
     fn send(&self, jobs: &[&Job]) -> Result<Variables, Problem> {
@@ -163,25 +159,8 @@ impl Cluster for Kubernetes {
         Ok(sighting)
     }
 
-    /// The API reads a log from a time, to the second, so the mark is the time of the last line that was taken.
     fn copy_log(&self, job: &Job, row: Option<&Row>, attempt: u32, task: &str) -> Result<(), Problem> {
-        let is_its = |pod: &&Object| pod.task() == task && pod.attempt() == attempt && pod.has_log();
-        let Some(pod) = row.and_then(|row| row.pods.iter().rfind(is_its)) else { return Ok(()) };
-        job.extend_log((attempt, task), |mark, log| {
-            let taken = objects::moment(mark);
-            let since =
-                taken.map(|time| format!("&sinceTime={}", humantime::format_rfc3339_seconds(time))).unwrap_or_default();
-            let text = self.0.log(&pod.metadata.name, &format!("container={CONTAINER}&timestamps=true{since}"))?;
-            let lines =
-                text.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n") || !pod.is_running());
-            let mut new = Vec::new();
-            for (stamp, _, line) in lines.filter_map(stamped).filter(|(_, time, _)| Some(*time) > taken) {
-                new.extend(line);
-                stamp.clone_into(mark);
-            }
-            log.write(&new);
-            Ok(())
-        })
+        logs::copy(&self.0, job, row, attempt, task)
     }
 
     /// Deleting a pod would lose its last output. A deadline stops it as gracefully, and keeps that.
@@ -203,7 +182,7 @@ impl Cluster for Kubernetes {
             (json!({"propagationPolicy": "Background"}), job.record.cancel == Some(Signal::KILL));
         self.delete(manifests::controller(job), &all, &options)?;
         self.delete(Kind::Pod, &all, &if is_killed { json!({"gracePeriodSeconds": 1}) } else { json!({}) })?;
-        let others = [(Kind::Service, manifests::has_service(job)), (Kind::Secret, !job.spec().pass_env.is_empty())];
+        let others = [(Kind::Service, manifests::has_service(job)), (Kind::Secret, manifests::has_secret(job))];
         others.into_iter().filter(|it| it.1).try_for_each(|(kind, _)| self.delete(kind, &one, &options))
     }
 

@@ -120,8 +120,4 @@ impl Object {
             && self.condition("Ready", false).is_some()
             && self.condition("ContainersReady", true).is_some()
     }
-
-    pub fn has_log(&self) -> bool {
-        self.status.phase != "Pending" && !self.is_stranded()
-    }
 }

@@ -7,11 +7,12 @@ use stoker_jobs::lifecycle::Record;
 use stoker_jobs::now;
 use stoker_jobs::posting::{Ending, Seen, Sighting, Stage};
 use stoker_jobs::roles::TENSORBOARD;
-use stoker_jobs::status::{Duty, End, Outcome, Replica, ReplicaState};
+use stoker_jobs::status::{Duty, End, Outcome, Replica, ReplicaState, Task};
 
+use super::logs::FIRST_LINE;
 use super::manifests::QUEUE_LABEL;
 use super::objects::{Detail, Object, Row, seconds};
-use crate::cluster::brief;
+use crate::cluster::{brief, script};
 use crate::local::cause;
 
 pub const NO_PODS: &str = "waiting for Kubernetes to make its pods";
@@ -33,8 +34,8 @@ fn exit_of(exit: &Detail) -> Outcome {
             if let Ok(outcome) = serde_json::from_str(&exit.message) {
                 return outcome;
             }
-            let (end, cause) =
-                cause::explain(ExitStatus::from_raw((exit.exit_code & 255) << 8), exit.message.as_bytes(), || false);
+            let output = exit.message.strip_prefix(FIRST_LINE).unwrap_or(&exit.message).as_bytes();
+            let (end, cause) = cause::explain(ExitStatus::from_raw((exit.exit_code & 255) << 8), output, || false);
             Outcome::new(end, exit.exit_code, cause)
         }
     };
@@ -120,6 +121,17 @@ pub fn job(record: &Record, row: &Row) -> Sighting {
     Sighting { is_unsettled, ..Sighting::new(stage, row.pods.iter().filter_map(seen).collect()) }
 }
 
+/// Whether a task's index is in one of its Job's lists, such as `1,3-5`.
+fn is_listed(task: &Task, controllers: &[&Object], list: fn(&Object) -> &str) -> bool {
+    let Some((role, Ok(index))) = task.name.rsplit_once('-').map(|(role, index)| (role, index.parse::<u32>())) else {
+        return false;
+    };
+    controllers.iter().filter(|it| it.role() == role).flat_map(|it| list(it).split(',')).any(|range| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        first.parse().is_ok_and(|first| index >= first) && last.parse().is_ok_and(|last| index <= last)
+    })
+}
+
 /// Also gives whether time alone will change it.
 fn stage(record: &Record, row: &Row) -> (Stage, bool) {
     let unseen =
@@ -134,17 +146,25 @@ fn stage(record: &Record, row: &Row) -> (Stage, bool) {
     if controllers.len() < roles.len() - usize::from(spec.tensorboard) {
         return (removed, false);
     }
-    let has_succeeded =
-        controllers.iter().any(|it| it.role() == roles[0].0 && it.status.completed_indexes.starts_with('0'));
-    let has_failed = controllers.iter().any(|it| !it.status.failed_indexes.is_empty());
-    let failure =
-        controllers.iter().find_map(|it| it.condition("Failed", true).or(it.condition("FailureTarget", true)));
-    if has_succeeded || has_failed || failure.is_some() {
-        let ends =
-            row.pods.iter().filter_map(|pod| seconds(pod.container()?.state.terminated.as_ref()?.finished_at.as_ref()));
-        let is_peer = |pod: &Object| tasks.iter().any(|task| task.duty == Duty::Peer && task.name == pod.task());
-        let is_awaited = |pod: &Object| spec.launcher_image.is_some() || (has_succeeded && is_peer(pod));
-        if row.pods.iter().filter(is_live).any(is_awaited) && now() < ends.fold(0.0, f64::max) + spec.grace() + LINGER {
+    let is_done = |task: &Task| is_listed(task, &controllers, |it| &it.status.completed_indexes);
+    let workers = Vec::from_iter(tasks.iter().filter(|task| matches!(task.duty, Duty::Chief | Duty::Peer)));
+    let exits = Vec::from_iter(row.pods.iter().filter_map(|pod| pod.container()?.state.terminated.as_ref()));
+    // Launchers leave records, and exit with 0 only when all the workers have succeeded.
+    let has_launchers = exits.iter().any(|exit| serde_json::from_str::<Outcome>(&exit.message).is_ok());
+    let has_succeeded = is_done(&tasks[0]) && (has_launchers || workers.iter().all(|task| is_done(task)));
+    let has_failed = controllers.iter().any(|it| {
+        // A server may fail as a matter of course once the chief has gone.
+        let counts = !is_done(&tasks[0]) || workers.iter().any(|task| task.name == format!("{}-0", it.role()));
+        let failure = it.condition("Failed", true).or(it.condition("FailureTarget", true));
+        counts && (failure.is_some() || !it.status.failed_indexes.is_empty())
+    });
+    if has_succeeded || has_failed {
+        let ended_at = exits.iter().filter_map(|exit| seconds(exit.finished_at.as_ref())).fold(0.0, f64::max);
+        let is_awaited = |pod: &Object| {
+            let may_upload = pod.role() != TENSORBOARD && started_at(pod).is_some_and(|time| time <= ended_at);
+            now() < ended_at + spec.grace() + LINGER + if may_upload { script::upload_time(spec) } else { 0.0 }
+        };
+        if spec.launcher_image.is_some() && row.pods.iter().filter(is_live).any(is_awaited) {
             return (Stage::Running(None), true);
         }
         let outcome = if has_succeeded {

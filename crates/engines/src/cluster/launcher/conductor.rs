@@ -11,18 +11,17 @@ use stoker_jobs::lifecycle::{Grant, Record};
 use stoker_jobs::now;
 use stoker_jobs::spec::JobSpec;
 use stoker_jobs::status::{Duty, Outcome, State};
-use stoker_jobs::values::Seconds;
 
-use super::link::{Message, messages, say};
+use super::link::{Key, Message, messages, say};
 
-const HELLO_TIME: Duration = Duration::from_secs(10);
 /// How long the others have to write their records, since the chief's exit may end the whole job.
 const PARTING: Duration = Duration::from_secs(10);
 
 enum Event {
     /// In which attempt.
     Joined(u32),
-    Ended(Outcome),
+    /// With whether its time is to be kept.
+    Ended(Outcome, bool),
     Left,
 }
 
@@ -36,20 +35,17 @@ struct Conductor {
     has_started: bool,
 }
 
-fn listen(listener: TcpListener, key: String) -> Inbox {
+fn listen(listener: TcpListener, key: Key) -> Inbox {
     let (sender, inbox) = mpsc::channel();
     let hear = move |stream: Arc<TcpStream>| {
-        let _ = stream.set_read_timeout(Some(HELLO_TIME));
+        let Ok(()) = key.shake(&stream, true) else { return };
         let mut messages = messages(&stream);
-        let Some(Message::Hello { key: theirs, rank, attempt }) = messages.next() else { return };
-        let _ = stream.set_read_timeout(None);
-        let ends =
-            messages.filter_map(|it| if let Message::Ended(outcome) = it { Some(Event::Ended(outcome)) } else { None });
-        for event in [Event::Joined(attempt)].into_iter().chain(ends).chain([Event::Left]).take(if theirs == key {
-            usize::MAX
-        } else {
-            0
-        }) {
+        let Some(Message::Hello { rank, attempt }) = messages.next() else { return };
+        let ends = messages.filter_map(|message| match message {
+            Message::Ended(outcome, is_backdated) => Some(Event::Ended(outcome, is_backdated)),
+            _ => None,
+        });
+        for event in [Event::Joined(attempt)].into_iter().chain(ends).chain([Event::Left]) {
             let _ = sender.send((rank, Arc::clone(&stream), event));
         }
     };
@@ -62,7 +58,7 @@ fn listen(listener: TcpListener, key: String) -> Inbox {
     inbox
 }
 
-pub fn start(port: u16, key: String, attempt: u32, spec: JobSpec) -> io::Result<JoinHandle<()>> {
+pub fn start(port: u16, key: Key, attempt: u32, spec: JobSpec) -> io::Result<JoinHandle<()>> {
     let listener =
         TcpListener::bind((Ipv6Addr::UNSPECIFIED, port)).or_else(|_| TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)));
     let listener = listener.map_err(|error| io::Error::other(format!("can't listen on port {port}: {error}")))?;
@@ -84,16 +80,16 @@ impl Conductor {
     /// Gives the attempt's exit code.
     fn conduct(&mut self, inbox: &Inbox) -> i32 {
         while self.record.summary.state == State::Running {
-            let wait = self.record.next_change(now()).map_or(Duration::MAX, |time| Seconds(time - now()).duration());
-            match inbox.recv_timeout(wait) {
+            match inbox.recv() {
                 Ok((rank, stream, Event::Joined(attempt))) => {
                     let may_go_on = self.admit(rank, stream, attempt);
                     if !may_go_on {
                         return Outcome::FAULT;
                     }
                 }
-                Ok((rank, stream, Event::Ended(outcome))) if self.is_member(rank, &stream) => {
-                    self.end(rank, Outcome { ended_at: if rank == 0 { outcome.ended_at } else { now() }, ..outcome });
+                Ok((rank, stream, Event::Ended(outcome, is_backdated))) if self.is_member(rank, &stream) => {
+                    let ended_at = if rank == 0 || is_backdated { outcome.ended_at } else { now() };
+                    self.end(rank, Outcome { ended_at, ..outcome });
                 }
                 Ok((rank, stream, Event::Left)) if self.is_member(rank, &stream) => {
                     self.members.remove(&rank);
@@ -103,7 +99,7 @@ impl Conductor {
             }
             for (rank, signal) in self.record.orders(now()) {
                 match (signal, self.members.get(&rank)) {
-                    (Some(signal), Some(member)) => say(member, &Message::Stop(signal)),
+                    (Some(signal), Some(member)) => say(member, &Message::Stop(signal, self.record.is_succeeding())),
                     (Some(_), None) => self.end(rank, Outcome::skipped()),
                     (None, _) => {}
                 }

@@ -10,6 +10,8 @@ use stoker_jobs::status::Outcome;
 
 /// The daemon asks a job to stop with a file of this name.
 pub const CANCELLED: &str = "cancelled";
+/// A task whose upload failed leaves a file of this name. Another attempt would resume at the end, write nothing, and succeed.
+const FINAL: &str = "final";
 const PERIOD: Duration = Duration::from_secs(2);
 /// Pieces are this fraction of the task's age apart, so a month makes about a thousand.
 const PIECES_AN_AGE: u32 = 100;
@@ -76,12 +78,19 @@ fn complain(result: io::Result<()>) {
 }
 
 impl Journal {
-    /// Where there is a store, the attempt is the one after the last that this task has files of.
-    pub fn open(records: &str, task: &str, attempt: u32, is_chief: bool) -> io::Result<Self> {
+    /// Where there is a store, the attempt is the one after the last that this task has files of. It fails if that is
+    /// past `most`, since YARN starts a container again after failures that it doesn't count.
+    pub fn open(records: &str, task: &str, attempt: u32, most: Option<u32>, is_chief: bool) -> io::Result<Self> {
         let mut journal = Self { attempt, records: records.into(), store: None };
         if stoker_jobs::values::is_remote(records) {
             journal.attempt =
                 1 + entries(records)?.iter().filter(|it| it.task == task).map(|it| it.attempt).max().unwrap_or(0);
+            if most.is_some_and(|most| journal.attempt > most) {
+                return Err(io::Error::other("the job's retries are used up"));
+            }
+            if journal.attempt > 1 && !stoker_stores::tree(&format!("{records}/{FINAL}"))?.is_empty() {
+                return Err(io::Error::other("running the job again would not mend its upload"));
+            }
             let (stem, now) = (format!("{}.{task}", journal.attempt), Instant::now());
             let looked = is_chief.then(|| now.checked_sub(PERIOD).unwrap_or(now));
             let store = Store {
@@ -123,6 +132,14 @@ impl Journal {
         let found = stoker_stores::tree(&format!("{}/{CANCELLED}", store.folder));
         store.looked = Some(Instant::now());
         found.is_ok_and(|files| !files.is_empty())
+    }
+
+    pub fn forbid_retries(&self) {
+        complain(match &self.store {
+            Some(store) => tempfile::NamedTempFile::new()
+                .and_then(|empty| Ok(stoker_stores::upload(empty.path(), &format!("{}/{FINAL}", store.folder))?)),
+            None => std::fs::write(std::path::Path::new(&self.records).with_file_name(FINAL), ""),
+        });
     }
 
     /// After all the output.

@@ -1,15 +1,20 @@
-//! A launcher's connection to its job's conductor, which carries a line of JSON for each message.
+//! A launcher's connection to its job's conductor. Each end proves that it has the job's key, and then each message is
+//! a line of JSON.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpStream, ToSocketAddrs};
 use std::sync::mpsc;
 use std::time::Duration;
 
+use ring::hmac;
 use rustix::net::sockopt;
 use serde::{Deserialize, Serialize};
 use stoker_jobs::status::Outcome;
 use stoker_jobs::values::Signal;
 
+use crate::cluster::secrets::random_bytes;
+
+const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 const LONGEST_MESSAGE: u64 = 64 << 10;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -19,11 +24,41 @@ const PROBE_PERIOD: Duration = Duration::from_secs(30);
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Message {
-    Hello { key: String, rank: usize, attempt: u32 },
+    Hello {
+        rank: usize,
+        attempt: u32,
+    },
     Start,
-    Stop(Signal),
-    Ended(Outcome),
-    Over { exit_code: i32, ended_at: f64 },
+    /// With whether the attempt has succeeded.
+    Stop(Signal, bool),
+    /// With whether its time is to be kept, and not replaced by the chief's clock.
+    Ended(Outcome, bool),
+    Over {
+        exit_code: i32,
+        ended_at: f64,
+    },
+}
+
+#[derive(Clone)]
+pub struct Key(hmac::Key);
+
+impl Key {
+    pub fn new(secret: &str) -> Self {
+        Self(hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()))
+    }
+
+    /// Fails unless the other end has the key too. The key is not sent: a stranger may have taken the chief's port.
+    pub fn shake(&self, mut stream: &TcpStream, is_conductor: bool) -> io::Result<()> {
+        let (ours, mut theirs, mut proof) = (random_bytes(), [0; 16], [0; 32]);
+        stream.set_read_timeout(Some(HANDSHAKE_TIME))?;
+        stream.write_all(&ours).and_then(|()| stream.read_exact(&mut theirs))?;
+        let claim = |side: bool, first: &[u8], second: &[u8]| [&[u8::from(side)], first, second].concat();
+        stream.write_all(hmac::sign(&self.0, &claim(is_conductor, &ours, &theirs)).as_ref())?;
+        stream.read_exact(&mut proof)?;
+        let verdict = hmac::verify(&self.0, &claim(!is_conductor, &theirs, &ours), &proof);
+        verdict.map_err(|_| io::ErrorKind::PermissionDenied)?;
+        stream.set_read_timeout(None)
+    }
 }
 
 pub fn say(mut stream: &TcpStream, message: &Message) {
@@ -50,13 +85,14 @@ pub struct Link {
 
 impl Link {
     /// Keeps trying until a conductor answers: the chief may start later, or still be that of the attempt before.
-    pub fn open(address: String, hello: Message) -> Self {
+    pub fn open(address: String, key: Key, hello: Message) -> Self {
         let (sender, inbox) = mpsc::channel();
         std::thread::spawn(move || {
             let (mut pause, mut has_heard) = (Duration::from_millis(20), false);
             while !has_heard {
                 let mut addresses = address.to_socket_addrs().into_iter().flatten();
-                if let Some(stream) = addresses.find_map(|it| TcpStream::connect_timeout(&it, CONNECT_TIMEOUT).ok()) {
+                let stream = addresses.find_map(|it| TcpStream::connect_timeout(&it, CONNECT_TIMEOUT).ok());
+                if let Some(stream) = stream.filter(|stream| key.shake(stream, false).is_ok()) {
                     say(&stream, &hello);
                     for message in messages(&stream) {
                         let is_first = !std::mem::replace(&mut has_heard, true);
@@ -90,5 +126,21 @@ impl Link {
 impl Drop for Link {
     fn drop(&mut self) {
         self.stream.iter().for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_ends_need_the_key() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        for (theirs, is_same) in [("right", true), ("wrong", false)] {
+            let member = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+            let conductor = listener.accept().unwrap().0;
+            let joined = std::thread::spawn(move || Key::new(theirs).shake(&member, false).is_ok());
+            assert_eq!((Key::new("right").shake(&conductor, true).is_ok(), joined.join().unwrap()), (is_same, is_same));
+        }
     }
 }

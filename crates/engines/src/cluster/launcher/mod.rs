@@ -4,6 +4,7 @@
 mod conductor;
 mod journal;
 mod link;
+pub(super) mod proxy;
 mod steps;
 
 use std::io;
@@ -11,6 +12,7 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
+use stoker_jobs::posting::UPLOAD_FAILED;
 use stoker_jobs::spec::JobSpec;
 use stoker_jobs::status::{Duty, End, Outcome};
 use stoker_jobs::values::Signal;
@@ -18,17 +20,21 @@ use stoker_task::signals::SignalSet;
 
 use self::journal::Journal;
 pub(super) use self::journal::{CANCELLED, entries};
-use self::link::{Link, Message};
+use self::link::{Key, Link, Message};
+use self::proxy::Proxy;
 use self::steps::Steps;
+use super::secrets::{KEY_VARIABLE, TOKEN_VARIABLE};
 use crate::local::launch::Launch;
 use crate::local::logs;
 use crate::local::task::{History, Task};
 
 /// Its number is that of the arguments, the messages between launchers, and the records. With no arguments it only
 /// succeeds, so a script can tell whether it may be used.
-pub const COMMAND: &str = "task-1";
-/// Seconds that a stopped task has for its uploads, where an engine can allow them.
-pub(super) const UPLOAD_TIME: f64 = 60.0;
+pub const COMMAND: &str = "task-2";
+/// Holds an [`Assignment`], as JSON.
+pub(super) const ASSIGNMENT_VARIABLE: &str = "STOKER_ASSIGNMENT";
+/// The most seconds that a stopped task has for its uploads, where an engine can allow them.
+pub(super) const UPLOAD_TIME: f64 = 3600.0;
 /// Slurm's warning of a time limit comes up to this many seconds before the grace starts.
 pub(super) const WARNING_SLACK: f64 = 90.0;
 /// A shorter limit than this and the grace gets no such warning.
@@ -40,18 +46,24 @@ const QUIET_WAIT: Duration = Duration::from_secs(20);
 
 #[derive(Deserialize)]
 struct Assignment {
-    name: String,
     spec: JobSpec,
     /// The names of its sweep's parameters, whose values are in the environment.
     parameters: Vec<String>,
+    proxy: Option<proxy::Settings>,
 }
 
 struct Launcher {
     spec: JobSpec,
     journal: Journal,
     link: Option<Link>,
+    proxy: Option<Proxy>,
+    /// Whether files that can't be uploaded outlast the task.
+    keeps_unsent: bool,
     began: Instant,
     may_start: bool,
+    /// Whether it is a server that was stopped because the job has succeeded.
+    has_served: bool,
+    is_backdated: bool,
     /// With the outcome that it then has, unless it was the chief that asked.
     stop: Option<(Signal, Option<Outcome>)>,
     /// The attempt's exit code, and when this task ended by the chief's clock.
@@ -63,40 +75,61 @@ fn variable<T: std::str::FromStr>(name: &str) -> io::Result<T> {
     value.ok_or_else(|| io::Error::other(format!("the cluster gave the task no valid {name}")))
 }
 
-/// Takes the assignment, the chief's address, where the records go, and the command. Gives the attempt's exit code.
+/// Keeps it from the command. There must be no other thread yet.
+fn take_variable(name: &str) -> io::Result<String> {
+    let value = variable::<String>(name);
+    // SAFETY: no other thread reads the environment.
+    unsafe { std::env::remove_var(name) };
+    value
+}
+
+/// The seconds that Slurm is asked to allow for uploads after a time limit. It has to find room for them in advance.
+pub(super) fn upload_allowance(spec: &JobSpec) -> f64 {
+    let share = spec.time_limit.map_or(0.0, |limit| limit.0 / 20.0);
+    share.clamp(120.0, 900.0).min(super::script::upload_time(spec))
+}
+
+/// Takes the chief's address, where the records go, any folder for files that can't be uploaded, and the command. Gives
+/// the attempt's exit code.
 pub fn run(arguments: &[String]) -> io::Result<i32> {
-    let [assignment, chief, records, command @ ..] = arguments else { return Ok(0) };
+    let [chief, records, unsent, command @ ..] = arguments else { return Ok(0) };
     SignalSet::all().mask(libc::SIG_BLOCK);
-    let Assignment { name, spec, parameters } = serde_json::from_str(assignment)?;
+    let Assignment { spec, parameters, proxy } = serde_json::from_str(&take_variable(ASSIGNMENT_VARIABLE)?)?;
+    let key = take_variable(KEY_VARIABLE);
+    let proxy = proxy.map(|settings| Proxy::new(settings, take_variable(TOKEN_VARIABLE)?)).transpose()?;
     let task = format!("{}-{}", variable::<String>("STOKER_ROLE")?, variable::<u32>("STOKER_INDEX")?);
     let (tasks, members) = (spec.tasks(), spec.members());
     // A service's replica may be a later one than it started with.
     let rank = members.iter().position(|member| member.name() == task).or(spec.serve.as_ref().map(|_| 0));
     let rank = rank.ok_or_else(|| io::Error::other(format!("the job has no task {task}")))?;
-    let journal = Journal::open(records, &task, variable("STOKER_ATTEMPT")?, rank == 0)?;
+    let is_helper = tasks.get(rank).is_some_and(|task| task.duty == Duty::Helper);
+    let most_attempts = (spec.serve.is_none() && !is_helper).then(|| spec.retries.unwrap_or(0).saturating_add(1));
+    let journal = Journal::open(records, &task, variable("STOKER_ATTEMPT")?, most_attempts, rank == 0)?;
     let steps = Steps::new(&spec, &members[rank], &parameters, journal.attempt)?;
 
     let mut launcher = Launcher {
         spec,
         journal,
         link: None,
+        proxy,
         began: Instant::now(),
         may_start: tasks.len() == 1,
+        keeps_unsent: !unsent.is_empty(),
+        has_served: false,
+        is_backdated: false,
         stop: None,
         verdict: None,
     };
-    let (key, attempt, mut conductor) =
-        (format!("{name} {}", variable::<u64>("STOKER_JOB_ID")?), launcher.journal.attempt, None);
+    let (attempt, mut conductor) = (launcher.journal.attempt, None);
     if tasks.len() > 1 {
-        let mut address = chief.clone();
+        let (key, mut address) = (Key::new(&key?), chief.clone());
         if rank == 0 {
             let port = chief.rsplit(':').next().and_then(|port| port.parse().ok()).unwrap_or(0);
             conductor = Some(conductor::start(port, key.clone(), attempt, launcher.spec.clone())?);
             address = format!("127.0.0.1:{port}");
         }
-        launcher.link = Some(Link::open(address, Message::Hello { key, rank, attempt }));
+        launcher.link = Some(Link::open(address, key, Message::Hello { rank, attempt }));
     }
-    let is_helper = tasks.get(rank).is_some_and(|task| task.duty == Duty::Helper);
     let outcome = launcher.gather(is_helper).unwrap_or_else(|| launcher.work(&steps, command));
     let code = launcher.conclude(outcome);
     conductor.filter(|_| launcher.verdict.is_some()).into_iter().for_each(|conductor| {
@@ -110,7 +143,8 @@ impl Launcher {
     /// The cluster's clock for a limit starts before the supervisor's, and may warn early.
     fn stopped_from_outside(&self) -> Outcome {
         let grace = self.spec.grace();
-        let early = |limit: f64| if limit >= SHORTEST_WARNED + grace { grace + WARNING_SLACK } else { 1.0 };
+        let warning = grace + upload_allowance(&self.spec) + WARNING_SLACK;
+        let early = |limit: f64| if limit >= SHORTEST_WARNED + grace { warning } else { 1.0 };
         match self.spec.time_limit.filter(|limit| self.began.elapsed().as_secs_f64() + early(limit.0) >= limit.0) {
             Some(limit) => Outcome::timed_out(Some(limit)),
             None => Outcome::new(End::Stopped, Outcome::FAULT, "was stopped by the cluster"),
@@ -126,10 +160,17 @@ impl Launcher {
         if is_asked && self.stop.is_none() {
             self.stop = Some((signal, Some(self.stopped_from_outside())));
         }
+        if let Some(cause) = self.proxy.as_ref().and_then(Proxy::failure) {
+            self.journal.write(format!("error: the command {cause}\n").as_bytes());
+            self.stop = Some((Signal::KILL, Some(Outcome::new(End::NotStarted, Outcome::FAULT, cause))));
+        }
         while let Some(message) = self.link.as_mut().and_then(Link::next) {
             match message {
                 Some(Message::Start) => self.may_start = true,
-                Some(Message::Stop(signal)) => drop(self.stop.get_or_insert((signal, None))),
+                Some(Message::Stop(signal, has_succeeded)) => {
+                    self.stop.get_or_insert((signal, None));
+                    self.has_served = has_succeeded;
+                }
                 Some(Message::Over { exit_code, ended_at }) => self.verdict = Some((exit_code, ended_at)),
                 Some(_) => {}
                 None => {
@@ -166,18 +207,27 @@ impl Launcher {
         if let Some(prepared) = steps.prepare().map(|launch| self.step(launch, true)).filter(|it| !it.is_success()) {
             return Outcome { cause: format!("could not get its files: {}", prepared.cause), ..prepared };
         }
-        let mut outcome = self.step(steps.command(command), true);
+        let (mut launch, started_at) = (steps.command(command), stoker_jobs::now());
+        self.proxy.iter().for_each(|proxy| proxy.hide(&mut launch));
+        let mut outcome = self.step(launch, true);
         if let Some((_, Some(given))) = self.stop.clone().filter(|_| matches!(outcome.end, End::Exited | End::Stopped))
         {
             let exit_code = if given.end == End::TimedOut { given.exit_code } else { outcome.exit_code };
             (outcome.end, outcome.exit_code, outcome.cause) = (given.end, exit_code, given.cause);
         }
-        match steps.finish(outcome.is_success()).map(|launch| self.step(launch, false)) {
-            Some(upload) if outcome.is_success() && !upload.is_success() => {
-                Outcome { cause: format!("could not upload its files: {}", upload.cause), ..upload }
-            }
-            _ => outcome,
+        let has_succeeded = outcome.is_success() || self.has_served;
+        let upload = steps.finish(has_succeeded).map(|launch| self.step(launch, false));
+        let Some(upload) = upload.filter(|upload| !upload.is_success()) else { return outcome };
+        let cause = format!("{UPLOAD_FAILED}: {}", upload.cause);
+        if !has_succeeded {
+            return Outcome { cause: format!("{}, and {cause}", outcome.cause), ..outcome };
         }
+        if self.keeps_unsent {
+            self.journal.forbid_retries();
+        }
+        // A server's failure counts only if it is dated before the chief's end, and a server may hold part of a model.
+        self.is_backdated = self.has_served;
+        Outcome { cause, ended_at: if self.is_backdated { started_at } else { upload.ended_at }, ..upload }
     }
 
     /// Runs it to its end, and passes its output on.
@@ -209,7 +259,7 @@ impl Launcher {
     fn conclude(&mut self, outcome: Outcome) -> i32 {
         self.journal.record(&outcome);
         if let Some(link) = self.link.as_mut().filter(|_| self.may_start) {
-            link.say(&Message::Ended(outcome.clone()));
+            link.say(&Message::Ended(outcome.clone(), self.is_backdated));
             while self.link.is_some() && self.verdict.is_none() {
                 std::thread::sleep(TICK);
                 self.attend();

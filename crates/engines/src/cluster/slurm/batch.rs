@@ -3,7 +3,6 @@
 use stoker_jobs::Problem;
 use stoker_jobs::placeholders::{fill, variable};
 use stoker_jobs::roles::TENSORBOARD;
-use stoker_jobs::spec::Variables;
 use stoker_jobs::store::digest;
 use stoker_jobs::values::Signal;
 
@@ -11,15 +10,24 @@ use super::steps::{self, Step};
 use super::{array_index, batch_folder, store};
 use crate::cluster::Job;
 use crate::cluster::kit::Kit;
-use crate::cluster::launcher::SHORTEST_WARNED;
-use crate::cluster::script::{Layout, PORTS, WEB_PORT};
+use crate::cluster::launcher::{SHORTEST_WARNED, upload_allowance};
+use crate::cluster::script::{self, Layout, PORTS, WEB_PORT};
 use crate::shell::{live, word, words};
 
 const LONGEST_WARNING: f64 = 65_535.0;
+/// A signal that was sent before a task's step began has not reached it.
+const PREAMBLE: &str = "[ ! -e \"${STOKER_FILES%/*}/cancelled\" ] || exit 143\n";
 
-fn directives(jobs: &[&Job], steps: &[Step]) -> String {
+fn clock(seconds: f64) -> String {
+    let minutes = (seconds / 60.0).ceil() as u64;
+    format!("{:02}:{:02}:00", minutes / 60, minutes % 60)
+}
+
+/// For `sbatch`, with a list for each step.
+pub fn flags(jobs: &[&Job]) -> Vec<Vec<String>> {
     let (job, spec) = (jobs[0], jobs[0].spec());
-    let minutes = spec.time_limit.map(|limit| (limit.0 / 60.0).ceil() as u64);
+    let uploads = upload_allowance(spec);
+    let (warning, extra) = (spec.grace() + uploads, if uploads > 0.0 { spec.grace() + uploads } else { 0.0 });
     let is_warned =
         spec.signal() != Signal::KILL && spec.time_limit.is_none_or(|limit| limit.0 >= SHORTEST_WARNED + spec.grace());
     let indices = array_index(job).zip(array_index(jobs[jobs.len() - 1]));
@@ -28,26 +36,30 @@ fn directives(jobs: &[&Job], steps: &[Step]) -> String {
         Some(format!("--job-name={}", job.name())),
         Some(format!("--output=\"{}/slurm-%j.out\"", batch_folder(job).display())),
         Some("--open-mode=append".into()),
-        Some("--requeue".into()),
+        Some(if spec.retries.unwrap_or(0) > 0 { "--requeue" } else { "--no-requeue" }.into()),
         indices.map(|(first, last)| format!("--array={first}-{last}{most}")),
         spec.queue.as_ref().map(|queue| format!("--partition={queue}")),
         spec.account.as_ref().map(|account| format!("--account={account}")),
-        minutes.map(|minutes| format!("--time={:02}:{:02}:00", minutes / 60, minutes % 60)),
+        spec.time_limit.map(|limit| format!("--time={}", clock(limit.0 + extra))),
+        // A partition that allows only the job's own limit still takes it, and the warning then comes earlier.
+        spec.time_limit.filter(|_| extra > 0.0).map(|limit| format!("--time-min={}", clock(limit.0))),
         is_warned.then(|| {
-            format!("--signal={}@{}", &spec.signal().to_string()[3..], spec.grace().ceil().clamp(1.0, LONGEST_WARNING))
+            format!("--signal={}@{}", &spec.signal().to_string()[3..], warning.ceil().clamp(1.0, LONGEST_WARNING))
         }),
     ];
-    let part = |step: &Step| {
-        String::from_iter(shared.iter().flatten().chain(&step.shape()).map(|flag| format!("#SBATCH {flag}\n")))
-    };
-    Vec::from_iter(steps.iter().map(part)).join("#SBATCH hetjob\n")
+    steps::of(spec).iter().map(|step| shared.iter().flatten().cloned().chain(step.shape()).collect()).collect()
 }
 
-/// Sets the job's id, and its values if it is one of an array.
+fn directives(jobs: &[&Job]) -> String {
+    let part = |flags: Vec<String>| String::from_iter(flags.iter().map(|flag| format!("#SBATCH {flag}\n")));
+    Vec::from_iter(flags(jobs).into_iter().map(part)).join("#SBATCH hetjob\n")
+}
+
+/// Sets the job's id, its values if it is one of an array, and its secrets. Slurm shows a script only to its owner.
 fn identity(jobs: &[&Job]) -> String {
     let own = |job: &Job| {
-        let values =
-            job.record.summary.parameters.iter().map(|(name, value)| format!(" {}={}", variable(name), word(value)));
+        let values = job.record.summary.parameters.iter().map(|(name, value)| (variable(name), value.clone()));
+        let values = values.chain(job.secrets(None)).map(|(name, value)| format!(" {name}={}", word(&value)));
         format!("export STOKER_JOB_ID={}{}", job.record.summary.id, String::from_iter(values))
     };
     if array_index(jobs[0]).is_none() {
@@ -57,26 +69,26 @@ fn identity(jobs: &[&Job]) -> String {
     format!("case $SLURM_ARRAY_TASK_ID in\n{}  *) exit ;;\nesac\n", String::from_iter(cases))
 }
 
-/// What containers see: the job's folder, the store and the user's own.
-fn mounts(job: &Job, parameters: &Variables) -> Result<String, Problem> {
+/// What containers see: the job's folder, its own parts of the store, and the user's mounts.
+fn mounts(job: &Job, layout: &Layout) -> Result<String, Problem> {
     let full = |path: &str| match job.context.expand(path) {
         path if path.starts_with('/') => path,
         path => format!("{}/{path}", job.context.folder),
     };
-    let mut mounts = vec![
-        [job.context.folder.clone(), job.context.folder.clone()],
-        [(); 2].map(|()| store(job).display().to_string()),
-    ];
-    mounts
-        .extend(job.spec().mounts.iter().map(|it| [&it.source, &it.target].map(|path| full(&fill(path, parameters)))));
-    if let Some(path) = mounts.iter().flatten().find(|path| path.contains([',', ':'])) {
+    let records = format!("{}/{}", batch_folder(job).display(), layout.id);
+    let own = [job.context.folder.clone(), records].into_iter().chain(layout.unsent.clone()).map(|it| (it, true));
+    let own = own.chain(layout.kit.clone().map(|kit| (kit, false))).map(|(it, writable)| ([it.clone(), it], writable));
+    let given = job.spec().mounts.iter().map(|mount| {
+        ([&mount.source, &mount.target].map(|path| full(&fill(path, &layout.parameters))), mount.writable)
+    });
+    let mounts = Vec::from_iter(own.chain(given));
+    if let Some(path) = mounts.iter().flat_map(|(paths, _)| paths).find(|path| path.contains([',', ':'])) {
         return Err(Problem::at(
             "image",
             format!("a container on Slurm can't mount {path}, which has a comma or a colon"),
         ));
     }
-    let modes = [true; 2].into_iter().chain(job.spec().mounts.iter().map(|mount| mount.writable));
-    let written = mounts.iter().zip(modes).map(|(paths, writable)| paths.join(":") + if writable { "" } else { ":ro" });
+    let written = mounts.into_iter().map(|(paths, writable)| paths.join(":") + if writable { "" } else { ":ro" });
     Ok(Vec::from_iter(written).join(","))
 }
 
@@ -112,20 +124,25 @@ pub fn script(jobs: &[&Job], kit: Option<&Kit>) -> Result<String, Problem> {
         (name.clone(), array_index(job).map_or(own.clone(), |_| live(format!("${}", variable(name)))))
     };
     let layout = Layout {
-        preamble: "",
+        preamble: PREAMBLE,
         id: live("$STOKER_JOB_ID"),
-        parameters: job.record.summary.parameters.iter().map(value).collect(),
+        parameters: job.record.summary.placeholders().iter().map(value).collect(),
         host: &|rank, _| live(format!("$STOKER_HOST_{rank}")),
         port: &|place| live(format!("$((STOKER_PORT + {place}))")),
         kit: kit.map(|kit| store(job).join(kit.name()).display().to_string()),
+        needs_launcher: script::needs_launcher(spec),
+        unsent: (script::upload_time(spec) > 0.0)
+            .then(|| format!("{}/unsent/{}-{}", store(job).display(), job.name(), live("$STOKER_JOB_ID"))),
         records: live("$STOKER_FILES.$STOKER_ROLE-$STOKER_INDEX.outcome"),
     };
-    let mut text = format!("#!/bin/bash\n{}\n{}", directives(jobs, &steps), identity(jobs));
+    let mut text = format!("#!/bin/bash\n{}\n{}", directives(jobs), identity(jobs));
     text += &format!("folder={}/$STOKER_JOB_ID\n", word(&batch_folder(job).display().to_string()));
-    text += &format!("retries={} patience={} ports={PORTS}\n", spec.retries.unwrap_or(0), spec.grace().ceil() + 30.0);
+    text += &format!("unsent={}\n", word(layout.unsent.as_deref().unwrap_or_default()));
+    let patience = spec.grace().ceil() + script::upload_time(spec) + 30.0;
+    text += &format!("retries={} patience={patience} ports={PORTS}\n", spec.retries.unwrap_or(0));
     text += include_str!("prologue.sh");
     if roles.iter().any(|(_, role)| role.image.is_some()) {
-        text += &format!("mounts={}\n{}", word(&mounts(job, &layout.parameters)?), include_str!("containers.sh"));
+        text += &format!("mounts={}\n{}", word(&mounts(job, &layout)?), include_str!("containers.sh"));
     }
     let group = |place: usize| (steps.len() > 1).then(|| format!("--het-group={place}")).into_iter();
     let flags = |place: usize| Vec::from_iter(group(place).chain(steps[place].shape()));
@@ -140,7 +157,11 @@ pub fn script(jobs: &[&Job], kit: Option<&Kit>) -> Result<String, Problem> {
     }
     for (place, step) in steps.iter().enumerate().rev() {
         text += &start(job, &layout, step, &flags(place))?;
-        text += if place == 0 { "\nstatus=$?\n" } else { " || abandon &\n" };
+        text += match place {
+            0 => "\nstatus=$?\n",
+            _ if step.serves(spec) => " || abandon server &\n",
+            _ => " || abandon worker &\nworkers+=($!)\n",
+        };
     }
     Ok(text + include_str!("epilogue.sh"))
 }

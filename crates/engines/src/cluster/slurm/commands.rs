@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,6 +23,29 @@ const OUTAGES: [&str; 8] =
     ["unable to contact", "timed out", "zero bytes", "munge", "authenticat", "temporarily", "connection", "standby"];
 /// Any other would be that of a job which this one was submitted from.
 const KEPT: [&str; 4] = ["SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT"];
+/// These would keep the job from being followed, or from having its submitter's variables.
+const UNWANTED: [&str; 10] = [
+    "SBATCH_ARRAY_INX",
+    "SBATCH_ERROR",
+    "SBATCH_EXPORT",
+    "SBATCH_GET_USER_ENV",
+    "SBATCH_JOB_NAME",
+    "SBATCH_NO_REQUEUE",
+    "SBATCH_OPEN_MODE",
+    "SBATCH_OUTPUT",
+    "SBATCH_REQUEUE",
+    "SBATCH_WAIT",
+];
+/// `sbatch` lets a variable override a script's flag, so these are left out where the script has the flag.
+const RIVALS: [(&str, &[&str]); 7] = [
+    ("--account=", &["SBATCH_ACCOUNT"]),
+    ("--cpus-per-task=", &["SBATCH_CPUS_PER_GPU", "SBATCH_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK"]),
+    ("--gpus-per-task=", &["SBATCH_GPUS", "SBATCH_GPUS_PER_NODE", "SBATCH_GPUS_PER_SOCKET", "SBATCH_GPUS_PER_TASK"]),
+    ("--mem-per-cpu=", &["SBATCH_MEM_PER_CPU", "SBATCH_MEM_PER_GPU", "SBATCH_MEM_PER_NODE"]),
+    ("--partition=", &["SBATCH_PARTITION"]),
+    ("--signal=", &["SBATCH_SIGNAL"]),
+    ("--time=", &["SBATCH_TIMELIMIT"]),
+];
 const ENDED: [&str; 9] =
     ["COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "DEADLINE", "NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY", "PREEMPTED"];
 
@@ -32,8 +55,8 @@ pub struct Row {
     /// As `scancel` takes it.
     pub id: String,
     pub state: String,
-    /// As `wait` gives it.
-    pub status: i32,
+    /// As a shell gives it, if it could be read.
+    pub exit_code: Option<i32>,
     pub restarts: u32,
     pub reason: String,
 }
@@ -48,6 +71,15 @@ pub fn key(name: &str, index: Option<u64>) -> String {
     index.map_or(name.into(), |index| format!("{name}_{index}"))
 }
 
+/// Slurm prints either what `wait` gave, or `CODE:SIGNAL`.
+fn exit_code(text: &str) -> Option<i32> {
+    match text.split_once(':') {
+        Some((code, "0")) => code.parse().ok(),
+        Some((_, signal)) => signal.parse().ok().map(|signal: u8| 128 + i32::from(signal)),
+        None => text.parse().ok().map(|status| stoker_task::process::exit_code(ExitStatus::from_raw(status))),
+    }
+}
+
 /// A heterogeneous job has a line for each part, and the first stands for it.
 fn parse(line: &str) -> Option<(String, Row)> {
     let [id, state, status, restarts, reason, name] = Vec::from_iter(line.splitn(6, '|').map(str::trim))[..] else {
@@ -57,7 +89,7 @@ fn parse(line: &str) -> Option<(String, Row)> {
     let row = Row {
         id: id.into(),
         state: state.into(),
-        status: status.parse().unwrap_or(0),
+        exit_code: exit_code(status),
         restarts: restarts.parse().ok()?,
         reason: reason.into(),
     };
@@ -88,6 +120,8 @@ impl Commands {
             .env_clear()
             .envs(environment.map(|(name, value)| (name, value.as_os_str().to_owned())))
             .stdin(Stdio::null());
+        // Only `sbatch` reads this one, and the job has to be looked for where it was sent.
+        command.envs(context.variable("SBATCH_CLUSTERS").map(|clusters| ("SLURM_CLUSTERS", clusters)));
         Ok(command)
     }
 
@@ -119,11 +153,12 @@ impl Commands {
         let text = self.run(squeue).map_err(|problem| {
             Problem::unavailable(problem.error.replacen("Slurm refused it", "can't reach Slurm", 1))
         })?;
+        let has_count = |line: &str| line.split('|').nth(3).is_some_and(|count| count.trim().parse::<u32>().is_ok());
         // A line that was misread would look like a job that has gone.
         if let Some(line) = text
             .lines()
             .find(|line| !line.is_empty() && !line.starts_with("CLUSTER:"))
-            .filter(|line| line.matches('|').count() < 5)
+            .filter(|line| line.splitn(6, '|').nth(5).is_none() || !has_count(line))
         {
             return Err(Problem::unavailable(format!("can't read what squeue printed: {}", brief(line)))
                 .hint("Slurm 20.11 or later is needed"));
@@ -131,12 +166,22 @@ impl Commands {
         Ok(text.lines().filter_map(parse).collect())
     }
 
-    pub fn submit(&self, context: &Context, script: File) -> Result<(), Problem> {
+    /// `flags` are those in the script.
+    pub fn submit(&self, context: &Context, script: File, flags: &[String]) -> Result<(), Problem> {
         if !std::path::Path::new(&context.folder).is_dir() {
             return Err(Problem::new(format!("its folder, {}, has gone", context.folder)));
         }
         let (mut sbatch, mask) =
             (Self::command(context, "sbatch")?, Mode::from_bits_truncate(context.umask.unwrap_or(0o022)));
+        let has = |flag: &str| flags.iter().any(|it| it.starts_with(flag));
+        let rivals = RIVALS.iter().filter(|(flag, _)| has(flag)).flat_map(|(_, names)| *names);
+        for name in UNWANTED.iter().chain(rivals) {
+            sbatch.env_remove(name);
+        }
+        if let Some(resources) = context.variable("SBATCH_GRES").filter(|_| has("--gpus-per-task=")) {
+            let others = Vec::from_iter(resources.split(',').filter(|it| it.split(':').next() != Some("gpu")));
+            sbatch.env_remove("SBATCH_GRES").envs((!others.is_empty()).then(|| ("SBATCH_GRES", others.join(","))));
+        }
         let set_mask = move || {
             rustix::process::umask(mask);
             Ok(())

@@ -21,7 +21,7 @@ use stoker_jobs::spec::{JobSpec, Variables};
 
 use self::commands::{Commands, Row};
 use super::kit::Kit;
-use super::{Cluster, Job, Preview};
+use super::{Cluster, Job, Preview, script};
 
 const STORE_VARIABLE: &str = "STOKER_SLURM_STORE";
 
@@ -72,7 +72,7 @@ fn install(kit: &Kit, store: &Path) -> io::Result<()> {
 
 impl Cluster for Slurm {
     const ABILITIES: &[&str] = &["account", "max_parallel", "mounts", "pass_env", "queue", "store"];
-    const SELECTORS: &[&str] = &["SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS"];
+    const SELECTORS: &[&str] = &["SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SBATCH_CLUSTERS"];
     const PERIOD: (f64, f64) = (2.0, 30.0);
     const HAS_ARRAYS: bool = true;
     type Row = Row;
@@ -91,6 +91,15 @@ impl Cluster for Slurm {
         if store.contains(|it: char| it.is_control() || "\"'\\%#".contains(it)) {
             return Err(Problem::at("store", format!("Slurm would misread the path {store:?}"))
                 .hint("choose a shared folder with no quote, backslash, % or # in its path"));
+        }
+        if spec.full_roles()[0].1.image.is_some() {
+            let lasts = |path: &str| {
+                let path = Path::new(&context.folder).join(context.expand(path));
+                let is_within = |folder: &Path| path.starts_with(folder) && path.iter().all(|part| part != "..");
+                let targets = spec.mounts.iter().filter(|it| it.writable).map(|it| context.expand(&it.target));
+                targets.chain([String::new()]).any(|it| is_within(&Path::new(&context.folder).join(it)))
+            };
+            script::check_outputs(spec, lasts, "give a URL, or a path within the job's folder or one of `mounts`")?;
         }
         spec.store = Some(store);
         if !spec.sweep.is_empty() && steps::of(spec).len() > 1 {
@@ -142,7 +151,7 @@ impl Cluster for Slurm {
         // Slurm forgets a job soon after its end, so the folder is looked at last.
         let has_run = || fs::read_dir(&folder).is_ok_and(|mut entries| entries.next().is_some());
         if !(was_tried && (!self.0.queue(Some(job.name()))?.is_empty() || has_run())) {
-            self.0.submit(&job.context, script)?;
+            self.0.submit(&job.context, script, &batch::flags(jobs).concat())?;
         }
         Ok(Variables::new())
     }
@@ -160,8 +169,12 @@ impl Cluster for Slurm {
     }
 
     fn copy_log(&self, job: &Job, _: Option<&Row>, attempt: u32, task: &str) -> Result<(), Problem> {
-        let path = folder(job).join(format!("{attempt}.{}.log", steps::log_of(job.spec(), task)));
-        let Ok(mut file) = File::open(&path) else { return Ok(()) };
+        let version = job.record.posting.as_ref().map_or(0, |posting| posting.version);
+        let path = folder(job).join(format!("{attempt}.{}.log", steps::log_of(job.spec(), version, task)));
+        let mut file = match File::open(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            file => file.map_err(about(&path))?,
+        };
         job.extend_log((attempt, task), |mark, log| {
             let (mut offset, end) = (mark.parse().unwrap_or(0), file.metadata().map_err(about(&path))?.len());
             while offset < end {

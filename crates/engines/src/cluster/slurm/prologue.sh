@@ -2,7 +2,7 @@ export STOKER_ATTEMPT=$((${SLURM_RESTART_COUNT:-0} + 1))
 export STOKER_FILES=$folder/$STOKER_ATTEMPT
 job=${SLURM_ARRAY_JOB_ID:+${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID}
 job=${job:-$SLURM_JOB_ID}
-mkdir -p "$folder" || exit 125
+(umask 077 && mkdir -p "$folder" ${unsent:+"$unsent"}) || exit 125
 # The script outlasts a request to stop, so that its tasks have their grace.
 trap : TERM
 
@@ -17,10 +17,11 @@ while grep -qs "^[^:]*: [^ ]*:$(printf %04X $STOKER_PORT) " /proc/net/tcp /proc/
   STOKER_PORT=$((STOKER_PORT + ports))
 done
 
-rank=0
+rank=0 cache=
+on_each_task='umask 077; [ -z "$0" ] || mkdir -p "$0"; echo "$(uname -n) $SLURMD_NODENAME"'
 find_hosts() {
   local found host node
-  found=$(srun --label "$@" /bin/sh -c 'echo "$(uname -n) $SLURMD_NODENAME"') || fail "srun could not start a step"
+  found=$(srun --label "$@" /bin/sh -c "$on_each_task" "$cache") || fail "srun could not start a step"
   while read -r _ host node; do
     export "STOKER_HOST_$((rank++))=$host"
     first_node=${first_node:-$node}
@@ -35,8 +36,11 @@ step() {
   return $status
 }
 
-# Launchers stop each other. This is for a role that had none.
+# Follows the failure of a step other than the chief's, and passes its code on. Launchers stop each other, so this is for
+# tasks that had none. A server may fail as a matter of course once the chief has gone.
 abandon() {
-  sleep "$patience"
-  scancel --signal=TERM "$job"
+  local status=$?
+  { sleep "$patience" && { [ "$1" = server ] && [ -e "$STOKER_FILES.chief" ] || scancel --signal=TERM "$job"; }; } &
+  return $status
 }
+workers=()

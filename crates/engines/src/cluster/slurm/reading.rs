@@ -4,9 +4,7 @@
 //! `ATTEMPT.error`. Each task has `ATTEMPT.STEP-NUMBER.log`, and its launcher writes `ATTEMPT.TASK.outcome`.
 
 use std::collections::BTreeSet;
-use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::ExitStatus;
 use std::{fs, io};
 
 use stoker_jobs::posting::{Ending, Seen, Sighting, Stage};
@@ -85,7 +83,9 @@ fn ending(job: &Job, row: Option<&Row>, files: &Files, attempt: u32) -> Ending {
         Some(("FAILED", row)) if attempt == 0 && !batch_folder(job).join(format!("slurm-{}.out", row.id)).exists() => {
             not_started(&format!("Slurm says {}; {unshared}", row.reason))
         }
-        Some((_, row)) => Outcome::exited(stoker_task::process::exit_code(ExitStatus::from_raw(row.status))),
+        Some(("COMPLETED", Row { exit_code: Some(0) | None, .. })) => Outcome::exited(0),
+        Some((_, Row { exit_code: Some(code @ 1..), .. })) => Outcome::exited(*code),
+        Some((state, _)) => Outcome::lost(format!("Slurm says {state}, and it left no exit code")),
         None if attempt == 0 => {
             return Ending::Removed(format!(
                 "Slurm no longer has it, and it never started: it was cancelled there, or {unshared}"
@@ -141,6 +141,7 @@ pub fn sighting(job: &Job, row: Option<&Row>) -> io::Result<Sighting> {
         Some(row) => (Stage::Waiting(format!("{} in Slurm: {}", row.state.to_lowercase(), row.reason)), false),
     };
     let board = files.text(latest, "started").filter(|address| job.spec().tensorboard && !address.is_empty());
-    let links = board.map(|address| (TENSORBOARD.into(), format!("http://{address}/"))).into_iter().collect();
+    let link = board.map(|address| job.tensorboard_link(&format!("http://{address}/")));
+    let links = link.map(|link| (TENSORBOARD.into(), link)).into_iter().collect();
     Ok(Sighting { is_unsettled, links, ..Sighting::new(stage, tasks) })
 }

@@ -20,21 +20,32 @@ fn needs(role: &Role) -> Vec<String> {
     flags.into_iter().flatten().collect()
 }
 
+fn serves(spec: &JobSpec, role: &str) -> bool {
+    let first = format!("{role}-0");
+    spec.tasks().iter().any(|task| task.duty == Duty::Server && task.name == first)
+}
+
 /// Without TensorBoard's. Servers are kept from the chief, whose step has to end by itself where no launcher runs.
 pub fn of(spec: &JobSpec) -> Vec<Step<'_>> {
-    let (mut roles, tasks) = (spec.full_roles(), spec.tasks());
+    grouped(spec, |role| serves(spec, role))
+}
+
+fn grouped(spec: &JobSpec, serves: impl Fn(&str) -> bool) -> Vec<Step<'_>> {
+    let mut roles = spec.full_roles();
     roles.retain(|(name, _)| *name != TENSORBOARD);
-    let serves = |name| tasks.iter().any(|task| task.duty == Duty::Server && task.name == format!("{name}-0"));
     let alike = roles.chunk_by(|(one, first), (other, second)| {
-        needs(first) == needs(second) && first.image == second.image && serves(*one) == serves(*other)
+        needs(first) == needs(second) && first.image == second.image && serves(one) == serves(other)
     });
     alike.map(|roles| Step(roles.into())).collect()
 }
 
 /// Its log's name in the store, between the attempt and `.log`.
-pub fn log_of(spec: &JobSpec, task: &str) -> String {
+pub fn log_of(spec: &JobSpec, version: u32, task: &str) -> String {
+    let roles = Vec::from_iter(spec.full_roles().into_iter().map(|(name, _)| name));
+    let is_beside_ps = |role: &str| role != roles[0] && roles.contains(&"ps") && ["ps", "worker"].contains(&role);
+    let steps = if version == 0 { grouped(spec, is_beside_ps) } else { of(spec) };
     let find = |step: &Step| Some(format!("{}-{}", step.name(), step.tasks().position(|name| name == task)?));
-    of(spec).iter().find_map(find).unwrap_or(task.into())
+    steps.iter().find_map(find).unwrap_or(task.into())
 }
 
 impl Step<'_> {
@@ -43,6 +54,11 @@ impl Step<'_> {
             [first, .., last] => format!("{}+{}", first.0, last.0),
             roles => roles[0].0.into(),
         }
+    }
+
+    /// Whether its tasks run until they are stopped.
+    pub fn serves(&self, spec: &JobSpec) -> bool {
+        serves(spec, self.0[0].0)
     }
 
     fn tasks(&self) -> impl Iterator<Item = String> {

@@ -17,7 +17,7 @@ use stoker_jobs::spec::{JobSpec, Variables};
 use stoker_jobs::status::{Outcome, Replica, ReplicaState};
 
 use self::api::{Api, Application};
-use self::service::{Service, folder, kit_url};
+use self::service::{OWN_FILES, Service, folder, home, kit_url};
 use super::kit::Kit;
 use super::launcher::{CANCELLED, entries};
 use super::{Cluster, Job, Preview, brief, script};
@@ -130,7 +130,22 @@ impl Cluster for Yarn {
         if !spec.mounts.iter().all(|it| is_mountable(&it.source) && is_mountable(&it.target)) {
             return Err(Problem::at("mounts", "on YARN a mount has two full paths, with no comma, colon, quote or $"));
         }
-        script::check_outputs(spec, |path| path.starts_with('/'), "give a URL, or a full path that the nodes share")?;
+        match spec.full_roles()[0].1.image {
+            Some(_) => {
+                let is_mounted = |path: &str| script::is_mounted(spec, path.as_ref());
+                script::check_outputs(spec, is_mounted, "give a URL, or a full path within one of `mounts`")?;
+            }
+            None => script::check_outputs(
+                spec,
+                |it| it.starts_with('/'),
+                "give a URL, or a full path that the nodes share",
+            )?,
+        }
+        let is_taken =
+            |target: &str| OWN_FILES.iter().any(|it| Path::new(".").join(target).starts_with(format!("./{it}")));
+        if let Some(taken) = spec.localize.iter().find(|it| is_taken(&it.target)) {
+            return Err(Problem::at("localize", format!("on YARN, Stoker's own files have the name {}", taken.target)));
+        }
         let mut local = spec
             .localize
             .iter()
@@ -173,6 +188,7 @@ impl Cluster for Yarn {
         {
             put(&url, |file| kit.pack(file))?;
         }
+        stoker_stores::make_private_folder(&home(job)).map_err(|error| Problem::new(store_fault(error).error))?;
         service.scripts.iter().try_for_each(|(url, text)| put(url, |file| file.write_all(text.as_bytes())))?;
         service.uploads.iter().try_for_each(|(source, url)| upload_tree(source, url))?;
         self.0.create(&service.definition).map(|()| Variables::new())
@@ -241,7 +257,8 @@ impl Cluster for Yarn {
         if live.is_some() && (spec.serve.is_some() || (spec.tensorboard && !has_link)) {
             let definition = self.0.definition(job.name())?.unwrap_or_default();
             let link = |label: &str| {
-                Some((label.into(), definition["quicklinks"][label].as_str().filter(|it| !it.contains("${"))?.into()))
+                let link = definition["quicklinks"][label].as_str().filter(|it| !it.contains("${"))?;
+                Some((label.into(), if label == TENSORBOARD { job.tensorboard_link(link) } else { link.into() }))
             };
             sighting.links = [TENSORBOARD, "service"].into_iter().filter_map(link).collect();
             sighting.replicas = if spec.serve.is_some() { replicas(&definition) } else { Vec::new() };
