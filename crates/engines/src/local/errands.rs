@@ -1,4 +1,4 @@
-//! What is done before and after a job's own tasks. Errands run as tasks too, so they have logs and can be cancelled.
+//! What is done before, beside and after a job's own tasks. Errands run as tasks too, so they have logs and can be cancelled.
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -7,23 +7,49 @@ use std::{fs, io};
 use serde::{Deserialize, Serialize};
 
 use super::docker;
-use super::mirror::Mirror;
+use super::files::TaskFiles;
+use super::mirror::{self, Mirror, User};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Errand {
-    FetchImage { docker: PathBuf, image: String },
-    CreateNetwork { docker: PathBuf, name: String },
-    RemoveNetwork { docker: PathBuf, name: String },
+    FetchImage {
+        docker: PathBuf,
+        image: String,
+    },
+    CreateNetwork {
+        docker: PathBuf,
+        name: String,
+    },
+    RemoveNetwork {
+        docker: PathBuf,
+        name: String,
+    },
     CreateFolder(PathBuf),
-    Download(Mirror),
-    MakeRoom(Mirror),
-    Upload(Mirror),
-    Link { source: PathBuf, target: PathBuf },
+    /// Downloads a remote path, or makes room for one that is only written.
+    Prepare(Mirror, Option<User>),
+    /// Uploads checkpoints while these tasks run.
+    Follow(Mirror, Vec<TaskFiles>),
+    Upload {
+        outputs: Vec<Mirror>,
+        user: Option<User>,
+        succeeded: bool,
+    },
+    /// For an output that no task has had.
+    Release(Mirror, Option<User>),
+    Link {
+        source: PathBuf,
+        target: PathBuf,
+    },
 }
 
 /// Does the errands that standard input lists.
 pub fn run() -> io::Result<()> {
-    let (errands, mut result): (Vec<Errand>, _) = (serde_json::from_reader(io::stdin().lock())?, Ok(()));
+    let errands: Vec<Errand> = serde_json::from_reader(io::stdin().lock())?;
+    // A job waits the whole time even for a store that has not answered yet.
+    let (name, default) = stoker_stores::RETRY_SECONDS;
+    let given = std::env::vars_os().filter_map(|(name, it)| Some((name.into_string().ok()?, it.into_string().ok()?)));
+    let given = given.filter(|(_, value)| !value.is_empty());
+    stoker_stores::use_variables([(name.into(), default.to_string())].into_iter().chain(given).collect());
     for errand in errands {
         match errand {
             Errand::FetchImage { docker, image } => drop(docker::fetch_image(&docker, &image, Stdio::inherit())?),
@@ -31,14 +57,14 @@ pub fn run() -> io::Result<()> {
             Errand::RemoveNetwork { docker, name } => docker::remove_network(&docker, &name),
             Errand::CreateFolder(path) if path.exists() => {}
             Errand::CreateFolder(path) => fs::create_dir_all(&path).map_err(|error| about(&path, &error))?,
-            Errand::Download(mirror) => mirror.download()?,
-            Errand::MakeRoom(mirror) => mirror.make_room()?,
-            // One that fails is no reason not to try the next.
-            Errand::Upload(mirror) => result = result.and(mirror.upload()),
+            Errand::Prepare(mirror, user) => mirror.prepare(user.as_ref())?,
+            Errand::Follow(mirror, tasks) => mirror.follow(&tasks)?,
+            Errand::Upload { outputs, user, succeeded } => mirror::finish(&outputs, user.as_ref(), succeeded)?,
+            Errand::Release(mirror, user) => mirror.release(user.as_ref()),
             Errand::Link { source, target } => link(&source, &target)?,
         }
     }
-    result
+    Ok(())
 }
 
 fn about(path: &Path, error: &io::Error) -> io::Error {

@@ -13,7 +13,11 @@ use stoker_jobs::values::{Seconds, Signal};
 use stoker_task::agent::RUN_VARIABLE;
 use stoker_task::governor::MOST_VARIABLE;
 
+use super::errands::Errand;
 use super::files::TaskFiles;
+use super::mirror::Mirror;
+
+const LONGEST_UPLOAD: Seconds = Seconds(3600.0);
 
 /// The limits that a job takes from its submitter.
 pub const LIMITS: [(&str, Resource); 4] = [
@@ -56,6 +60,8 @@ pub(crate) struct Plan {
     pub cores: Option<(PathBuf, Hello)>,
     /// A replica belongs to its service's server, and stops if that goes.
     pub is_replica: bool,
+    /// It starts with all signals blocked, and its supervisor heeds none, since a cluster may signal every process.
+    pub is_shielded: bool,
     /// Its TCP ports take only connections that are signed with this.
     pub port_key: Option<String>,
 }
@@ -83,6 +89,7 @@ impl Plan {
             container: None,
             cores: None,
             is_replica: false,
+            is_shielded: false,
             port_key: None,
         }
     }
@@ -91,6 +98,11 @@ impl Plan {
     pub fn internal(self, subcommand: &str, input: &impl Serialize) -> Self {
         let command = ["/proc/self/exe", "internal", subcommand].map(String::from).into();
         Self { command, input: serde_json::to_string(input).ok(), folder: "/".into(), ..self }
+    }
+
+    /// Makes it the task that uploads checkpoints while `tasks` run. When it is stopped, it may finish a file.
+    pub fn uploading(self, mirror: Mirror, tasks: Vec<TaskFiles>) -> Self {
+        Self { grace: LONGEST_UPLOAD, is_shielded: true, ..self.internal("errands", &[Errand::Follow(mirror, tasks)]) }
     }
 }
 

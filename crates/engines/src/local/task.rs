@@ -80,6 +80,10 @@ impl Task {
                     Err(_) => std::thread::sleep(PAUSE),
                 }
             };
+            // Other jobs learn from the record that this one has done with its remote files.
+            if !matches!(launch.plan.files.progress(), Ok(Progress::Ended(_))) {
+                let _ = launch.plan.files.claim().and_then(|claim| claim.end(&outcome));
+            }
             let _ = fs::remove_file(launch.plan.files.path("control"));
             ended(outcome);
         };

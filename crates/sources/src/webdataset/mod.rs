@@ -71,7 +71,7 @@ fn decode(name: &Arc<str>, mut bytes: Bytes) -> Result<(Arc<str>, Value), String
             text()?.trim().parse().map_err(|_| "it is not a whole number\nhint: raw=True gives every file's bytes")?,
         ),
         "txt" | "text" | "transcript" => Value::Text(text()?.into()),
-        "json" | "jsn" => serde_json::from_str(text()?).map_err(|error| format!("it is not JSON: {error}"))?,
+        "json" | "jsn" => crate::json::parse(text()?)?,
         _ => Value::Bytes(bytes),
     };
     Ok((Arc::clone(name), value))

@@ -1,6 +1,9 @@
 //! What a task on a cluster runs: its downloads, its command and its uploads.
 
+use std::cell::{Cell, OnceCell};
+use std::fs::Permissions;
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use rustix::fs::Mode;
@@ -11,12 +14,15 @@ use stoker_jobs::context::Environment;
 use stoker_jobs::placeholders::{fill, variable};
 use stoker_jobs::roles::Member;
 use stoker_jobs::spec::{JobSpec, Variables};
+use stoker_jobs::values::Signal;
 use tempfile::TempDir;
 
 use crate::local::errands::Errand;
-use crate::local::files::Home;
+use crate::local::files::{Home, TaskFiles};
 use crate::local::launch::{Launch, Plan};
-use crate::local::mirror::Mirror;
+use crate::local::logs;
+use crate::local::mirror::{Location, Mirror, Node, Role};
+use crate::local::task::{History, Task};
 
 pub struct Steps {
     spec: JobSpec,
@@ -29,25 +35,36 @@ pub struct Steps {
     paths: Vec<(&'static str, Mirror)>,
     /// With their targets.
     localized: Vec<(Mirror, PathBuf)>,
+    /// Uploads checkpoints beside the command.
+    uploader: OnceCell<Task>,
+    /// How much of its log has been passed on.
+    noted: Cell<u64>,
 }
 
 impl Steps {
     pub fn new(spec: &JobSpec, member: &Member, parameters: &[String], attempt: u32) -> io::Result<Self> {
         // A pod's root may be read-only, and the launcher's own folder there is not.
         let beside = std::env::current_exe()?.ancestors().nth(2).map(PathBuf::from).unwrap_or_default();
-        let scratch = TempDir::with_prefix("stoker-").or_else(|_| TempDir::with_prefix_in("stoker-", beside))?;
+        let mut private = tempfile::Builder::new();
+        private.prefix("stoker-").permissions(Permissions::from_mode(0o700));
+        let scratch = private.tempdir().or_else(|_| private.tempdir_in(beside))?;
+        let ranked = Vec::from_iter(spec.members().into_iter().filter(Member::is_ranked));
+        let is_chief = ranked.first().is_some_and(|chief| chief.name() == member.name());
+        let node = Node { is_chief, has_peers: ranked.len() > 1, unsent: None };
         let values = Variables::from_iter(
             parameters.iter().map(|it| (it.clone(), std::env::var(variable(it)).unwrap_or_default())),
         );
-        let mirror = |name: String, url: &str, is_output| Mirror {
+        let mirror = |name: String, url: &str, role| Mirror {
             url: fill(url, &values),
-            folder: scratch.path().join(name),
-            is_output,
+            role,
+            shared: None,
+            own: Location::fixed(scratch.path().join(name)),
+            node: Some(node.clone()),
         };
-        let paths = spec.paths().map(|(key, url)| (key, mirror(key.into(), url, key != "input_path")));
+        let paths = spec.paths().map(|(key, url)| (key, mirror(key.into(), url, Role::of(key))));
         let folder = std::env::current_dir()?;
         let localized = spec.localize.iter().enumerate().map(|(place, it)| {
-            (mirror(format!("localized-{place}"), &it.source, false), folder.join(fill(&it.target, &values)))
+            (mirror(format!("localized-{place}"), &it.source, Role::Input), folder.join(fill(&it.target, &values)))
         });
         let (paths, localized) = (paths.filter(|_| member.is_ranked()).collect(), localized.collect());
         let mut environment = Environment::from_iter(
@@ -64,11 +81,24 @@ impl Steps {
             environment,
             paths,
             localized,
+            uploader: OnceCell::new(),
+            noted: Cell::new(0),
         })
     }
 
+    /// `folder` outlasts the task. With none, the task stays until its files have been uploaded.
+    pub fn keeping_unsent_in(mut self, folder: Option<PathBuf>) -> Self {
+        let nodes = self.paths.iter_mut().filter_map(|(_, mirror)| mirror.node.as_mut());
+        nodes.for_each(|node| node.unsent.clone_from(&folder));
+        self
+    }
+
+    fn files(&self, name: &str) -> TaskFiles {
+        Home(self.scratch.path().into()).task(0, 0, name)
+    }
+
     fn plan(&self, name: &str, command: Vec<String>) -> Plan {
-        Plan { umask: self.umask, ..Plan::new(Home(self.scratch.path().into()).task(0, 0, name), command, &self.spec) }
+        Plan { umask: self.umask, ..Plan::new(self.files(name), command, &self.spec) }
     }
 
     fn errands(&self, name: &str, errands: &[Errand]) -> Option<Launch> {
@@ -77,17 +107,30 @@ impl Steps {
     }
 
     pub fn prepare(&self) -> Option<Launch> {
-        let paths = self.paths.iter().map(|(key, mirror)| match *key {
-            "saved_model_path" => Errand::MakeRoom(mirror.clone()),
-            _ => Errand::Download(mirror.clone()),
-        });
+        let paths = self.paths.iter().map(|(_, mirror)| Errand::Prepare(mirror.clone(), None));
         let localized = self.localized.iter().flat_map(|(mirror, target)| {
-            [Errand::Download(mirror.clone()), Errand::Link { source: mirror.path(), target: target.clone() }]
+            [Errand::Prepare(mirror.clone(), None), Errand::Link { source: mirror.path(), target: target.clone() }]
         });
         self.errands("prepare", &Vec::from_iter(paths.chain(localized)))
     }
 
+    fn start_uploader(&self) {
+        let Some((_, mirror)) = self.paths.iter().find(|it| it.1.role == Role::Checkpoints) else { return };
+        let plan = self.plan("upload", Vec::new()).uploading(mirror.clone(), vec![self.files("command")]);
+        let launch = Launch { environment: self.environment.clone(), plan };
+        // Without it, all is uploaded at the end.
+        let _ = Task::follow(launch, History::ThisBoot, None, drop).map(|task| self.uploader.set(task));
+    }
+
+    /// What the uploader has said since the last call.
+    pub fn notes(&self) -> Vec<u8> {
+        let read = self.uploader.get().and_then(|_| logs::read(&self.files("upload"), self.noted.get(), 1 << 20).ok());
+        read.inspect(|(_, next)| self.noted.set(*next)).map_or(Vec::new(), |(bytes, _)| bytes)
+    }
+
+    /// Checkpoints are uploaded from this call until [`Self::finish`].
     pub fn command(&self, arguments: &[String]) -> Launch {
+        self.start_uploader();
         let copies =
             Variables::from_iter(self.paths.iter().map(|(key, it)| ((*key).into(), it.path().display().to_string())));
         let mut environment = self.environment.clone();
@@ -113,8 +156,12 @@ impl Steps {
     }
 
     pub fn finish(&self, succeeded: bool) -> Option<Launch> {
-        let outputs =
-            self.paths.iter().filter(|(key, mirror)| mirror.is_output && (succeeded || *key == "checkpoint_path"));
-        self.errands("finish", &Vec::from_iter(outputs.map(|(_, mirror)| Errand::Upload(mirror.clone()))))
+        // The last upload waits for it to let go of the copy.
+        self.uploader.get().inspect(|uploader| uploader.stop(Signal::TERM));
+        let outputs = Vec::from_iter(self.paths.iter().map(|it| it.1.clone()).filter(|it| it.role != Role::Input));
+        let upload = (!outputs.is_empty()).then_some(Errand::Upload { outputs, user: None, succeeded });
+        let mut launch = self.errands("finish", upload.as_slice())?;
+        launch.plan.is_shielded = true;
+        Some(launch)
     }
 }

@@ -14,11 +14,14 @@ use stoker_jobs::spec::Framework;
 use stoker_jobs::status::{Duty, Task};
 use stoker_jobs::values::Seconds;
 
-use super::files::Home;
+use super::files::{Home, TaskFiles};
 use super::launch::{Launch, Plan, inherited};
 
 /// How long requests in progress have when a replica is taken out.
 pub const DRAIN: Seconds = Seconds(30.0);
+
+/// The task that uploads checkpoints while the others run.
+const UPLOADER: &str = "upload";
 
 /// A job, and what it inherited.
 #[derive(Clone, Copy, Serialize)]
@@ -56,6 +59,7 @@ impl Planner<'_> {
         };
         let own = self.record.spec.tasks().into_iter().enumerate();
         tasks.extend(own.map(|(rank, task)| Task { gpus: gpus(rank), ..task }));
+        tasks.extend(self.checkpoints().map(|_| task(UPLOADER, Duty::Helper)));
         tasks.extend((!self.conclusions(true).is_empty()).then(|| task("finish", Duty::Finish)));
         tasks
     }
@@ -75,6 +79,11 @@ impl Planner<'_> {
         match task.duty {
             Duty::Prepare => self.internal(&task.name, "errands", &self.preparations()),
             Duty::Finish => self.internal(&task.name, "errands", &self.conclusions(self.record.is_succeeding())),
+            Duty::Helper if task.name == UPLOADER => {
+                let mirror = self.checkpoints().expect("the task was made for them");
+                let writers = self.task_files(|duty| matches!(duty, Duty::Chief | Duty::Peer));
+                self.own_launch(self.plan(&task.name, Vec::new()).uploading(mirror, writers))
+            }
             _ if spec.serve.is_some() => {
                 let mut launch = self.internal(&task.name, "serve", self);
                 launch.plan.grace = Seconds(DRAIN.0 + spec.grace() + 5.0);
@@ -134,7 +143,17 @@ impl Planner<'_> {
     }
 
     fn internal(&self, name: &str, subcommand: &str, input: &impl Serialize) -> Launch {
-        let plan = self.plan(name, Vec::new()).internal(subcommand, input);
+        self.own_launch(self.plan(name, Vec::new()).internal(subcommand, input))
+    }
+
+    /// Of those of the attempt's tasks whose duties are `chosen`.
+    fn task_files(&self, chosen: impl Fn(Duty) -> bool) -> Vec<TaskFiles> {
+        let (job, tasks) = (&self.record.summary, self.record.tasks().iter().filter(|task| chosen(task.duty)));
+        tasks.map(|task| self.home.task(job.id, job.attempt, &task.name)).collect()
+    }
+
+    /// For a task that this program carries out itself.
+    fn own_launch(&self, plan: Plan) -> Launch {
         // The job's own variables may hold the keys of a store. Those for a container's insides would mislead here.
         let is_meant =
             |name: &str| !self.has_image() || ["AWS_", "HADOOP_", "STOKER_"].iter().any(|it| name.starts_with(it));

@@ -10,14 +10,14 @@ use stoker_jobs::values::is_remote;
 use super::Planner;
 use crate::local::errands::Errand;
 use crate::local::launch::Mount;
-use crate::local::mirror::Mirror;
+use crate::local::mirror::{Location, Mirror, Role, User};
 use crate::local::snapshot;
 
 /// Where a path of the spec leads.
 enum Place {
     /// As it was typed, and from the root.
     Local(String, PathBuf),
-    Copied(Mirror),
+    Copied(Box<Mirror>),
     /// A URL that the command opens itself.
     Remote(String),
 }
@@ -40,7 +40,7 @@ fn output_folder(typed: &str, path: PathBuf) -> PathBuf {
 
 impl Planner<'_> {
     fn place(&self, key: &str, path: &str) -> Place {
-        let path = fill(path, &self.record.summary.parameters);
+        let path = fill(path, &self.record.summary.placeholders());
         if !is_remote(&path) {
             let typed = self.context.expand(&path);
             let full = Path::new(&self.context.folder).join(&typed).components().collect();
@@ -49,16 +49,42 @@ impl Planner<'_> {
         if self.record.spec.keep_urls && key != "localize" {
             return Place::Remote(path);
         }
-        let is_output = key == "checkpoint_path" || key == "saved_model_path";
-        let folder = match key {
-            "saved_model_path" => self.home.job(self.record.summary.id).join(key),
-            _ => self
-                .home
-                .0
-                .join("mirrors")
-                .join(digest(format!("{is_output} {}", path.trim_end_matches('/')).as_bytes())),
+        Place::Copied(self.mirror(key, path).into())
+    }
+
+    fn mirror(&self, key: &str, url: String) -> Mirror {
+        let (role, id) = (Role::of(key), self.record.summary.id);
+        let name = digest(format!("{} {}", role != Role::Input, url.trim_end_matches('/')).as_bytes());
+        let (folder, outputs) = (self.home.0.join("mirrors").join(&name), self.home.0.join("outputs"));
+        let own_output = || {
+            let in_use = Some(outputs.join(format!("{id}-{key}-{}", &name[..8])));
+            Location { folder: self.home.job(id).join(key), in_use }
         };
-        Place::Copied(Mirror { url: path, folder, is_output })
+        let (shared, own) = match role {
+            Role::Checkpoints => (Some(Location { folder, in_use: Some(outputs.join(&name)) }), own_output()),
+            Role::Model => (None, own_output()),
+            // Its link stays in the job's folder, so it can lead to only one place.
+            Role::Input if key == "localize" => (None, Location::fixed(folder)),
+            Role::Input => {
+                (Some(Location::fixed(folder.clone())), Location::fixed(folder.join("jobs").join(id.to_string())))
+            }
+        };
+        Mirror { url, role, shared, own, node: None }
+    }
+
+    fn outputs(&self) -> impl Iterator<Item = Mirror> {
+        self.places().filter_map(|(_, place)| match place {
+            Place::Copied(mirror) if mirror.role != Role::Input => Some(*mirror),
+            _ => None,
+        })
+    }
+
+    pub(super) fn checkpoints(&self) -> Option<Mirror> {
+        self.outputs().find(|mirror| mirror.role == Role::Checkpoints)
+    }
+
+    fn user(&self) -> Option<User> {
+        Some(User { job: self.record.summary.id, tasks: self.task_files(|_| true) })
     }
 
     fn places(&self) -> impl Iterator<Item = (&'static str, Place)> {
@@ -67,7 +93,7 @@ impl Planner<'_> {
 
     /// The source and target of each file to localize, and whether it may be written to.
     fn localized(&self) -> impl Iterator<Item = (Place, PathBuf, bool)> {
-        let target = |target| PathBuf::from(fill(target, &self.record.summary.parameters));
+        let target = |target| PathBuf::from(fill(target, &self.record.summary.placeholders()));
         self.record
             .spec
             .localize
@@ -90,8 +116,7 @@ impl Planner<'_> {
         };
         self.record
             .summary
-            .parameters
-            .clone()
+            .placeholders()
             .into_iter()
             .chain(self.places().map(|(key, it)| (key.into(), value(it))))
             .collect()
@@ -116,7 +141,7 @@ impl Planner<'_> {
     pub(super) fn mounts(&self) -> Vec<Mount> {
         let mut mounts = Vec::new();
         for mount in &self.record.spec.mounts {
-            let target = Path::new(&self.record.folder).join(fill(&mount.target, &self.record.summary.parameters));
+            let target = Path::new(&self.record.folder).join(fill(&mount.target, &self.record.summary.placeholders()));
             mounts.extend(self.place("mounts", &mount.source).on_disk().map(|source| Mount {
                 source,
                 target,
@@ -139,7 +164,7 @@ impl Planner<'_> {
                 Place::Local(_, path) if self.is_in_folder(&path) => continue,
                 Place::Local(_, path) if key == "input_path" => path,
                 Place::Local(typed, path) => output_folder(&typed, path),
-                Place::Copied(mirror) => mirror.folder.join("copy"),
+                Place::Copied(mirror) => mirror.mount(),
                 Place::Remote(_) => continue,
             };
             mounts.push(Mount::in_place(path, key != "input_path"));
@@ -161,14 +186,15 @@ impl Planner<'_> {
             self.record.spec.full_roles().into_iter().filter_map(|it| it.1.image).collect();
         let fetch = |image: String| Errand::FetchImage {
             docker: self.docker(),
-            image: fill(&image, &self.record.summary.parameters),
+            image: fill(&image, &self.record.summary.placeholders()),
         };
         let mut errands: Vec<_> = images.into_iter().map(fetch).collect();
         let has_containers = !errands.is_empty();
         errands.extend(self.network().map(|name| Errand::CreateNetwork { docker: self.docker(), name }));
+        let folders = self.record.spec.output_folders().filter_map(|path| self.place("", path).on_disk());
+        errands.extend(folders.map(Errand::CreateFolder));
         errands.extend(self.places().filter_map(|(key, place)| match place {
-            Place::Copied(mirror) if key == "saved_model_path" => Some(Errand::MakeRoom(mirror)),
-            Place::Copied(mirror) => Some(Errand::Download(mirror)),
+            Place::Copied(mirror) => Some(Errand::Prepare(*mirror, self.user())),
             Place::Local(typed, path) if has_containers && key != "input_path" && !self.is_in_folder(&path) => {
                 Some(Errand::CreateFolder(output_folder(&typed, path)))
             }
@@ -177,7 +203,7 @@ impl Planner<'_> {
         for (place, target, _) in self.localized() {
             let source = place.on_disk().filter(|_| target.is_relative());
             if let Place::Copied(mirror) = place {
-                errands.push(Errand::Download(mirror));
+                errands.push(Errand::Prepare(*mirror, None));
             }
             errands.extend(
                 source.map(|source| Errand::Link { source, target: Path::new(&self.record.folder).join(target) }),
@@ -190,12 +216,12 @@ impl Planner<'_> {
         let network = self.network().map(|name| Errand::RemoveNetwork { docker: self.docker(), name });
         let prepared = self.record.tasks().first().filter(|task| task.duty == stoker_jobs::status::Duty::Prepare);
         let has_run = succeeded || prepared.and_then(|task| task.outcome.as_ref()).is_some_and(|it| it.is_success());
-        let uploads = self.places().filter_map(|(key, place)| match place {
-            Place::Copied(mirror) if mirror.is_output && has_run && (succeeded || key == "checkpoint_path") => {
-                Some(Errand::Upload(mirror))
-            }
-            _ => None,
-        });
-        network.into_iter().chain(uploads).collect()
+        let mut errands = Vec::from_iter(network);
+        if !has_run {
+            errands.extend(self.outputs().map(|mirror| Errand::Release(mirror, self.user())));
+        } else if self.outputs().next().is_some() {
+            errands.push(Errand::Upload { outputs: self.outputs().collect(), user: self.user(), succeeded });
+        }
+        errands
     }
 }

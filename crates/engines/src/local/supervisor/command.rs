@@ -66,6 +66,7 @@ fn spawn(mut command: Command, plan: &Plan) -> io::Result<Started> {
     fcntl_setfl(&output, OFlags::NONBLOCK)?;
     let mask = Mode::from_bits_truncate(plan.umask);
     let limits = LIMITS.map(|(name, resource)| Some((resource, *plan.limits.get(name)?)));
+    let blocking = if plan.is_shielded { libc::SIG_BLOCK } else { libc::SIG_UNBLOCK };
     let supervisor = std::process::id();
     let prepare = move || {
         set_parent_process_death_signal(Some(Signal::KILL))?;
@@ -81,7 +82,7 @@ fn spawn(mut command: Command, plan: &Plan) -> io::Result<Started> {
         for signal in 1..32 {
             Disposition::reset(signal);
         }
-        SignalSet::all().mask(libc::SIG_UNBLOCK);
+        SignalSet::all().mask(blocking);
         Ok(())
     };
     command.stdin(input?).stdout(writer.try_clone()?).stderr(writer).process_group(0);

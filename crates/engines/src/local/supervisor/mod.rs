@@ -4,11 +4,13 @@
 mod command;
 mod watch;
 
+use std::ffi::{CString, c_char};
 use std::fs::File;
 use std::io;
 use std::time::Duration;
 
 use rustix::process::{getpid, set_child_subreaper, set_parent_process_death_signal, setsid};
+use stoker_jobs::context::Environment;
 use stoker_jobs::status::{End, Outcome};
 use stoker_task::agent::{Attachment, Settings};
 use stoker_task::governor::{Enclosure, Governor};
@@ -20,8 +22,25 @@ use super::logs::Writer;
 use super::task::may_pass;
 use stoker_task::processes::{MARK_VARIABLE, REPLICA_NAME, SUPERVISOR_NAME, name_this_process};
 
+/// Replaces the whole environment. Setting each variable would search all the others first.
+fn set_environment(environment: &Environment) -> io::Result<()> {
+    unsafe extern "C" {
+        static mut environ: *mut *mut c_char;
+    }
+    let mut entries = Vec::with_capacity(environment.len() + 1);
+    for (name, value) in environment {
+        let entry = CString::new([name.as_bytes(), b"=", value.as_os_str().as_encoded_bytes()].concat());
+        let entry = entry.ok().filter(|_| !name.is_empty() && !name.contains('=')).ok_or(rustix::io::Errno::INVAL)?;
+        entries.push(entry.into_raw());
+    }
+    entries.push(std::ptr::null_mut());
+    // SAFETY: there is only one thread, the array ends with a null, and neither it nor its strings are ever freed.
+    unsafe { environ = entries.leak().as_mut_ptr() };
+    Ok(())
+}
+
 /// Fails only if it has not claimed the task. `control` is the task's pipe, with its lock.
-pub(crate) fn supervise(Launch { environment, plan }: Launch, control: &File, spawner: u32) -> io::Result<()> {
+pub(crate) fn supervise(Launch { mut environment, plan }: Launch, control: &File, spawner: u32) -> io::Result<()> {
     name_this_process(if plan.is_replica { REPLICA_NAME } else { SUPERVISOR_NAME });
     Disposition::reset(libc::SIGCHLD);
     let _ = setsid();
@@ -33,14 +52,9 @@ pub(crate) fn supervise(Launch { environment, plan }: Launch, control: &File, sp
             return Ok(());
         }
     }
-    for (name, value) in environment.into_iter().chain([(MARK_VARIABLE.into(), plan.files.mark().into())]) {
-        let is_valid = !name.is_empty() && !name.contains(['=', '\0']);
-        if !is_valid || value.as_os_str().as_encoded_bytes().contains(&0) {
-            return Err(rustix::io::Errno::INVAL.into());
-        }
-        // SAFETY: there is only one thread.
-        unsafe { std::env::set_var(name, value.as_os_str()) };
-    }
+    let mark = (MARK_VARIABLE.into(), plan.files.mark().into());
+    environment.extend([mark]);
+    set_environment(&environment)?;
     let _gpus = plan.gpus.iter().map(|uuid| Lock::hold(uuid, plan.owner)).collect::<io::Result<Vec<_>>>()?;
     let signals = SignalSet::all().descriptor()?;
     let mut log = Writer::create(&plan.files, plan.log_limit)?;

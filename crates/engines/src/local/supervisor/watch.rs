@@ -99,6 +99,7 @@ impl<'a> Watch<'a> {
             }
             while let Some((signal, _)) = SignalSet::all().take(Some(Duration::ZERO)) {
                 let to_send = match signal {
+                    _ if self.plan.is_shielded => continue,
                     libc::SIGTERM | libc::SIGINT => self.plan.signal,
                     KILL_REQUEST => Signal::KILL,
                     _ => continue,
