@@ -96,8 +96,8 @@ def reads_beyond_an_input(node: Node) -> bool:
     """`as_strided` can reach all of an input's storage, and a graph is given only the input."""
     if node.target not in _AS_STRIDED:
         return False
-    source, shape, strides, *rest = map_arg(node.args, lambda it: it.meta["val"])
-    offset = rest[0] if rest else map_arg(node.kwargs, lambda it: it.meta["val"]).get("storage_offset")
+    values: Any = map_arg((*node.args, node.kwargs.get("storage_offset")), lambda it: it.meta["val"])
+    source, shape, strides, offset = values[:4]
     start, end = _span(source, shape, strides, source.storage_offset() if offset is None else offset)
     root = node.all_input_nodes[0]
     while is_view(root):

@@ -59,7 +59,7 @@ impl Writer {
     }
 
     /// Goes on with a copy of a log that is kept elsewhere, or starts it.
-    pub fn reopen(files: &TaskFiles, limit: u64) -> io::Result<Self> {
+    fn reopen(files: &TaskFiles, limit: u64) -> io::Result<Self> {
         let mut log = Self::new(files, limit, Refused::IsAnError(None));
         let paths = pieces(files).into_iter().map(|start| (start, piece_path(files, start)));
         for (start, path) in [(0, files.path("log"))].into_iter().chain(paths) {
@@ -164,11 +164,10 @@ impl Writer {
     }
 }
 
-/// Adds to the copy of a log that is kept elsewhere. `fetch` moves a mark of how far it has read, which starts out empty.
+/// Adds to the copy of a log that is kept elsewhere. `fetch` moves a mark of how far it has read, at first empty.
 ///
 /// The mark is saved only when all before it is on the disk, along with the log's length there. So after an error or a
 /// kill the same output is fetched again, and none of it is stored twice.
-#[allow(dead_code)]
 pub(crate) fn extend<T>(
     files: &TaskFiles,
     limit: u64,
