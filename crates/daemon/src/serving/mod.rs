@@ -1,7 +1,6 @@
 //! The one task of a service. It keeps the replicas healthy and stands before them, with no need of the daemon.
 
 mod bodies;
-mod connector;
 mod keeper;
 mod model_inputs;
 mod proxy;

@@ -9,6 +9,7 @@ use hyper::body::Incoming;
 use hyper::http::uri::Authority;
 use hyper::{Request, Response};
 use hyper_util::client::legacy::Client;
+use stoker_engines::connector::{self, Connector};
 use stoker_engines::local::files::{Home, TaskFiles};
 use stoker_engines::local::launch::Launch;
 use stoker_engines::local::private_port::Address;
@@ -19,8 +20,6 @@ use stoker_jobs::roles::SERVER;
 use stoker_jobs::status::{Outcome, Replica, ReplicaState, State};
 use stoker_jobs::values::Signal;
 use tokio::sync::watch;
-
-use super::connector::{self, Connector};
 
 /// How many ended replicas are still listed, and keep their logs.
 const MOST_ENDED: usize = 50;

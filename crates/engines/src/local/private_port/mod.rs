@@ -7,7 +7,7 @@
 //! | With a token, as a process | A port that takes only signed connections: see [`signed`] |
 //! | With a token, in a container | The container's own loopback, behind a [`relay`] from a Unix socket |
 
-mod listeners;
+pub(crate) mod listeners;
 pub mod relay;
 pub mod signed;
 
