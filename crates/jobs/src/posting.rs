@@ -165,7 +165,9 @@ impl Record {
         for task in &mut attempt.tasks {
             match &mut task.outcome {
                 Some(own) if own.end == End::Stopped && given.end == End::TimedOut => {
-                    (own.end, own.exit_code, own.cause) = (given.end, given.exit_code, given.cause.clone());
+                    let upload = own.cause.find(UPLOAD_FAILED).map(|start| format!(", and {}", &own.cause[start..]));
+                    let cause = given.cause.clone() + &upload.unwrap_or_default();
+                    (own.end, own.exit_code, own.cause) = (given.end, given.exit_code, cause);
                 }
                 Some(_) => {}
                 none if is_succeeding => {

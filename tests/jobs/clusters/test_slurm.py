@@ -100,7 +100,7 @@ def test_a_job_with_no_retries_runs_once(site, folder):
     succeed(site, "--queue=urgent", "--workers=2", "--cpus=2", "true")
     code, story = result_of(job)
     assert (show(job)["state"], (folder / "runs").read_text()) == ("failed", "ran\n"), story
-    assert code == 125 and "preempted" in show(job)["reason"], story
+    assert (code, show(job)["reason"]) == (143, "it was preempted by Slurm"), story
 
 
 def test_flags_beat_slurms_own_variables(site, monkeypatch):

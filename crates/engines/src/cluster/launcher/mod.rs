@@ -39,6 +39,8 @@ pub(super) const UPLOAD_TIME: f64 = 3600.0;
 pub(super) const WARNING_SLACK: f64 = 90.0;
 /// A shorter limit than this and the grace gets no such warning.
 pub(super) const SHORTEST_WARNED: f64 = 300.0;
+/// The cause of a task that got a signal from outside.
+pub(super) const STOPPED_BY_CLUSTER: &str = "was stopped by the cluster";
 const TICK: Duration = Duration::from_millis(50);
 /// How long a task waits for the others to start.
 const GATHERING: Duration = Duration::from_secs(30 * 60);
@@ -147,7 +149,7 @@ impl Launcher {
         let early = |limit: f64| if limit >= SHORTEST_WARNED + grace { warning } else { 1.0 };
         match self.spec.time_limit.filter(|limit| self.began.elapsed().as_secs_f64() + early(limit.0) >= limit.0) {
             Some(limit) => Outcome::timed_out(Some(limit)),
-            None => Outcome::new(End::Stopped, Outcome::FAULT, "was stopped by the cluster"),
+            None => Outcome::new(End::Stopped, Outcome::FAULT, STOPPED_BY_CLUSTER),
         }
     }
 

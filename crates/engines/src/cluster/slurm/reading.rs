@@ -13,6 +13,7 @@ use stoker_jobs::status::{End, Outcome};
 
 use super::commands::Row;
 use super::{batch_folder, folder, store};
+use crate::cluster::launcher::STOPPED_BY_CLUSTER;
 use crate::cluster::{Job, brief};
 
 struct Files {
@@ -126,6 +127,11 @@ pub fn sighting(job: &Job, row: Option<&Row>) -> io::Result<Sighting> {
                 .filter(|_| is_plain)
                 .unwrap_or(Outcome { ended_at: started_at.unwrap_or(0.0), ..lost });
             tasks[first..].iter_mut().for_each(|seen| _ = seen.outcome.get_or_insert_with(|| outcome.clone()));
+        }
+    }
+    if row.is_some_and(|row| row.state == "PREEMPTED") {
+        for outcome in tasks.iter_mut().filter(|seen| seen.attempt == latest).filter_map(|seen| seen.outcome.as_mut()) {
+            outcome.cause = outcome.cause.replacen(STOPPED_BY_CLUSTER, "was preempted by Slurm", 1);
         }
     }
     let (stage, is_unsettled) = match row.filter(|row| !row.has_ended()) {
