@@ -42,7 +42,8 @@ def test_an_image_in_which_the_launcher_cannot_run(site):
 
 
 def test_the_dry_run_is_what_the_server_takes(site):
-    text = stoker("submit", "--dry-run", *site.flags, "--workers=2", "--gpus=1", "--tensorboard", "true").stdout
+    flags = ["--workers=2", "--gpus=1", "--tensorboard", "--checkpoint-path=s3://a/b"]
+    text = stoker("submit", "--dry-run", *site.flags, *flags, "true").stdout
     assert site.kubectl("create", "--dry-run=server", "--validate=strict", "-f", "-", input=text).count("created") == 4
 
 

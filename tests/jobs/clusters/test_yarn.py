@@ -1,5 +1,9 @@
 """What is YARN's own."""
 
+import re
+import shutil
+from pathlib import Path
+
 import pytest
 from commands import logs, refusal, show, until_logged, wait
 from engines import hold, name_of, result_of, started, submit, succeed, until_reason
@@ -27,6 +31,20 @@ def test_files_are_localized_downloaded_and_uploaded(site, folder):
     assert (site.files["stoker/out/model"], site.files["stoker/steps/last"]) == (b"weights\n", b"step\n")
     job = submit(site, f"--input-path={site.store}/none", "true")
     assert wait(job) == 1 and "could not get its files" in show(job)["reason"]
+
+
+def test_a_server_that_cannot_upload_fails_the_job_for_good(site, folder):
+    (folder / "job.yaml").write_text("{roles: {worker: {}, ps: {}}, framework: tensorflow, retries: 1}")
+    server = f"echo shard >%saved_model_path%/shard; touch {folder}/release; sleep 600"
+    line = f"echo ran >>{folder}/runs; [ $STOKER_ROLE = ps ] && {{ {server}; }}; {hold(folder)}"
+    job = submit(site, "-f", "job.yaml", f"--saved-model-path={site.store.removesuffix('stoker')}read-only/out", line)
+    code, story = result_of(job)
+    assert code != 0 and show(job)["reason"].startswith("ps-0 could not upload its files"), story
+    kept = Path(re.search(r"/var/tmp/[^/\s]+", show(job)["reason"])[0])
+    assert [it.read_text() for it in kept.rglob("shard")] == ["shard\n"] and (
+        folder / "runs"
+    ).read_text() == "ran\n" * 2
+    shutil.rmtree(kept)
 
 
 def test_refusals(site):

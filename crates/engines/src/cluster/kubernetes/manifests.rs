@@ -12,7 +12,7 @@ use super::api::Kind;
 use super::logs::FIRST_LINE;
 use super::objects::FAILURES_ANNOTATION;
 use crate::cluster::script::{self, FIRST_RANK_PORT, Layout, Script, WEB_PORT};
-use crate::cluster::{Job, kit};
+use crate::cluster::{Job, kit, launcher};
 use crate::shell;
 
 pub const JOB_LABEL: &str = "stoker.job";
@@ -174,7 +174,7 @@ fn task_script(job: &Job, entry: &(&str, Role)) -> Result<Script, Problem> {
         kit: spec.launcher_image.as_ref().map(|_| KIT.into()),
         needs_launcher: script::needs_launcher(spec),
         unsent: None,
-        records: "/dev/termination-log".into(),
+        records: launcher::TERMINATION_LOG.into(),
     };
     layout.script(job, spec, entry)
 }
@@ -235,6 +235,8 @@ fn workload(job: &Job, entry: &(&str, Role)) -> Result<Value, Problem> {
             },
         }));
     }
+    let after_upload = json!({"containerName": CONTAINER, "operator": "In", "values": [launcher::FINAL_CODE]});
+    let policy = json!({"rules": [{"action": "FailIndex", "onExitCodes": after_upload}]});
     Ok(json!({
         "apiVersion": "batch/v1",
         "kind": "Job",
@@ -244,6 +246,7 @@ fn workload(job: &Job, entry: &(&str, Role)) -> Result<Value, Problem> {
             "completions": role.count(),
             "parallelism": role.count(),
             "backoffLimitPerIndex": spec.retries.unwrap_or(0),
+            "podFailurePolicy": (script::upload_time(spec) > 0.0).then_some(policy),
             // This deletes the other pods, and their logs with them. Launchers stop each other instead.
             "maxFailedIndexes": spec.launcher_image.is_none().then_some(0),
             "suspend": spec.queue.is_some().then_some(true),

@@ -105,7 +105,8 @@ impl Conductor {
                 }
             }
         }
-        self.record.summary.exit_code.unwrap_or(Outcome::FAULT)
+        let outcomes = self.record.tasks().iter().filter_map(|task| task.outcome.as_ref());
+        super::exit_code(self.record.summary.exit_code.unwrap_or(Outcome::FAULT), outcomes)
     }
 
     fn end(&mut self, rank: usize, outcome: Outcome) {

@@ -12,6 +12,8 @@ use stoker_jobs::status::Outcome;
 pub const CANCELLED: &str = "cancelled";
 /// A task whose upload failed leaves a file of this name. Another attempt would resume at the end, write nothing, and succeed.
 const FINAL: &str = "final";
+/// Where a pod leaves its outcome.
+pub const TERMINATION_LOG: &str = "/dev/termination-log";
 const PERIOD: Duration = Duration::from_secs(2);
 /// Pieces are this fraction of the task's age apart, so a month makes about a thousand.
 const PIECES_AN_AGE: u32 = 100;
@@ -138,6 +140,8 @@ impl Journal {
         complain(match &self.store {
             Some(store) => tempfile::NamedTempFile::new()
                 .and_then(|empty| Ok(stoker_stores::upload(empty.path(), &format!("{}/{FINAL}", store.folder))?)),
+            // Kubernetes goes by the exit code.
+            None if self.records == TERMINATION_LOG => Ok(()),
             None => std::fs::write(std::path::Path::new(&self.records).with_file_name(FINAL), ""),
         });
     }

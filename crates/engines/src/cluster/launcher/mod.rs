@@ -19,7 +19,7 @@ use stoker_jobs::values::Signal;
 use stoker_task::signals::SignalSet;
 
 use self::journal::Journal;
-pub(super) use self::journal::{CANCELLED, entries};
+pub(super) use self::journal::{CANCELLED, TERMINATION_LOG, entries};
 use self::link::{Key, Link, Message};
 use self::proxy::Proxy;
 use self::steps::Steps;
@@ -39,6 +39,8 @@ pub(super) const UPLOAD_TIME: f64 = 3600.0;
 pub(super) const WARNING_SLACK: f64 = 90.0;
 /// A shorter limit than this and the grace gets no such warning.
 pub(super) const SHORTEST_WARNED: f64 = 300.0;
+/// What launchers exit with after a failed upload, so that Kubernetes doesn't retry. Their records have the real code.
+pub(super) const FINAL_CODE: i32 = 122;
 /// The cause of a task that got a signal from outside.
 pub(super) const STOPPED_BY_CLUSTER: &str = "was stopped by the cluster";
 const TICK: Duration = Duration::from_millis(50);
@@ -59,8 +61,6 @@ struct Launcher {
     journal: Journal,
     link: Option<Link>,
     proxy: Option<Proxy>,
-    /// Whether files that can't be uploaded outlast the task.
-    keeps_unsent: bool,
     began: Instant,
     may_start: bool,
     /// Whether it is a server that was stopped because the job has succeeded.
@@ -91,6 +91,16 @@ pub(super) fn upload_allowance(spec: &JobSpec) -> f64 {
     share.clamp(120.0, 900.0).min(super::script::upload_time(spec))
 }
 
+/// Of the launchers of an attempt that has this code and these outcomes.
+fn exit_code<'a>(code: i32, outcomes: impl IntoIterator<Item = &'a Outcome>) -> i32 {
+    match code {
+        0 => 0,
+        _ if outcomes.into_iter().any(|outcome| outcome.cause.starts_with(UPLOAD_FAILED)) => FINAL_CODE,
+        FINAL_CODE => Outcome::FAULT,
+        _ => code,
+    }
+}
+
 /// Takes the chief's address, where the records go, any folder for files that can't be uploaded, and the command. Gives
 /// the attempt's exit code.
 pub fn run(arguments: &[String]) -> io::Result<i32> {
@@ -108,6 +118,7 @@ pub fn run(arguments: &[String]) -> io::Result<i32> {
     let most_attempts = (spec.serve.is_none() && !is_helper).then(|| spec.retries.unwrap_or(0).saturating_add(1));
     let journal = Journal::open(records, &task, variable("STOKER_ATTEMPT")?, most_attempts, rank == 0)?;
     let steps = Steps::new(&spec, &members[rank], &parameters, journal.attempt)?;
+    let steps = steps.keeping_unsent_in((!unsent.is_empty()).then(|| unsent.into()));
 
     let mut launcher = Launcher {
         spec,
@@ -116,7 +127,6 @@ pub fn run(arguments: &[String]) -> io::Result<i32> {
         proxy,
         began: Instant::now(),
         may_start: tasks.len() == 1,
-        keeps_unsent: !unsent.is_empty(),
         has_served: false,
         is_backdated: false,
         stop: None,
@@ -206,34 +216,34 @@ impl Launcher {
     }
 
     fn work(&mut self, steps: &Steps, command: &[String]) -> Outcome {
-        if let Some(prepared) = steps.prepare().map(|launch| self.step(launch, true)).filter(|it| !it.is_success()) {
+        if let Some(prepared) =
+            steps.prepare().map(|launch| self.step(steps, launch, true)).filter(|it| !it.is_success())
+        {
             return Outcome { cause: format!("could not get its files: {}", prepared.cause), ..prepared };
         }
         let (mut launch, started_at) = (steps.command(command), stoker_jobs::now());
         self.proxy.iter().for_each(|proxy| proxy.hide(&mut launch));
-        let mut outcome = self.step(launch, true);
+        let mut outcome = self.step(steps, launch, true);
         if let Some((_, Some(given))) = self.stop.clone().filter(|_| matches!(outcome.end, End::Exited | End::Stopped))
         {
             let exit_code = if given.end == End::TimedOut { given.exit_code } else { outcome.exit_code };
             (outcome.end, outcome.exit_code, outcome.cause) = (given.end, exit_code, given.cause);
         }
         let has_succeeded = outcome.is_success() || self.has_served;
-        let upload = steps.finish(has_succeeded).map(|launch| self.step(launch, false));
+        let upload = steps.finish(has_succeeded).map(|launch| self.step(steps, launch, false));
         let Some(upload) = upload.filter(|upload| !upload.is_success()) else { return outcome };
         let cause = format!("{UPLOAD_FAILED}: {}", upload.cause);
         if !has_succeeded {
             return Outcome { cause: format!("{}, and {cause}", outcome.cause), ..outcome };
         }
-        if self.keeps_unsent {
-            self.journal.forbid_retries();
-        }
+        self.journal.forbid_retries();
         // A server's failure counts only if it is dated before the chief's end, and a server may hold part of a model.
         self.is_backdated = self.has_served;
         Outcome { cause, ended_at: if self.is_backdated { started_at } else { upload.ended_at }, ..upload }
     }
 
     /// Runs it to its end, and passes its output on.
-    fn step(&mut self, launch: Launch, may_stop: bool) -> Outcome {
+    fn step(&mut self, steps: &Steps, launch: Launch, may_stop: bool) -> Outcome {
         let (files, (sender, ended), mut offset) = (launch.plan.files.clone(), mpsc::channel(), 0);
         let task = match Task::follow(launch, History::ThisBoot, None, move |outcome| drop(sender.send(outcome))) {
             Ok(task) => task,
@@ -251,6 +261,7 @@ impl Launcher {
                 self.journal.write(&bytes);
                 offset = next;
             }
+            self.journal.write(&steps.notes());
             if let Some(outcome) = outcome {
                 return outcome;
             }
@@ -275,7 +286,7 @@ impl Launcher {
             }
             Some((exit_code, _)) => exit_code,
             None if outcome.is_success() && self.spec.tasks().len() == 1 => 0,
-            None => outcome.failure_code(),
+            None => exit_code(outcome.failure_code(), [&outcome]),
         }
     }
 }

@@ -26,7 +26,7 @@ use tokio::time::{sleep, timeout};
 use crate::cluster::secrets;
 use crate::connector::{self, Connector};
 use crate::local::launch::Launch;
-use crate::local::private_port::Address;
+use crate::local::private_port::{Address, listeners};
 
 /// The placeholder for the path of a Unix socket.
 pub const SOCKET: &str = "%socket%";
@@ -116,16 +116,7 @@ impl Proxy {
 
 /// Whether anything listens on the port at an address other than loopback's.
 fn is_exposed(port: u16) -> bool {
-    const LISTENING: &str = "0A";
-    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(|path| std::fs::read_to_string(path).unwrap_or_default());
-    let suffix = format!(":{port:04X}");
-    tables.iter().flat_map(|table| table.lines()).any(|line| {
-        let [_, local, _, LISTENING, ..] = Vec::from_iter(line.split_whitespace())[..] else { return false };
-        // The last four bytes are 127.0.0.1's, or those of ::1, as one number in the machine's order.
-        let loopback = [[127, 0, 0, 1], [0, 0, 0, 1]].map(|end| format!("{:08X}", u32::from_ne_bytes(end)));
-        let loopback = [loopback[0].clone(), "0".repeat(24) + &loopback[1]];
-        local.strip_suffix(&suffix).is_some_and(|address| !loopback.iter().any(|it| address.ends_with(it)))
-    })
+    listeners::all().into_iter().flatten().any(|(address, _)| address.port() == port && !address.ip().is_loopback())
 }
 
 fn refusal(status: StatusCode, error: &str) -> Response<Body> {
