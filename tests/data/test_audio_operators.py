@@ -85,9 +85,9 @@ def stating(size, file):
 
 def test_a_wav_is_as_long_as_its_sound():
     file = file_of("WAV")
-    piped = [stating(size, file) for size in (0, 0x7FFFF000, 0x80000000, 0xFFFFFFFF)]
+    unfinished = [stating(size, file) for size in (0, 0x7FFFF000, 0x80000000, 0xFFFFFFFF)]
     tagged = [file + tail for tail in (b"LIST\0\4\0\0" + b"x" * 1024, b"TAG" + b"x" * 125, bytes(4096))]
-    for other in piped + tagged:
+    for other in unfinished + tagged:
         check_close(apply(other, audio.Decode()), reference(file), 0)
 
 
@@ -95,7 +95,16 @@ def holed(file):
     return file[: len(file) * 2 // 3] + bytes(50) + file[len(file) * 2 // 3 + 50 :]
 
 
+def piped(flac):
+    return flac[:22] + bytes(20) + flac[42:]
+
+
+def test_a_flac_needs_no_stated_length():
+    check_close(apply(piped(file_of("FLAC")), audio.Decode()), reference(file_of("FLAC")), 0)
+
+
 DAMAGED = {
+    "holed FLAC with no length": holed(piped(file_of("FLAC"))),
     "empty": b"",
     "text": b"not a sound" * 99,
     **{f"short {kind}": file_of(kind)[:-900] for kind in ("WAV", "FLAC", "OGG")},

@@ -24,7 +24,7 @@ def _eight_bits(pixels: Any, depth: int | None) -> Any:
     if ((pixels >= 0) & (pixels <= 255) & (pixels == numpy.trunc(pixels))).all():
         return pixels.astype(numpy.uint8)
     raise ValueError(
-        f"the image has {pixels.dtype.name} values from {pixels.min()} to {pixels.max()}, and no range to scale to 8 bits\n"
+        f"the image has {pixels.dtype.name} values from {pixels.min()} to {pixels.max()}, and no set range\n"
         "hint: DecodeMask() gives the stored numbers, for a step of your own to scale"
     )
 

@@ -3,7 +3,7 @@
 use std::io::{Cursor, ErrorKind};
 
 use symphonia::core::codecs::audio::AudioDecoderOptions;
-use symphonia::core::codecs::audio::well_known::CODEC_ID_MP3;
+use symphonia::core::codecs::audio::well_known::{CODEC_ID_FLAC, CODEC_ID_MP3};
 use symphonia::core::errors::Error;
 use symphonia::core::formats::TrackType;
 use symphonia::core::formats::probe::Hint;
@@ -52,6 +52,8 @@ pub fn decode(bytes: impl AsRef<[u8]> + Send + Sync) -> Result<Sound, String> {
     let decoder = symphonia::default::get_codecs().make_audio_decoder(parameters, &AudioDecoderOptions::default());
     let (mut decoder, id, stated) = (decoder.map_err(explain)?, track.id, track.num_frames);
     let (is_mp3, padding) = (parameters.codec == CODEC_ID_MP3, u64::from(track.padding.unwrap_or(0)));
+    // Symphonia passes over a FLAC's damaged packets. With no stated length, only their times show the gap.
+    let (follows_times, mut due) = (parameters.codec == CODEC_ID_FLAC && stated.is_none(), None);
     let count = parameters.channels.as_ref().map_or(1, |channels| channels.count());
     let room = stated.map_or(0, |frames| frames.min(1 << 22) as usize);
     let channels = (0..count).map(|_| Vec::with_capacity(room)).collect();
@@ -65,6 +67,9 @@ pub fn decode(bytes: impl AsRef<[u8]> + Send + Sync) -> Result<Sound, String> {
             Err(Error::IoError(error)) if error.kind() == ErrorKind::UnexpectedEof && stated.is_none() => break,
             Err(error) => return Err(explain(error)),
         };
+        if follows_times && due.replace(packet.pts.checked_add(packet.dur)).is_some_and(|due| due != Some(packet.pts)) {
+            return Err("the sound file is damaged: a part of it can't be decoded".into());
+        }
         if is_mp3 {
             packet.trim_end = Duration::ZERO;
         }
