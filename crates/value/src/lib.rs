@@ -2,7 +2,6 @@
 
 mod array;
 pub mod buffer;
-mod deserialize;
 mod guard;
 mod pickle;
 mod time;
