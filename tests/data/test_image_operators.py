@@ -197,7 +197,11 @@ def test_public_files_decode_as_in_pillow_or_fail_by_name(kind, formats):
         theirs = {}
         for path in paths:
             with contextlib.suppress(Exception):
-                theirs[str(path)] = digest(np.asarray(Image.open(path).convert("RGB")))
+                picture = Image.open(path)
+                # Pillow would cut 16-bit gray off at 255.
+                if picture.mode == "I;16":
+                    picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+                theirs[str(path)] = digest(np.asarray(picture.convert("RGB")))
         assert ours == theirs and len(ours) > 3
         assert {error["file"] for error in loader.stats()["errors"]} == set(map(str, paths)) - set(theirs)
 

@@ -172,6 +172,20 @@ def test_the_cache_stops_before_the_first_random_step(images):
     assert "cache: in memory after Resize" in text and "RandomCrop is random" in text
 
 
+def test_only_results_of_local_files_stay_on_disk(images):
+    contents = [{"image": path.read_bytes()} for path in sorted(images.glob("*/*.jpg"))]
+    for source, stays in [
+        (data.image_folder(images), True),
+        (data.sequence(contents), False),
+        (data.image_folder(images).map(bytes, on="image").filter(bool), False),
+    ]:
+        pipeline = source.map(image.Decode(), on="image").map(image.Resize(21), on="image")
+        samples(pipeline, cache="disk")
+        with pipeline.load(cache="disk") as loader:
+            list(loader)
+            assert (loader.stats()["cache_hits"] > 0) == stays
+
+
 def test_a_changed_file_is_not_served_from_the_cache(tmp_path):
     (tmp_path / "a").write_text("old")
     with data.files(tmp_path / "a").map(bytes.upper, on="bytes", pure=True).load(cache="memory") as loader:

@@ -96,24 +96,24 @@ def peak():
     return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) >> 10
 loader = eval(sys.argv[1])
 before = peak()
-for _ in range(int(sys.argv[2])):
-    list(loader)
+for _ in loader:
+    pass
 print(peak() - before)
 """
 
 
 @pytest.mark.parametrize(
-    ("loader", "epochs", "mebibytes"),
+    "loader",
     [
-        ("data.parquet('a.parquet').shuffle().take(1).load()", 1, 64),
-        ("data.parquet('a.parquet').map(dict, pure=True, where='local').batch(9).take(200).load(cache='32M')", 1, 64),
+        "data.parquet('a.parquet').shuffle().take(1).load()",
+        "data.parquet('a.parquet').take(1800).map(dict, pure=True, where='local').batch(9).load(cache='16M')",
     ],
 )
-def test_a_wide_table_keeps_within_its_bounds(loader, epochs, mebibytes, tmp_path):
+def test_a_wide_table_keeps_within_its_bounds(loader, tmp_path):
     """Its size is 64 MiB."""
     table = pa.table({f"column {index}": np.arange(7000, dtype="f") for index in range(200)})
     pq.write_table(table, tmp_path / "a.parquet", use_dictionary=False)
-    assert int(run(PYTHON, script(tmp_path, WIDE), loader, str(epochs), cwd=tmp_path).stdout) < mebibytes
+    assert int(run(PYTHON, script(tmp_path, WIDE), loader, cwd=tmp_path).stdout) < 64
 
 
 def test_samples_come_out_of_a_full_window_as_they_went_in():

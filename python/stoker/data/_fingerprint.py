@@ -38,15 +38,25 @@ def _of_mapped(array: Any) -> Any:
     return str(array.filename), start, array.shape, array.strides, str(array.dtype)
 
 
+def _is_record(kind: type) -> bool:
+    """Whether its instances are only their attributes. Pickle takes these apart itself, several times faster."""
+    own = kind.__mro__[:-1]
+    hooks = ("__reduce__", "__reduce_ex__", "__getstate__", "__getnewargs__", "__getnewargs_ex__", "__slots__")
+    is_plain = all(is_users(it.__module__) and not any(hook in vars(it) for hook in hooks) for it in own)
+    # A class from an extension has more than that.
+    return bool(own) and is_plain and "__dict__" in vars(own[-1]) and kind.__new__ is object.__new__
+
+
 class _Hasher(pickle.Pickler):
     """Pickles into a hash, with a stand-in for whatever can't be pickled or would differ from run to run."""
 
     def __init__(self) -> None:
         self.hash = hashlib.sha256()
+        self.is_record = functools.cache(_is_record)
         super().__init__(types.SimpleNamespace(write=self.hash.update), 4)
 
     def reducer_override(self, value: Any) -> Any:
-        if value is list:
+        if value is list or self.is_record(type(value)):
             return NotImplemented
         torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
         parts: Any

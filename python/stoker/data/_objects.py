@@ -68,7 +68,7 @@ def as_tensor(array: Any) -> Any:
     import torch
 
     tensor = torch.from_numpy(array)
-    # Sharing a tensor moves its storage and lets go of the array, which earlier views and running operations still read.
+    # Sharing a tensor moves its storage and lets go of the array, which earlier views and operations still read.
     tensor.untyped_storage()._stoker_array = array  # type: ignore[attr-defined]
     return tensor
 

@@ -15,7 +15,7 @@ use super::layout::Layout;
 use super::window;
 
 /// What the readers of all lanes should hold. A wide table therefore has fewer.
-const READERS_BYTES: u64 = 256 << 20;
+const READERS_BYTES: u64 = 512 << 20;
 
 pub fn rows_in(file: &RowGroups) -> u64 {
     file.rows.iter().copied().fold(0, u64::saturating_add)
