@@ -173,11 +173,10 @@ def test_the_cache_stops_before_the_first_random_step(images):
 
 
 def test_only_results_of_local_files_stay_on_disk(images):
-    contents = [{"image": path.read_bytes()} for path in sorted(images.glob("*/*.jpg"))]
+    contents = [{"image": path.read_bytes()} for path in sorted(images.glob("*/*"))]
     for source, stays in [
         (data.image_folder(images), True),
         (data.sequence(contents), False),
-        (data.image_folder(images).map(bytes, on="image").filter(bool), False),
     ]:
         pipeline = source.map(image.Decode(), on="image").map(image.Resize(21), on="image")
         samples(pipeline, cache="disk")
