@@ -14,7 +14,8 @@ from unittest import mock
 
 import numpy as np
 import torch
-from harness import FILES, JPEGS, SCALE, SEED, attempt, digest, encoded, fetched, load, main, scenario
+import torchvision
+from harness import FILES, JPEGS, SCALE, SEED, Mapped, attempt, digest, encoded, fetched, load, main, scenario
 from PIL import Image, ImageChops, ImageDraw, ImageEnhance, ImageFilter, ImageOps, ImageStat
 from steps import IMAGE_STEPS, TENSOR_STEPS
 from torchvision import datasets, tv_tensors
@@ -153,6 +154,7 @@ TENSOR_USES = {
     "changed mean": changed_mean,
     "metadata": lambda x: (x.shape, x.stride(), x.dtype, x.device, len(x), x.is_contiguous(), x.storage_offset()),
     "class": lambda x: (isinstance(x, tv_tensors.Image), type(x) in (torch.Tensor,), isinstance(x, torch.FloatTensor)),
+    "name of its class": lambda x: (type(x).__name__, str(type(x))),
     "NumPy": lambda x: (x.numpy(), np.asarray(x)),
     "NumPy writes": lambda x: (x.numpy().fill(3), x),
     "list": lambda x: x.tolist()[0][0],
@@ -292,6 +294,32 @@ def a_tensor_made_plain_within_a_call_of_torch():
             sys.setprofile(None)
 
     return fetched(sample, list(itertools.product(range(12), [functional.to_tensor, v2.ToImage()])))
+
+
+@scenario
+def exact_tests_of_the_class():
+    def double_if_plain(tensor):
+        return tensor * 2 if type(tensor) is torch.Tensor else tensor
+
+    def in_the_dataset(path):
+        image = v2.ToImage()(load(path))
+        return tv_tensors.Image is type(image), image
+
+    def in_a_later_function(path):
+        tensor = functional.to_tensor(load(path))
+        return double_if_plain(tensor) if path == JPEGS[2] else tensor
+
+    def decoded(path):
+        return torchvision.io.decode_image(str(path)).__class__ is not torch.Tensor
+
+    def collate(samples):
+        return list(map(double_if_plain, samples))
+
+    # Each stays alive, so that it is a loader of its own.
+    uses = [(in_the_dataset, list), (in_a_later_function, list), (decoded, list)]
+    uses += [(lambda path: functional.to_tensor(load(path)), collate)]
+    loaders = [torch.utils.data.DataLoader(Mapped(use, JPEGS), 4, num_workers=1, collate_fn=it) for use, it in uses]
+    return [list(loader) for loader in loaders * 2], fetched(in_a_later_function, JPEGS, batch_size=4), sys.getprofile()
 
 
 @scenario

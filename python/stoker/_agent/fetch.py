@@ -1,6 +1,7 @@
 """One fetch of a batch: the only time when operations are recorded instead of computed."""
 
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable
@@ -118,6 +119,8 @@ class Fetch:
         self.tensors: list[weakref.ref[Any]] = []
         # Any thread may compute its tensors, so they are recorded on and computed under this lock.
         self.lock = threading.RLock()
+        # The profile function that looks for tests of a tensor's class.
+        self.watcher: Callable[..., None] | None = None
         self.is_guarded = False
         self.lower_guards: Callable[[Fetch], None] | None = None
         self._held_bytes = 0
@@ -185,6 +188,9 @@ class Fetch:
     def close(self) -> None:
         """Ends the batch. It may be called again, and must be if it was interrupted."""
         self.turn, self.collating = object(), False
+        if self.watcher is not None and sys.getprofile() is self.watcher:
+            sys.setprofile(None)
+        self.watcher = None
         if self.lower_guards is not None:
             self.lower_guards(self)
         self.origins, self.images, self.tensors = [], [], []

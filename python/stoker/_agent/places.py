@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
+from itertools import takewhile
 from types import FrameType
 
 Place = tuple[str, int]
@@ -13,7 +14,7 @@ _CONTAINERS = ("Compose", "Lambda", "RandomApply", "RandomChoice", "RandomOrder"
 _kinds: dict[str, str] = {}
 
 
-def _kind(frame: FrameType) -> str:
+def kind_of(frame: FrameType) -> str:
     """Either "agent", "user" or the name of an installed package."""
     file = frame.f_code.co_filename
     kind = _kinds.get(file)
@@ -32,14 +33,19 @@ def _frames() -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def frames_in_fetch() -> Iterator[FrameType]:
+    """Innermost first."""
+    return takewhile(lambda frame: (kind_of(frame), frame.f_code.co_name) != ("torch", "fetch"), _frames())
+
+
 def _place(frame: FrameType) -> Place:
     return frame.f_code.co_filename, frame.f_lineno or 0
 
 
 def callers() -> list[Place]:
     """The user's lines that led here, innermost first; or the libraries', if the user has none."""
-    frames = [frame for frame in _frames() if _kind(frame) not in ("agent", "torch")]
-    return [_place(frame) for frame in [frame for frame in frames if _kind(frame) == "user"] or frames]
+    frames = [frame for frame in _frames() if kind_of(frame) not in ("agent", "torch")]
+    return [_place(frame) for frame in [frame for frame in frames if kind_of(frame) == "user"] or frames]
 
 
 def culprit() -> tuple[str | None, str | None, Place | None]:
@@ -47,7 +53,7 @@ def culprit() -> tuple[str | None, str | None, Place | None]:
     innermost line."""
     function = transform = None
     for frame in _frames():
-        kind, code = _kind(frame), frame.f_code
+        kind, code = kind_of(frame), frame.f_code
         if kind == "user":
             return function, transform, _place(frame)
         if kind == "PIL":

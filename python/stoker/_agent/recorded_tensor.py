@@ -130,7 +130,14 @@ class RecordedTensor(Tensor, metaclass=_PassesForPlain):
         return repr(self)
 
 
-RECORDED_KINDS[Tensor] = RecordedTensor
+def stand_in(recorded: Any) -> None:
+    """Has a class stand in for its kind, under the same name, which scripts also test."""
+    kind = recorded._stoker_kind
+    recorded.__module__, recorded.__name__, recorded.__qualname__ = kind.__module__, kind.__name__, kind.__qualname__
+    RECORDED_KINDS[kind] = recorded
+
+
+stand_in(RecordedTensor)
 
 
 def _cell_of(value: Any) -> Cell | None:

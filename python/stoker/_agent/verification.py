@@ -1,10 +1,11 @@
 """Compares a loader's real results with stock's: a few always, and more under `--verify`.
 
 Its processes share a file, so that the checks are made once in a run. It has a line for each image that passed, with
-the steps that it took, and a mark if one did not. A process goes on checking until it reads that enough have passed, so
-none hands over a batch while the answer is still open.
+the steps that it took, a mark if one did not, and the place of any test that `class_tests` found. A process goes on
+checking until it reads that enough have passed, so none hands over a batch while the answer is still open.
 """
 
+import json
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
@@ -23,6 +24,7 @@ FIRST_IMAGES = 4
 # An image may be cut into any number of views.
 _MOST_VIEWS = 16
 _DIFFERS = "!"
+_CLASS_TEST = "?"
 
 
 class Verifier:
@@ -31,6 +33,8 @@ class Verifier:
         self.wanted: int = run.settings["verify"]
         self.has_turns = self.wanted > 0
         self.differs = False
+        self.class_test: str | None = None
+        self.watched_batches = 0
         # Under `stoker.attach()` there is no exit code to fail, so the loader raises this.
         self.failure: RuntimeError | None = None
         self._passed_images, self._passed_steps, self._bytes_read = 0, set[str](), 0
@@ -40,6 +44,16 @@ class Verifier:
     def is_off(self) -> bool:
         """Whether the loader is left to Python."""
         return self.differs and not self.has_turns
+
+    @property
+    def is_starting(self) -> bool:
+        """Whether the loader's first images have yet to pass."""
+        return self._passed_images < FIRST_IMAGES
+
+    def note_class_test(self, place: str) -> None:
+        if self.class_test is None:
+            self.class_test = place
+            _append(self._path, f"{_CLASS_TEST}{json.dumps(place)}\n")
 
     def refresh(self) -> None:
         """Learns what the loader's other processes have found."""
@@ -53,11 +67,15 @@ class Verifier:
             return
         lines = text.split("\n")[:-1]
         self.differs |= _DIFFERS in lines
+        for line in lines:
+            if line.startswith(_CLASS_TEST):
+                self.class_test = json.loads(line[1:])
+        lines = [line for line in lines if not line.startswith((_DIFFERS, _CLASS_TEST))]
         self._passed_steps.update(step for line in lines for step in line.split("\t"))
         self._passed_images, self._bytes_read = max(self._passed_images, len(lines)), len(text)
 
     def _is_new(self, origin: "Origin") -> bool:
-        return self._passed_images < FIRST_IMAGES or not origin.steps <= self._passed_steps
+        return self.is_starting or not origin.steps <= self._passed_steps
 
     def may_want(self, origin: "Origin") -> bool:
         """A quick test for whether `correction` has anything to do."""

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..cell import Cell
-from ..extensions import foreign_extension
+from ..class_tests import why_tensors_are_plain
 from ..fetch import Fetch, contain, current
 from ..jpeg_files import MOST_FILE_BYTES, SMALLEST_FILE, is_named_file
 from ..ramp import SIDE, Ramp, bytes_of
@@ -82,7 +82,7 @@ def _recorded(data: Any, mode: int, fetch: Fetch, path: Any = None) -> Tensor | 
     if not SMALLEST_FILE <= len(data) <= MOST_FILE_BYTES or not data.is_contiguous() or modes_are_active():
         return None
     try:
-        if (array := data.numpy())[0] != 0xFF or (fetch.tally is not None and foreign_extension()):
+        if (array := data.numpy())[0] != 0xFF:
             return None
         is_on_disk = path is not None and os.path.exists(str(path)) and is_named_file(os.stat(str(path)))
         opened = fetch.engine().open_jpeg(file := array.tobytes(), is_on_disk)
@@ -92,7 +92,11 @@ def _recorded(data: Any, mode: int, fetch: Fetch, path: Any = None) -> Tensor | 
         if (ramp := _ramp(recipe.channels)) is None:
             return None
         origin = fetch.admit(recipe.held_bytes, "torchvision's JPEG")
-        return Cell(recipe, ramp, (), (None, _decode, (file, mode)), origin, fetch).tensor(Tensor)
+        tensor = Cell(recipe, ramp, (), (None, _decode, (file, mode)), origin, fetch).tensor(Tensor)
+        if (reason := why_tensors_are_plain(fetch)) is not None:
+            fetch.leave(origin, f"tensor steps, because {reason}")
+            fetch.compute_tensors()
+        return tensor
     except BaseException as error:
         contain(error)
         return None

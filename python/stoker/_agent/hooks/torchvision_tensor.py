@@ -8,12 +8,12 @@ import torch
 from PIL import Image
 
 from ..cell import RECORDED_KINDS, Cell, open_cell
-from ..extensions import foreign_extension
+from ..class_tests import why_tensors_are_plain
 from ..fetch import Fetch, current, within
 from ..ramp import SIDE, Ramp
 from ..raw_access import computing_first
 from ..recorded_image import Recorded, adopt, image_of
-from ..recorded_tensor import RecordedTensor, make_real
+from ..recorded_tensor import RecordedTensor, make_real, stand_in
 from ..replay import modes_are_active
 from ..stacking import stack
 from ..tensor_steps import record_call, record_patch
@@ -58,7 +58,7 @@ def install_tv_tensors(module: Any) -> None:
                 return data.as_subclass(kind)
         return stock(getattr(cls, "_stoker_kind", cls), data, **keywords)
 
-    RECORDED_KINDS[kind] = RecordedImage
+    stand_in(RecordedImage)
     kind.__new__ = staticmethod(wrap(stock, construct))
 
 
@@ -100,10 +100,9 @@ def _core_for_tensor(image: Any, fetch: Fetch) -> Recorded | None:
     # With a side of 1, torch is free to choose other strides than the ramp's.
     if image.mode not in ("L", "RGB") or min(image.size) < 2 or modes_are_active() or not fetch.variant("to tensor"):
         return None
-    extension = foreign_extension() if fetch.tally is not None else None
-    if extension is not None:
+    if (reason := why_tensors_are_plain(fetch)) is not None:
         if core is not None:
-            core.compute(f"tensor steps, because the C++ extension {extension} might be given the tensor")
+            core.compute(f"tensor steps, because {reason}")
         return None
     if core is not None and core.is_open():
         return core
