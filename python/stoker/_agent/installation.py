@@ -28,7 +28,7 @@ _CPU_FIELDS = ("vendor_id", "cpu family", "model", "stepping", "flags", "Feature
 def _describe_cpu() -> list[str]:
     if not os.access("/proc/cpuinfo", os.R_OK):
         return []
-    with open("/proc/cpuinfo", encoding="latin-1") as file:
+    with open("/proc/cpuinfo", encoding="utf-8", errors="replace") as file:
         return [line for line in iter(lambda: file.readline().strip(), "") if line.startswith(_CPU_FIELDS)]
 
 

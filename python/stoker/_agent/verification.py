@@ -60,7 +60,7 @@ class Verifier:
         try:
             if os.stat(self._path).st_size == self._bytes_read:
                 return
-            with open(self._path, encoding="ascii") as file:
+            with open(self._path, encoding="utf-8") as file:
                 text = file.read()
         except OSError as error:
             let_interruptions_through(error)
