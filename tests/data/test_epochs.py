@@ -115,3 +115,5 @@ def test_workers_write_to_an_open_log_without_overwriting_each_other(tmp_path):
     with open(tmp_path / "log", "w", buffering=1) as log:
         read(data.sequence(range(200)).map(lambda n: (time.sleep(0.001), log.write(f"{n}\n"))), workers=4)
     assert sorted(map(int, (tmp_path / "log").read_text().split())) == list(range(200))
+    with open(tmp_path / "log", "w+", buffering=1) as log, pytest.raises(data.DataError, match='log; open it with "a"'):
+        read(data.sequence(range(200)).map(lambda n: log.write(f"{n}\n"), where="process"), workers=4)

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy
 
+from . import _open_files
+
 PLAIN, SCALAR, TORCH, PILLOW = range(4)
 _NUMERIC = frozenset("?bBhHiIlLqQefdFD")
 _TIMES = frozenset(["M8[D]", *(f"{kind}8[{unit}]" for kind in "Mm" for unit in ("s", "ms", "us", "ns"))])
@@ -103,7 +105,7 @@ def describe(error: BaseException) -> str:
     frames = error.__traceback__
     while frames is not None and frames.tb_frame.f_globals.get("__package__") == __package__:
         frames = frames.tb_next
-    summary = "".join(traceback.format_exception_only(error)).strip()
+    summary = "".join(traceback.format_exception_only(error)).strip() + _open_files.hint(error)
     text = (
         f"{summary}\n\n{''.join(traceback.format_exception(type(error), error, frames)).rstrip()}"
         if frames

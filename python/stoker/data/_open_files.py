@@ -1,6 +1,7 @@
 """Gives a forked worker its own position in each file that was open. A fork alone leaves it one that all share."""
 
 import contextlib
+import errno
 import fcntl
 import os
 import stat
@@ -11,6 +12,8 @@ Positions = dict[tuple[int, int, int], int]
 
 # Those that say how a file is read and written, and not how it was found or made.
 _KEPT_FLAGS = os.O_ACCMODE | os.O_APPEND | os.O_SYNC | os.O_DIRECT
+# The names of the files that this worker may only read, though the script may write them too.
+_protected: list[str] = []
 
 
 def _readable_files() -> Iterator[tuple[int, int, int]]:
@@ -40,10 +43,23 @@ def open_anew(before: Positions) -> None:
     for file in before.keys() & _readable_files():
         descriptor = file[0]
         try:
-            own = os.open(f"/proc/self/fd/{descriptor}", fcntl.fcntl(descriptor, fcntl.F_GETFL) & _KEPT_FLAGS)
+            link, flags = f"/proc/self/fd/{descriptor}", fcntl.fcntl(descriptor, fcntl.F_GETFL) & _KEPT_FLAGS
+            # It may be a log, and from positions of their own the workers would write over each other's lines.
+            if flags & (os.O_ACCMODE | os.O_APPEND) == os.O_RDWR and before[file] >= os.fstat(descriptor).st_size:
+                flags &= ~os.O_ACCMODE
+                _protected.append(os.readlink(link))
+            own = os.open(link, flags)
             os.lseek(own, before[file], os.SEEK_SET)
         except OSError:
             # A step that uses it gets an error, and not another worker's bytes.
             own = os.open(os.devnull, os.O_PATH)
         os.dup2(own, descriptor, os.get_inheritable(descriptor))
         os.close(own)
+
+
+def hint(error: BaseException) -> str:
+    """For a step that has failed."""
+    if not (_protected and isinstance(error, OSError) and error.errno == errno.EBADF):
+        return ""
+    names = " or ".join(_protected)
+    return f'\nhint: workers would overwrite each other in {names}; open it with "a", or give the step where="local"'
