@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 from commands import HOLD, daemon_pid, listed, output_of, refusal, show, states, stoker, submit, until_logged, wait
-
 from stoker import jobs
 
 

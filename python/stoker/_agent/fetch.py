@@ -132,7 +132,7 @@ class Fetch:
 
     def admit(self, held_bytes: int, decoder: str | None) -> Origin:
         """An image that is in memory already has no `decoder`."""
-        verifier = self.tally and self.tally.verifier
+        verifier = self.tally.verifier if self.tally else None
         if not self.origins:
             if verifier is not None:
                 verifier.refresh()

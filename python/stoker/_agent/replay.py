@@ -17,7 +17,7 @@ Replay = tuple[Any, Callable[..., Any], tuple[Any, ...]]
 
 def play(replay: Replay) -> Any:
     # No step that autocast changes is recorded under it.
-    with torch._C._DisableAutocast():  # type: ignore[attr-defined]
+    with torch._C._DisableAutocast():
         return within(None, _play, replay)
 
 

@@ -31,7 +31,7 @@ class Verifier:
     def __init__(self, tally: "Tally") -> None:
         self.tally = tally
         self.wanted: int = run.settings["verify"]
-        self.has_turns = self.wanted > 0
+        self.has_turns: bool = self.wanted > 0
         self.differs = False
         self.class_test: str | None = None
         self.watched_batches = 0

@@ -6,6 +6,7 @@ import pickle
 import re
 import sys
 import types
+from collections.abc import Callable
 from typing import Any
 
 from ._variables import cells_of, globals_of, is_users
@@ -44,7 +45,7 @@ def _is_record(kind: type) -> bool:
     hooks = ("__reduce__", "__reduce_ex__", "__getstate__", "__getnewargs__", "__getnewargs_ex__", "__slots__")
     is_plain = all(is_users(it.__module__) and not any(hook in vars(it) for hook in hooks) for it in own)
     # A class from an extension has more than that.
-    return bool(own) and is_plain and "__dict__" in vars(own[-1]) and kind.__new__ is object.__new__
+    return bool(own) and is_plain and "__dict__" in vars(own[-1]) and all("__new__" not in vars(it) for it in own)
 
 
 class _Hasher(pickle.Pickler):
@@ -52,7 +53,7 @@ class _Hasher(pickle.Pickler):
 
     def __init__(self) -> None:
         self.hash = hashlib.sha256()
-        self.is_record = functools.cache(_is_record)
+        self.is_record: Callable[[type], bool] = functools.cache(_is_record)
         super().__init__(types.SimpleNamespace(write=self.hash.update), 4)
 
     def reducer_override(self, value: Any) -> Any:

@@ -31,7 +31,7 @@ def _set_state(generator: Any, state: Any) -> None:
     if isinstance(generator, random.Random):
         random.Random.setstate(generator, state)
     elif isinstance(generator, numpy.random.BitGenerator):
-        generator.__setstate__(state)
+        generator.__setstate__(state)  # type: ignore[attr-defined]
     else:
         generator.set_state(state)
 
@@ -47,7 +47,7 @@ def _seed(generator: Any, number: int) -> None:
     elif type(generator._bit_generator) is numpy.random.MT19937:
         generator.seed(divmod(number, 2**32))
     else:
-        generator.set_state(type(generator._bit_generator)(number).state)
+        generator.set_state(dict(type(generator._bit_generator)(number).state))
 
 
 def _likeness(generator: Any) -> bytes:

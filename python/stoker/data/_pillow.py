@@ -37,7 +37,7 @@ def _stored(image: Any) -> Any:
         return numpy.asarray(image.convert("L").point(bool))
     codec, _, _, arguments = image.tile[0] if image.tile else (None, None, None, None)
     layout = arguments[0] if isinstance(arguments, tuple) and arguments else arguments
-    if codec in ("ppm", "ppm_plain") and image.mode in ("L", "I"):
+    if codec in ("ppm", "ppm_plain") and image.mode in ("L", "I") and arguments:
         largest = arguments[-1]
     else:
         largest = {"L;2": 3, "L;4": 15}.get(layout) if isinstance(layout, str) else None

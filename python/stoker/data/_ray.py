@@ -47,7 +47,7 @@ class Cluster:
         self.portable = frozenset(index for index, step in enumerate(pickles) if step)
         self.size = min(_MOST_TASKS, max(1, int(ray.cluster_resources().get("CPU", 1))))
         self._ray: Any = ray
-        self._task = ray.remote(num_cpus=1, max_retries=3, scheduling_strategy="SPREAD")(_answer)
+        self._task: Any = ray.remote(num_cpus=1, max_retries=3, scheduling_strategy="SPREAD")(_answer)
         self._plan = plan
         self._arguments: tuple[Any, ...] = ()
         self._running: set[Any] = set()

@@ -114,7 +114,7 @@ def may_be_undefined(node: Node) -> bool:
     while is_view(node):
         node = node.all_input_nodes[0]
     if node.target is operator.getitem:
-        return node.args[1] != 0 and bool(_WITH_SCRATCH.match(name_of(node.all_input_nodes[0])))
+        return bool(node.args[1] != 0 and _WITH_SCRATCH.match(name_of(node.all_input_nodes[0])))
     return node.op == "call_function" and "empty" in name_of(node)
 
 

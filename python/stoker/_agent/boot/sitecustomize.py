@@ -17,12 +17,12 @@ def _load(name):  # type: ignore[no-untyped-def]
 
 
 if sys.version_info >= (3, 10) and "STOKER_SNAPSHOT_OF" in os.environ and "STOKER_SNAPSHOT" in os.environ:
-    _snapshot = _load("snapshot")  # type: ignore[no-untyped-call]
+    _snapshot = _load("snapshot")
     _snapshot.redirect(os.environ["STOKER_SNAPSHOT_OF"], os.environ["STOKER_SNAPSHOT"])
 
 if sys.version_info >= (3, 10) and "STOKER_RUN" in os.environ and os.environ.get("STOKER_DISABLE", "") in ("", "0"):
     try:
-        _load("watcher").install()  # type: ignore[no-untyped-call]
+        _load("watcher").install()
     except Exception as _error:
         sys.stderr.write("stoker: could not attach to Python: " + repr(_error) + "\n")
 
