@@ -63,7 +63,7 @@ $(UV):
 # Two installs into one environment could each choose versions without the other's.
 .venv/group-test: | .venv/group-demo
 
-build/simulated-gpu/libcuda.so.1: $(shell find crates/cuda-sim -type f)
+build/simulated-gpu/libcuda.so.1: $(shell find tests/support/cuda-sim -type f)
 	cargo build --quiet --release --locked -p stoker-cuda-sim
 	install -D "$${CARGO_TARGET_DIR:-target}/release/libsimulated_cuda.so" $@
 	for name in cublas.so.13 cublasLt.so.13 cufft.so.12 curand.so.10; do ln -sf $(@F) $(@D)/lib$$name; done

@@ -1,4 +1,4 @@
-"""Rewrites `crates/cuda-client/not-carried` from NVIDIA's wheels and the installed Stoker, for a newer CUDA."""
+"""Rewrites `crates/cuda/client/not-carried` from NVIDIA's wheels and the installed Stoker, for a newer CUDA."""
 
 import re
 import subprocess
@@ -9,7 +9,7 @@ from pathlib import Path
 SITE = Path(sysconfig.get_path("platlib"))
 TOOLKIT = SITE / "nvidia/cu13"
 CORE = SITE / "stoker/_cuda/libstoker_cuda.so"
-LISTS = Path(__file__).parent.parent / "crates/cuda-client/not-carried"
+LISTS = Path(__file__).parent.parent / "crates/cuda/client/not-carried"
 
 
 def exports(library: Path) -> set[str]:

@@ -37,7 +37,7 @@ def test_the_package_and_the_command_give_one_version():
 
 def test_the_reference_has_every_command_flag_and_variable():
     assert table() in (ROOT / "docs/commands.md").read_text(), "tests/public_surface.py prints the table"
-    sources = [*ROOT.glob("crates/*/src/**/*.*"), *ROOT.glob("python/**/*.py")]
+    sources = [*ROOT.glob("crates/**/src/**/*.*"), *ROOT.glob("python/**/*.py")]
     used = {name for path in sources for name in re.findall(r"STOKER_(?!TEST)([A-Z_]+)", path.read_text())}
     documented = {name.removeprefix("STOKER_").removesuffix("NAME") for name in documented_variables()}
     assert used - INTERNAL == documented

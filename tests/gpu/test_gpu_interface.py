@@ -31,7 +31,7 @@ def compiles(lines, tmp_path):
 
 
 def rows():
-    table = (ROOT / "crates/cuda-wire/src/table.rs").read_text()
+    table = (ROOT / "crates/cuda/wire/src/table.rs").read_text()
     for name, alias, arguments in re.findall(r"(?:direct|wrapped) \w+ (\w+)(?: \| (\w+))?\(([^;]*)\);", table):
         kinds = re.findall(r": (\w+)(?:\((?:Bytes\((\d+)|Times\(\d+, (\d+))?)?", arguments)
         yield from ((it, kinds) for it in (name, alias) if it)

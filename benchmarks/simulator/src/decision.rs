@@ -2,10 +2,10 @@
 
 use std::time::Instant;
 
-use stoker_elastic::arbiter::{Arbiter, Settings};
-use stoker_elastic::policy::Kind;
-use stoker_elastic::topology::uniform;
-use stoker_elastic::wire::Hello;
+use stoker_cores::arbiter::{Arbiter, Settings};
+use stoker_cores::policy::Kind;
+use stoker_cores::topology::uniform;
+use stoker_cores::wire::Hello;
 
 const JOBS: usize = 1000;
 const TURNS: u32 = 200;

@@ -6,7 +6,7 @@ mod trace;
 
 use std::process::ExitCode;
 
-use stoker_elastic::policy::{Allocation, Policy};
+use stoker_cores::policy::{Allocation, Policy};
 
 use crate::replay::{Sizing, mean_completion};
 use crate::trace::Pod;

@@ -1,10 +1,10 @@
 //! Runs jobs a second at a time. The policy sees only their steps, with noise, as it does of real ones.
 
-use stoker_elastic::arbiter::{Arbiter, Key, Settings};
-use stoker_elastic::curve::speed_up;
-use stoker_elastic::policy::{Allocation, Kind, Policy};
-use stoker_elastic::wire::{Hello, Report};
-use stoker_jobs::admission::{Booking, Demand, Pool, Running, Waiting, admit};
+use stoker_cores::arbiter::{Arbiter, Key, Settings};
+use stoker_cores::curve::speed_up;
+use stoker_cores::policy::{Allocation, Kind, Policy};
+use stoker_cores::wire::{Hello, Report};
+use stoker_model::admission::{Booking, Demand, Pool, Running, Waiting, admit};
 
 use crate::trace::Job;
 

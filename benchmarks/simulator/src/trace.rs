@@ -1,6 +1,6 @@
 //! Reads a pod list of Alibaba's `cluster-trace-gpu-v2023`, and fits it to one machine.
 
-use stoker_elastic::curve::speed_up;
+use stoker_cores::curve::speed_up;
 
 /// Pods that live longer are services. They are cut to this many seconds.
 const LONGEST: f64 = 6.0 * 3600.0;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 /// What Stoker put in the cache folder.
 pub fn contents(folder: &Path) -> Vec<PathBuf> {
-    stoker_machine::cache_parts(folder, &["pixels", "checks", "containers", "expiry", "kernels", "graphs"])
+    stoker_host::cache_parts(folder, &["pixels", "checks", "containers", "expiry", "kernels", "graphs"])
 }
 
 /// The bytes that a folder takes on disk.

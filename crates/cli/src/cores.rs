@@ -8,15 +8,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use rustix::event::{PollFd, PollFlags, poll};
+use stoker_attach::agent::RUN_VARIABLE;
+use stoker_attach::channel::{Channel, Message};
+use stoker_attach::governor::Governor;
+use stoker_attach::report::Report;
+use stoker_cores::limit::usable_cores;
+use stoker_cores::policy::Kind;
+use stoker_cores::wire::Hello;
 use stoker_daemon::client::Client;
-use stoker_elastic::limit::usable_cores;
-use stoker_elastic::policy::Kind;
-use stoker_elastic::wire::Hello;
-use stoker_jobs::values::Cpus;
-use stoker_task::agent::RUN_VARIABLE;
-use stoker_task::channel::{Channel, Message};
-use stoker_task::governor::Governor;
-use stoker_task::report::Report;
+use stoker_model::values::Cpus;
 
 use crate::failure::tell;
 
@@ -40,7 +40,7 @@ pub fn governor(cpus: Option<Cpus>, command: &[OsString]) -> Governor<'static> {
         (least, most) if least == most => Kind::Steady,
         _ => Kind::Terminal,
     };
-    let (job, name, started_at) = (format!("run-{id}"), name_of(command), stoker_jobs::now());
+    let (job, name, started_at) = (format!("run-{id}"), name_of(command), stoker_model::now());
     let hello = Hello { job, task: "run".into(), name, kind, range, started_at, ..Hello::default() };
     // Within a job or another run, the cores have been counted already.
     let socket = (cpus.is_some() && std::env::var_os(RUN_VARIABLE).is_none()).then(|| {

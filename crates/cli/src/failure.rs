@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::io::Write;
 
-use stoker_jobs::{Problem, Trouble};
+use stoker_model::{Problem, Trouble};
 
 pub struct Failure {
     message: String,

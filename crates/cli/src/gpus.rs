@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use stoker_engines::local::gpus::{self, Gpu, HELD_VARIABLE, VISIBLE_VARIABLE};
 use stoker_engines::local::locks::Lock;
-use stoker_jobs::counted;
+use stoker_model::counted;
 
 use crate::failure::{Failure, tell};
 

@@ -79,7 +79,7 @@ enum Command {
 fn dispatch(command: Command) -> Result<(), Failure> {
     if !matches!(command, Command::Run(_) | Command::Doctor(_)) {
         // A daemon that dies while it is being written to must not take its client with it.
-        stoker_task::signals::ignore(libc::SIGPIPE);
+        stoker_attach::signals::ignore(libc::SIGPIPE);
     }
     match command {
         Command::Run(arguments) => run::run(arguments).map(|never| match never {}),
@@ -107,7 +107,7 @@ fn dispatch(command: Command) -> Result<(), Failure> {
 #[cfg_attr(not(test), unsafe(no_mangle))]
 #[cfg_attr(test, allow(dead_code))]
 extern "C" fn main() -> std::ffi::c_int {
-    stoker_task::witness::serve_if_asked();
+    stoker_attach::witness::serve_if_asked();
     stoker_engines::local::spawner::serve_if_asked();
     stoker_daemon::process::serve_if_asked();
     let result = internal::run_if_asked().unwrap_or_else(|| dispatch(Cli::parse().command));

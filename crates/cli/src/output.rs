@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use serde::Serialize;
-use stoker_jobs::Time;
-use stoker_jobs::values::Seconds;
+use stoker_model::Time;
+use stoker_model::values::Seconds;
 
 use crate::failure::Failure;
 
@@ -65,7 +65,7 @@ pub fn name_of(value: impl clap::ValueEnum) -> String {
 
 /// From one time to another, or until now.
 pub fn span(start: Time, end: Option<Time>) -> Seconds {
-    Seconds(end.unwrap_or_else(stoker_jobs::now) - start)
+    Seconds(end.unwrap_or_else(stoker_model::now) - start)
 }
 
 /// In the local time zone.

@@ -8,14 +8,14 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
-use stoker_executor::batch::{self, Job, Outcome, Resources};
-use stoker_executor::budget::{self, Budget};
-use stoker_executor::cache::Cache;
-use stoker_executor::op::Shape;
-use stoker_executor::plan::Output;
-use stoker_executor::source::{Format, Source};
 use stoker_kernels::codec::jpeg;
 use stoker_kernels::image::tensor::Layout;
+use stoker_recipes::batch::{self, Job, Outcome, Resources};
+use stoker_recipes::budget::{self, Budget};
+use stoker_recipes::cache::Cache;
+use stoker_recipes::op::Shape;
+use stoker_recipes::plan::Output;
+use stoker_recipes::source::{Format, Source};
 
 use crate::Unusual;
 use crate::recipe::{Recipe, image_of};
@@ -73,7 +73,7 @@ impl Engine {
             Cache::join(&root, limit, &decoder, UNIX_EPOCH + Duration::from_millis(started), note)
         });
         Self {
-            budget: budget.map(|path| Budget::new(path, stoker_machine::usable_cores())),
+            budget: budget.map(|path| Budget::new(path, stoker_host::usable_cores())),
             cache_error: cache.as_ref().and_then(|cache| cache.as_ref().err()).map(ToString::to_string),
             cache: cache.and_then(Result::ok),
         }
@@ -106,7 +106,7 @@ impl Engine {
         let shape = Shape { width: size.0, height: size.1, channels };
         let cache = self.cache_for(is_on_disk);
         let source = py.detach(|| Source::from_file(format, Box::new(file), shape, cache));
-        source.map(|source| Recipe(stoker_executor::recipe::Recipe::new(source))).map_err(|why| Unusual::new_err(why.0))
+        source.map(|source| Recipe(stoker_recipes::recipe::Recipe::new(source))).map_err(|why| Unusual::new_err(why.0))
     }
 
     /// A baseline JPEG, its metadata segments, and whether they leave it upright; or `None` for any other file.
@@ -120,7 +120,7 @@ impl Engine {
         let metadata = header.metadata.iter().map(|segment| &file[segment.clone()]).collect::<Vec<_>>().concat();
         let is_upright = jpeg::orientation(&file, &header) == Some(1);
         let source = Source::from_jpeg(Box::new(file), header, self.cache_for(is_on_disk));
-        Some((Recipe(stoker_executor::recipe::Recipe::new(source)), PyBytes::new(py, &metadata), is_upright))
+        Some((Recipe(stoker_recipes::recipe::Recipe::new(source)), PyBytes::new(py, &metadata), is_upright))
     }
 
     /// Offers the cache a file that Pillow decoded. `pixels` is called only if there is room.

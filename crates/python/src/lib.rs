@@ -33,7 +33,7 @@ mod _native {
 
     #[pyfunction]
     fn cache_folder() -> Option<std::path::PathBuf> {
-        stoker_machine::cache_folder()
+        stoker_host::cache_folder()
     }
 
     /// Turns AVX2 off or lets it be chosen, and says whether it is in use.

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use stoker_executor::op::{Op, Shape};
-use stoker_executor::recipe;
-use stoker_executor::source::Source;
 use stoker_kernels::image::affine::{Affine, Interpolation};
 use stoker_kernels::image::box_blur::radius_for_gaussian;
 use stoker_kernels::image::gaussian_blur::{self, Kernel};
 use stoker_kernels::image::geometry::Border;
 use stoker_kernels::image::resize::{Axis, Filter, Resize};
 use stoker_kernels::image::{Color, Image, Rect};
+use stoker_recipes::op::{Op, Shape};
+use stoker_recipes::recipe;
+use stoker_recipes::source::Source;
 
 #[pyclass(frozen)]
 pub struct Recipe(pub recipe::Recipe);

@@ -3,7 +3,7 @@
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 
 use pyo3::prelude::*;
-use stoker_executor::slab;
+use stoker_recipes::slab;
 
 #[pyclass]
 #[derive(Default)]

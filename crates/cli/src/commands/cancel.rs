@@ -1,7 +1,7 @@
 use stoker_daemon::client::{Client, Method};
-use stoker_jobs::api::{CancelMany, Listing};
-use stoker_jobs::status::{State, Summary};
-use stoker_jobs::values::{JobName, Signal};
+use stoker_model::api::{CancelMany, Listing};
+use stoker_model::status::{State, Summary};
+use stoker_model::values::{JobName, Signal};
 
 use super::wait;
 use crate::failure::{Failure, tell};

@@ -4,8 +4,8 @@ use crate::cache;
 use crate::failure::{Failure, tell};
 
 pub fn clean() -> Result<(), Failure> {
-    let folder = stoker_machine::cache_folder()
-        .ok_or_else(|| Failure::new("there is no home folder").hint("set STOKER_HOME"))?;
+    let folder =
+        stoker_host::cache_folder().ok_or_else(|| Failure::new("there is no home folder").hint("set STOKER_HOME"))?;
     let mut freed = 0;
     for path in cache::contents(&folder) {
         freed += cache::disk_usage(&path);
@@ -17,6 +17,6 @@ pub fn clean() -> Result<(), Failure> {
             .unwrap_or(Err(ErrorKind::DirectoryNotEmpty.into()))
             .map_err(|error| Failure::new(format!("could not delete {}: {error}", path.display())))?;
     }
-    tell(&format!("freed {} in {}", stoker_machine::format_size(freed), folder.display()));
+    tell(&format!("freed {} in {}", stoker_host::format_size(freed), folder.display()));
     Ok(())
 }

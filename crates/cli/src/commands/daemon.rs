@@ -1,7 +1,7 @@
+use stoker_cores::policy::Policy;
 use stoker_daemon::client::{Client, Method};
-use stoker_elastic::policy::Policy;
-use stoker_jobs::api::{DaemonStatus, Limits};
-use stoker_jobs::values::Size;
+use stoker_model::api::{DaemonStatus, Limits};
+use stoker_model::values::Size;
 
 use crate::failure::{Failure, tell};
 use crate::output;

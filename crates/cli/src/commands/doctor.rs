@@ -2,9 +2,9 @@ use std::env;
 use std::path::PathBuf;
 use std::process::Command;
 
-use stoker_machine::{available_memory, format_size, usable_cores};
-use stoker_task::agent::{Attachment, Settings};
-use stoker_task::environment;
+use stoker_attach::agent::{Attachment, Settings};
+use stoker_attach::environment;
+use stoker_host::{available_memory, format_size, usable_cores};
 
 use crate::failure::{Failure, explain};
 use crate::{cache, python};

@@ -7,7 +7,7 @@ use stoker_cuda_wire::address::Address;
 use stoker_cuda_wire::greeting::Greeting;
 use stoker_cuda_wire::handshake::{Secret, TOKEN_VARIABLE};
 use stoker_engines::local::remote_gpu;
-use stoker_machine::format_size;
+use stoker_host::format_size;
 
 use crate::failure::{Failure, tell};
 use crate::output;
@@ -39,7 +39,7 @@ pub enum Command {
 }
 
 fn parse_quota(text: &str) -> Result<u64, String> {
-    let bytes = stoker_machine::parse_size(text).map_err(|error| error.to_string())?;
+    let bytes = stoker_host::parse_size(text).map_err(|error| error.to_string())?;
     if bytes < 1 << 20 { Err("expected at least 1M; a size needs a unit, as in 8G".into()) } else { Ok(bytes) }
 }
 
@@ -80,7 +80,7 @@ fn serve(address: &Address, quota: Option<u64>) -> Result<(), Failure> {
         return Err(Failure::new(why).hint(hint).code(2));
     }
     let private = |error: io::Error| Failure::new(error.to_string()).hint("set STOKER_HOME to a folder of your own");
-    let parent = stoker_machine::state_folder().map_err(private)?.join("gpu-clients");
+    let parent = stoker_host::state_folder().map_err(private)?.join("gpu-clients");
     let clients = clients_folder(&parent).map_err(|error| Failure::new(format!("{}: {error}", parent.display())))?;
     let names = Vec::from_iter(greeting.devices.iter().map(|device| device.name.as_str())).join(", ");
     let reach = if listener.is_local() { "this machine only" } else { "other machines, over TLS" };
@@ -88,7 +88,7 @@ fn serve(address: &Address, quota: Option<u64>) -> Result<(), Failure> {
         "stoker: serving {names} to {reach} (experimental). A client with the token can run any GPU code here."
     ));
     output::line(&listener.address)?;
-    let cache = stoker_machine::cache_folder().map(|folder| folder.join("kernels-1"));
+    let cache = stoker_host::cache_folder().map(|folder| folder.join("kernels-1"));
     listener.serve(secret, Settings { quota, cache }, &clients)
 }
 

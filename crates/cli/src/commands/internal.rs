@@ -1,11 +1,11 @@
 //! What this program does on behalf of a job or a test. It is no part of its interface.
 
+use stoker_attach::processes::name_this_process;
 use stoker_cuda_server::worker;
 use stoker_engines::cluster::kit::Kit;
 use stoker_engines::cluster::launcher;
 use stoker_engines::local::errands;
 use stoker_engines::local::private_port::relay;
-use stoker_task::processes::name_this_process;
 
 use crate::failure::Failure;
 

@@ -1,6 +1,6 @@
 use stoker_daemon::client::Client;
-use stoker_jobs::api::Listing;
-use stoker_jobs::status::{State, Summary};
+use stoker_model::api::Listing;
+use stoker_model::status::{State, Summary};
 
 use crate::failure::{Failure, tell};
 use crate::output;

@@ -2,9 +2,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use stoker_daemon::NEXT_OFFSET;
 use stoker_daemon::client::{Client, Method, job_path};
-use stoker_jobs::Problem;
-use stoker_jobs::status::{Duty, Job, Kind};
-use stoker_jobs::values::JobName;
+use stoker_model::Problem;
+use stoker_model::status::{Duty, Job, Kind};
+use stoker_model::values::JobName;
 
 use crate::failure::{Failure, tell};
 use crate::output;

@@ -1,6 +1,6 @@
 use stoker_daemon::client::{Client, Method, job_path, new_key};
-use stoker_jobs::api::Rerun;
-use stoker_jobs::values::JobName;
+use stoker_model::api::Rerun;
+use stoker_model::values::JobName;
 
 use crate::failure::Failure;
 use crate::submission;

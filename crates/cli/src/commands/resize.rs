@@ -1,10 +1,10 @@
 use std::time::{Duration, Instant};
 
+use stoker_cores::view::{Share, Sharing};
 use stoker_daemon::client::{Client, Method, job_path};
-use stoker_elastic::view::{Share, Sharing};
-use stoker_jobs::api::Resize;
-use stoker_jobs::counted;
-use stoker_jobs::values::{Cpus, JobName};
+use stoker_model::api::Resize;
+use stoker_model::counted;
+use stoker_model::values::{Cpus, JobName};
 
 use crate::failure::{Failure, tell};
 use crate::output::plain;

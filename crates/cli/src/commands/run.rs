@@ -5,18 +5,18 @@ use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, io};
 
+use stoker_attach::agent::{Attachment, Settings};
+use stoker_attach::channel::Message;
+use stoker_attach::environment;
+use stoker_attach::governor::MOST_VARIABLE;
+use stoker_attach::process::{self, Running};
+use stoker_attach::report::Report;
 use stoker_cuda_wire::address::Address;
 use stoker_engines::local::gpus::{HELD_VARIABLE, VISIBLE_VARIABLE};
 use stoker_engines::local::remote_gpu;
-use stoker_jobs::spec::GRAPHS_VARIABLE;
-use stoker_jobs::status::Outcome;
-use stoker_jobs::values::Cpus;
-use stoker_task::agent::{Attachment, Settings};
-use stoker_task::channel::Message;
-use stoker_task::environment;
-use stoker_task::governor::MOST_VARIABLE;
-use stoker_task::process::{self, Running};
-use stoker_task::report::Report;
+use stoker_model::spec::GRAPHS_VARIABLE;
+use stoker_model::status::Outcome;
+use stoker_model::values::Cpus;
 
 use crate::failure::{Failure, explain, tell};
 use crate::{cores, gpus};
@@ -28,7 +28,7 @@ pub struct Arguments {
     report: Option<PathBuf>,
     /// The most decoded pixels that this run adds to the cache on disk, such as 20G; 0 turns the cache off [default: a
     /// quarter of the available memory or a tenth of the free disk, whichever is less]
-    #[arg(long, value_name = "SIZE", value_parser = stoker_machine::parse_size, allow_negative_numbers = true)]
+    #[arg(long, value_name = "SIZE", value_parser = stoker_host::parse_size, allow_negative_numbers = true)]
     cache: Option<u64>,
     /// Also compute each loader's first N images the stock way, and fail if any differs [default: check a few, and
     /// leave a loader that differs to Python]

@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 use stoker_daemon::client::{Client, Method, job_path};
 use stoker_engines::abilities;
 use stoker_engines::local::PACKAGE_IN_CONTAINERS;
-use stoker_jobs::Problem;
-use stoker_jobs::roles::MODEL_SERVER;
-use stoker_jobs::spec::{JobSpec, Service};
-use stoker_jobs::status::{Job, ReplicaState, State};
-use stoker_jobs::values::{Command, JobName, is_remote};
+use stoker_model::Problem;
+use stoker_model::roles::MODEL_SERVER;
+use stoker_model::spec::{JobSpec, Service};
+use stoker_model::status::{Job, ReplicaState, State};
+use stoker_model::values::{Command, JobName, is_remote};
 
 use crate::failure::{Failure, explain, tell};
 use crate::submission::{self, JobFlags};
@@ -112,7 +112,7 @@ fn serve_model(
             (PACKAGE_IN_CONTAINERS.into(), python.unwrap_or("python3".into()))
         }
         python => {
-            let package = stoker_task::agent::package().map_err(|error| Problem::unavailable(explain(&error)))?;
+            let package = stoker_attach::agent::package().map_err(|error| Problem::unavailable(explain(&error)))?;
             // A setup line may be what puts the right interpreter on the PATH.
             (package, python.or(spec.setup.as_ref().map(|_| "python3".into())).map_or_else(|| interpreter(file), Ok)?)
         }

@@ -1,8 +1,8 @@
 use stoker_daemon::client::{Client, Method, job_path};
-use stoker_jobs::placeholders::fill;
-use stoker_jobs::spec::Engine;
-use stoker_jobs::status::{Attempt, Job, Kind, Revision, State};
-use stoker_jobs::values::{JobName, Seconds, Size};
+use stoker_model::placeholders::fill;
+use stoker_model::spec::Engine;
+use stoker_model::status::{Attempt, Job, Kind, Revision, State};
+use stoker_model::values::{JobName, Seconds, Size};
 
 use crate::failure::{Failure, tell};
 use crate::output::{self, date, span, table};
@@ -91,7 +91,7 @@ fn facts(job: &Job) -> Vec<[String; 2]> {
 
 fn attempt(attempt: &Attempt) -> String {
     let phase = attempt.tasks.iter().filter(|task| task.outcome.is_none()).map(|task| task.duty.phase()).min();
-    let row = |task: &stoker_jobs::status::Task| {
+    let row = |task: &stoker_model::status::Task| {
         let used = task.outcome.as_ref().map(|it| match it.peak_memory {
             0 => format!("{} of CPU", Seconds(it.cpu_seconds)),
             peak => format!("{} of CPU, {} at most", Seconds(it.cpu_seconds), Size(peak)),

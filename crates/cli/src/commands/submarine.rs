@@ -2,11 +2,11 @@ use std::path::PathBuf;
 
 use stoker_daemon::client::{Client, Method};
 use stoker_engines::abilities;
-use stoker_jobs::Problem;
-use stoker_jobs::file::JobFile;
-use stoker_jobs::spec::{Engine, JobSpec};
-use stoker_jobs::submarine::{Flags, flag_of_key, key_of_flag};
-use stoker_jobs::values::JobName;
+use stoker_model::Problem;
+use stoker_model::file::JobFile;
+use stoker_model::spec::{Engine, JobSpec};
+use stoker_model::submarine::{Flags, flag_of_key, key_of_flag};
+use stoker_model::values::JobName;
 
 use super::{show, wait};
 use crate::failure::{Failure, tell};

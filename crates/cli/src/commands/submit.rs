@@ -3,9 +3,9 @@ use std::path::Path;
 
 use stoker_daemon::client::{Client, Method};
 use stoker_engines::abilities;
-use stoker_jobs::placeholders::variable;
-use stoker_jobs::spec::JobSpec;
-use stoker_jobs::values::Command;
+use stoker_model::placeholders::variable;
+use stoker_model::spec::JobSpec;
+use stoker_model::values::Command;
 
 use crate::failure::{Failure, tell};
 use crate::submission::{self, JobFlags};

@@ -1,8 +1,8 @@
 use std::time::Duration;
 
+use stoker_cores::view::{Moment, Share, Sharing};
 use stoker_daemon::client::Client;
-use stoker_elastic::view::{Moment, Share, Sharing};
-use stoker_jobs::counted;
+use stoker_model::counted;
 
 use crate::failure::Failure;
 use crate::output::{self, name_of};

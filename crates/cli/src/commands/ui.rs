@@ -1,6 +1,6 @@
 use stoker_daemon::client::{Client, Method};
-use stoker_jobs::api::{Listen, Listener};
-use stoker_jobs::values::Endpoint;
+use stoker_model::api::{Listen, Listener};
+use stoker_model::values::Endpoint;
 
 use crate::failure::{Failure, tell};
 use crate::output;

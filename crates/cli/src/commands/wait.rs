@@ -1,6 +1,6 @@
 use stoker_daemon::client::{Client, job_path};
-use stoker_jobs::status::{Job, State, Summary};
-use stoker_jobs::values::JobName;
+use stoker_model::status::{Job, State, Summary};
+use stoker_model::values::JobName;
 
 use crate::failure::{Failure, tell};
 use crate::output::plain;

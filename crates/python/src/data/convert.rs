@@ -9,7 +9,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
-use stoker_value::{Array, Dtype, Flavor, MAX_DEPTH, Object, Value};
+use stoker_values::{Array, Dtype, Flavor, MAX_DEPTH, Object, Value};
 
 /// In the order of the constants in `_objects`.
 const FLAVORS: [Flavor; 4] = [Flavor::Plain, Flavor::Scalar, Flavor::Torch, Flavor::Pillow];

@@ -7,10 +7,10 @@ use pyo3::exceptions::PyException;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyIterator, PyList};
-use stoker_operators::{Fallback, Mode, mix};
 use stoker_pipeline::step::Place;
 use stoker_pipeline::{Host, Items, Link, Slot, Stop};
-use stoker_value::{Array, Value};
+use stoker_transforms::{Fallback, Mode, mix};
+use stoker_values::{Array, Value};
 
 use super::convert::{from_python, objects, to_python};
 use super::{gate, links};

@@ -28,10 +28,10 @@ fn from_json<T: serde::de::DeserializeOwned>(json: &str) -> PyResult<T> {
 
 #[pyfunction]
 pub fn usable_cores() -> usize {
-    stoker_machine::usable_cores().len()
+    stoker_host::usable_cores().len()
 }
 
 #[pyfunction]
 pub fn parse_size(text: &str) -> PyResult<u64> {
-    stoker_machine::parse_size(text).map_err(PyValueError::new_err)
+    stoker_host::parse_size(text).map_err(PyValueError::new_err)
 }

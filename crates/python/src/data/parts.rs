@@ -7,10 +7,10 @@ use std::time::Duration;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
+use stoker_formats::folder::Folder;
+use stoker_formats::{Format, csv, jsonl, lines, parquet, tfrecord, webdataset};
 use stoker_pipeline::Kind;
 use stoker_pipeline::step::Step;
-use stoker_sources::folder::Folder;
-use stoker_sources::{Format, csv, jsonl, lines, parquet, tfrecord, webdataset};
 
 use super::convert::from_python;
 use super::{from_json, trouble};
@@ -18,7 +18,7 @@ use super::{from_json, trouble};
 const SIGNALS_EVERY: Duration = Duration::from_millis(50);
 
 #[pyclass(frozen)]
-pub struct Operator(Arc<stoker_operators::Operator>);
+pub struct Operator(Arc<stoker_transforms::Operator>);
 
 #[pymethods]
 impl Operator {
@@ -26,7 +26,7 @@ impl Operator {
     fn new(py: Python, description: &str, data: Option<Bound<PyAny>>) -> PyResult<Self> {
         let data = data.map(|data| from_python(&data)?.to_array().map_err(PyValueError::new_err)).transpose()?;
         let description = from_json(description)?;
-        let operator = py.detach(|| stoker_operators::Operator::build(&description, data));
+        let operator = py.detach(|| stoker_transforms::Operator::build(&description, data));
         operator.map(|operator| Self(Arc::new(operator))).map_err(PyValueError::new_err)
     }
 }
@@ -46,13 +46,13 @@ pub struct Source(pub Arc<stoker_pipeline::Source>);
 /// Lists files on another thread, so that Ctrl-C is seen.
 fn find<T: Send + 'static>(
     py: Python,
-    list: impl FnOnce() -> Result<T, stoker_stores::Error> + Send + 'static,
+    list: impl FnOnce() -> Result<T, stoker_storage::Error> + Send + 'static,
 ) -> PyResult<T> {
     let (stop, caller) = (Arc::new(AtomicBool::new(false)), std::thread::current());
     let (flag, (sender, receiver)) = (Arc::clone(&stop), std::sync::mpsc::channel());
     std::thread::Builder::new().name("stoker-list".into()).spawn(move || {
-        stoker_stores::stop_retrying_when(flag);
-        let _ = sender.send(stoker_value::guard(|| list().map_err(|error| error.to_string())).flatten());
+        stoker_storage::stop_retrying_when(flag);
+        let _ = sender.send(stoker_values::guard(|| list().map_err(|error| error.to_string())).flatten());
         caller.unpark();
     })?;
     loop {
@@ -91,8 +91,8 @@ impl Source {
 }
 
 /// `paths` are joined by zero bytes, which spares an object for each of millions.
-fn listing_of(py: Python, paths: PyBackedBytes) -> PyResult<stoker_stores::Listing> {
-    find(py, move || stoker_stores::find(paths.split(|&byte| byte == 0)))
+fn listing_of(py: Python, paths: PyBackedBytes) -> PyResult<stoker_storage::Listing> {
+    find(py, move || stoker_storage::find(paths.split(|&byte| byte == 0)))
 }
 
 #[pymethods]
@@ -112,7 +112,7 @@ impl Source {
         let (settings, mut format) = (format!("{format} {options}"), format_of(format, options)?);
         let listing = listing_of(py, paths)?;
         let kind = find(py, move || {
-            let data = stoker_sources::data_files(&listing, &*format)?;
+            let data = stoker_formats::data_files(&listing, &*format)?;
             let settings = format!("{settings} {}", format.survey(&listing)?);
             Ok(Kind::Records { listing, data, format, settings })
         })?;

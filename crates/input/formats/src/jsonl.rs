@@ -1,0 +1,40 @@
+//! JSON Lines.
+
+use stoker_storage::{Error, File};
+use stoker_values::Value;
+
+use crate::lines::Lines;
+use crate::{Format, Position, Records, json};
+
+/// Gives each line's JSON value.
+pub struct JsonLines(Lines);
+
+impl JsonLines {
+    /// With no `encoding`, a file is UTF-8 or UTF-16.
+    pub fn new(encoding: Option<&str>) -> Result<Self, String> {
+        Lines::new(encoding, false).map(Self)
+    }
+}
+
+impl Format for JsonLines {
+    fn unit(&self) -> &'static str {
+        "line"
+    }
+
+    fn open(&self, file: &File, position: Position) -> Result<Box<dyn Records>, Error> {
+        self.0.open(file, position)
+    }
+
+    fn parse(&self, raw: Value) -> Result<Value, String> {
+        let Value::Text(line) = raw else { unreachable!("lines are text") };
+        json::parse(&line).map_err(|reason| {
+            let opens = matches!(line.trim(), "[" | "{") || line.trim_end().ends_with("},");
+            reason
+                + if opens {
+                    "\nhint: JSON Lines has one whole value on each line, and no array around them"
+                } else {
+                    ""
+                }
+        })
+    }
+}

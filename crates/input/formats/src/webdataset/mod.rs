@@ -1,0 +1,137 @@
+//! WebDataset: a tar archive whose neighbouring files form a sample when their names agree up to the first dot.
+
+mod members;
+
+use std::io::{Cursor, Read};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use stoker_storage::{Error, File};
+use stoker_values::Value;
+
+use crate::input::{Compression, Input};
+use crate::{Format, MAX_RECORD_BYTES, Position, Record, Records, text, too_large};
+use members::{Member, next_member};
+
+/// Gives each sample as a map from extensions, with its name under `__key__`.
+#[derive(serde::Deserialize)]
+pub struct WebDataset {
+    /// Leave labels, text and JSON as bytes.
+    pub raw: bool,
+}
+
+struct Reader {
+    input: Input,
+    /// The first file of the next sample, whose header has been read.
+    waiting: Option<Member>,
+    ended: bool,
+    position: Position,
+}
+
+impl Format for WebDataset {
+    fn unit(&self) -> &'static str {
+        "sample"
+    }
+
+    fn open(&self, file: &File, position: Position) -> Result<Box<dyn Records>, Error> {
+        let input = Input::open(file, Compression::of)?.seek(file, position.offset)?;
+        Ok(Box::new(Reader { input, waiting: None, ended: false, position }))
+    }
+
+    fn parse(&self, raw: Value) -> Result<Value, String> {
+        let (Value::Map(fields), false) = (&raw, self.raw) else { return Ok(raw) };
+        let Some((_, Value::Text(key))) = fields.first() else { unreachable!("a sample starts with its key") };
+        let decoded = fields.iter().map(|(name, value)| match value {
+            Value::Bytes(bytes) => decode(name, bytes.clone()).map_err(|reason| format!("{key}.{name}: {reason}")),
+            _ => Ok((Arc::clone(name), value.clone())),
+        });
+        decoded.collect::<Result<_, _>>().map(Value::Map)
+    }
+}
+
+fn decode(name: &Arc<str>, mut bytes: Bytes) -> Result<(Arc<str>, Value), String> {
+    let mut kind = &**name;
+    if let Some(inner) = name.strip_suffix(".gz") {
+        let mut whole = Vec::new();
+        let reader = Compression::Gzip.undo(Box::new(Cursor::new(bytes)));
+        reader
+            .and_then(|it| it.take(MAX_RECORD_BYTES + 1).read_to_end(&mut whole))
+            .map_err(|error| error.to_string())?;
+        if whole.len() as u64 > MAX_RECORD_BYTES {
+            return Err(too_large("file").to_string());
+        }
+        (kind, bytes) = (inner, whole.into());
+    }
+    let text = || {
+        let text = str::from_utf8(bytes.strip_prefix(text::BYTE_ORDER_MARK).unwrap_or(&bytes));
+        text.map_err(|_| "it is not UTF-8\nhint: raw=True gives every file's bytes")
+    };
+    let value = match kind.rsplit('.').next().unwrap_or_default() {
+        "cls" | "cls2" | "index" | "inx" => Value::Int(
+            text()?.trim().parse().map_err(|_| "it is not a whole number\nhint: raw=True gives every file's bytes")?,
+        ),
+        "txt" | "text" | "transcript" => Value::Text(text()?.into()),
+        "json" | "jsn" => crate::json::parse(text()?)?,
+        _ => Value::Bytes(bytes),
+    };
+    Ok((Arc::clone(name), value))
+}
+
+/// A file's sample and extension, unless it belongs to none.
+fn split(path: &str) -> Option<(&str, &str)> {
+    let folder = path.rfind('/').map_or(0, |slash| slash + 1);
+    let dot = path[folder..].find('.').filter(|&dot| dot > 0)?;
+    let is_metadata =
+        path.split('/').next().is_some_and(|top| top.len() > 4 && top.starts_with("__") && top.ends_with("__"));
+    (!is_metadata).then(|| (&path[..folder + dot], &path[folder + dot + 1..]))
+}
+
+impl Records for Reader {
+    fn next(&mut self) -> Result<Option<Record>, Error> {
+        let (mut fields, mut size, mut problem) = (Vec::<(Arc<str>, Value)>::new(), 0u64, None);
+        while !self.ended {
+            let before = self.input.offset();
+            let Some(member) = self.waiting.take().map_or_else(|| next_member(&mut self.input), |it| Ok(Some(it)))?
+            else {
+                (self.ended, self.position.offset) = (true, before);
+                break;
+            };
+            let Some((key, extension)) = split(&member.path) else {
+                member.skip(&mut self.input)?;
+                continue;
+            };
+            match fields.first() {
+                None => fields.push(("__key__".into(), Value::Text(key.into()))),
+                Some((_, Value::Text(current))) if current == key => {}
+                Some(_) => {
+                    self.position.offset = member.start;
+                    self.waiting = Some(member);
+                    break;
+                }
+            }
+            size = size.saturating_add(member.size).saturating_add(512);
+            if size > MAX_RECORD_BYTES || fields.len() > 4096 {
+                return Err(too_large(&format!("sample {key:?}")));
+            }
+            let extension = extension.to_lowercase();
+            if fields.iter().any(|(name, _)| **name == *extension) {
+                problem = Some(format!("the archive has {:?} twice in a row", member.path));
+            } else if member.is_link {
+                problem = Some(format!(
+                    "{:?} is a link\nhint: make the archive with --dereference --hard-dereference",
+                    member.path
+                ));
+            }
+            fields.push((extension.into(), Value::Bytes(member.read(&mut self.input)?.into())));
+        }
+        if fields.is_empty() {
+            return Ok(None);
+        }
+        self.position.passed += 1;
+        Ok(Some(Record { number: self.position.passed, raw: problem.map_or(Ok(Value::Map(fields)), Err) }))
+    }
+
+    fn position(&self) -> Position {
+        self.position
+    }
+}

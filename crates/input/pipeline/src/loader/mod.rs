@@ -1,0 +1,320 @@
+//! Runs a plan, an epoch at a time, and knows where it is.
+
+mod passes;
+mod reader;
+mod scaler;
+mod trial;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use stoker_transforms::mix;
+use stoker_values::Value;
+
+use crate::error::Error;
+use crate::host::Host;
+use crate::options::{Options, Remainder};
+use crate::plan::{Count, Plan};
+use crate::rules::{self, Facts};
+use crate::run::Engine;
+use crate::run::tuning::Tuning;
+use crate::sample::{Fault, Sample, Work};
+use crate::source::Source;
+use crate::state::State;
+use crate::stats::Tally;
+use crate::step::Step;
+use crate::stream::zip;
+use passes::Passes;
+use reader::Reader;
+use scaler::Scaler;
+use trial::Trial;
+
+/// A pipeline that skips this many records before its first good one has a mistake in it.
+const HOPELESS: u64 = 1000;
+
+/// What a loader has for the training loop.
+pub enum Poll {
+    /// A batch, or a sample.
+    Ready(Value),
+    /// Every record of a batch was skipped, and the other ranks expect a batch.
+    Lost,
+    /// Nothing yet.
+    Waiting,
+    /// The epoch is over, and the next is current.
+    End,
+}
+
+/// See the [module](self). No call blocks for longer than it is told to, so that the caller can look for Ctrl-C.
+pub struct Loader {
+    engine: Arc<Engine>,
+    written: Plan,
+    trial: Option<Trial>,
+    /// Once the order of the steps is known.
+    tuning: Option<Arc<Tuning>>,
+    /// After the last batch that was given.
+    state: State,
+    passes: Passes,
+    reader: Option<(Reader, Scaler)>,
+    tally: Tally,
+}
+
+fn order_of(plan: &Plan) -> Vec<usize> {
+    plan.stages().flat_map(|stage| stage.steps.clone()).collect()
+}
+
+impl Loader {
+    /// Nothing runs until it is asked for. It fails for a plan that is known to be wrong.
+    pub fn new(
+        written: Plan,
+        steps: Vec<Step>,
+        sources: Vec<Arc<Source>>,
+        options: Options,
+        host: Arc<dyn Host>,
+    ) -> Result<Self, String> {
+        let engine = Arc::new(Engine::new(steps, sources, options, host));
+        zip::check_lengths(&written, &engine)?;
+        let state = State::new(&written, &engine, false);
+        Ok(Self {
+            engine,
+            written,
+            trial: None,
+            tuning: None,
+            state,
+            passes: Passes::default(),
+            reader: None,
+            tally: Tally::default(),
+        })
+    }
+
+    fn shape(&self, ratios: &[Option<f64>], order: Option<&[usize]>, as_version_1: bool) -> Plan {
+        let written = Plan { as_version_1, ..self.written.clone() };
+        rules::apply(&rules::SHAPING, written, &Facts { ratios, order, ..self.engine.facts(&[]) })
+    }
+
+    fn adopt(&mut self, shape: Plan) {
+        self.state.order = order_of(&shape);
+        (self.trial, self.tuning) = (None, Some(Arc::new(Tuning::new(shape, &self.engine, false))));
+    }
+
+    /// Chooses the order of the steps, and says whether that was done within `patience`.
+    pub fn prepare(&mut self, patience: Duration) -> Result<bool, Error> {
+        if self.tuning.is_some() {
+            return Ok(true);
+        }
+        if self.trial.is_none() {
+            self.trial = Trial::start(&self.written, &self.engine).map_err(|fault| self.engine.explain(&fault))?;
+        }
+        let ratios = self
+            .trial
+            .as_mut()
+            .map_or(Some(Ok(Vec::new())), |trial| trial.finish(&self.engine, Instant::now() + patience));
+        let Some(ratios) = ratios else { return Ok(false) };
+        self.trial = None;
+        self.adopt(self.shape(&ratios.map_err(|fault| self.engine.explain(&fault))?, None, false));
+        Ok(true)
+    }
+
+    /// Begins a loop, in the next epoch if the loop before it broke off. It gets new workers. `fingerprints` stand for
+    /// what each pure Python step now holds, and results that were cached under others are not used.
+    pub fn rewind(&mut self, fingerprints: Vec<Option<String>>) {
+        self.stop();
+        if !self.passes.undo(&mut self.state) {
+            self.start_epoch(self.state.epoch + 1);
+        }
+        self.engine.processes.retire();
+        let before = std::mem::replace(&mut *self.engine.fingerprints.lock().unwrap(), fingerprints.clone().into());
+        if let Some(tuning) = self.tuning.as_ref().filter(|_| *before != *fingerprints) {
+            tuning.cache.clear();
+        }
+    }
+
+    fn start_epoch(&mut self, epoch: u64) {
+        self.stop();
+        if self.state.is_version_1() {
+            let own = State::new(&self.written, &self.engine, false);
+            (self.state.edition, self.state.plan) = (own.edition, own.plan);
+            self.adopt(self.shape(&[], Some(&self.state.order), false));
+        }
+        (self.state.epoch, self.state.position, self.state.left) = (epoch, Vec::new(), None);
+    }
+
+    /// Stops computing ahead. The position stays.
+    pub fn stop(&mut self) {
+        self.reader = None;
+        self.tally.pause();
+    }
+
+    /// Makes `epoch` the current one. A position that was loaded within it is kept.
+    pub fn set_epoch(&mut self, epoch: u64) {
+        self.stop();
+        if epoch != self.state.epoch || !self.passes.undo(&mut self.state) {
+            self.start_epoch(epoch);
+        }
+        self.passes = Passes::default();
+    }
+
+    /// The current epoch, from 0.
+    pub fn epoch(&self) -> u64 {
+        self.state.epoch
+    }
+
+    /// How many batches this rank has in an epoch.
+    pub fn count(&self) -> Count {
+        let shape = self.shape(&[], None, false);
+        shape.count(shape.nodes.len(), &self.engine.sources)
+    }
+
+    /// The next batch. With no `patience` it runs no Python and does not block. After an error, it tries again from
+    /// the same position.
+    pub fn poll(&mut self, patience: Option<Duration>) -> Result<Poll, Error> {
+        let started = Instant::now();
+        self.tally.resume(started);
+        if self.tuning.is_none() && !patience.map_or(Ok(false), |patience| self.prepare(patience))? {
+            return Ok(Poll::Waiting);
+        }
+        let result = self.advance(patience.map(|patience| started + patience));
+        self.tally.waited += patience.map_or(0.0, |_| started.elapsed().as_secs_f64());
+        if let Some((_, scaler)) = &mut self.reader {
+            scaler.tick(&self.engine, self.tally.batches, self.tally.waited);
+        }
+        result.map_err(|fault| {
+            self.stop();
+            self.engine.explain(&fault)
+        })
+    }
+
+    fn advance(&mut self, deadline: Option<Instant>) -> Result<Poll, Arc<Fault>> {
+        let tuning = Arc::clone(self.tuning.as_ref().expect("it was prepared"));
+        loop {
+            let reader = match &mut self.reader {
+                Some((reader, _)) => reader,
+                none => {
+                    let reader = Reader::start(
+                        &self.engine,
+                        &tuning,
+                        mix(self.state.seed, self.state.epoch),
+                        &self.state.position,
+                    )?;
+                    &mut none.insert((reader, Scaler::new(&self.engine, self.tally.batches, self.tally.waited))).0
+                }
+            };
+            if deadline.is_none() && reader.has_errands() {
+                return Ok(Poll::Waiting);
+            }
+            let Some(next) = reader.next(deadline) else { return Ok(Poll::Waiting) };
+            let (position, Some(sample)) = (reader.position(), next?) else {
+                tuning.conclude_all(&self.engine);
+                self.set_epoch(self.state.epoch + 1);
+                return Ok(Poll::End);
+            };
+            let value = self.accept(sample)?;
+            self.passes.begin(&self.state);
+            if self.state.position.is_empty()
+                && let Count::Known(count) = self.count()
+            {
+                self.state.left = Some(count);
+            }
+            (self.state.position, self.state.left) = (position, self.state.left.map(|left| left.saturating_sub(1)));
+            let is_expected = self.engine.options.world_size > 1 && self.engine.options.remainder != Remainder::Uneven;
+            if value.is_some() || is_expected {
+                self.passes.count_batch();
+                return Ok(value.map_or(Poll::Lost, Poll::Ready));
+            }
+            if deadline.is_none_or(|deadline| Instant::now() > deadline) {
+                return Ok(Poll::Waiting);
+            }
+        }
+    }
+
+    /// Raises or counts the bad records in `sample`, and gives what is left of it.
+    fn accept(&mut self, mut sample: Sample) -> Result<Option<Value>, Arc<Fault>> {
+        let value = match sample.work {
+            Work::Ready(value) => Some(value),
+            Work::Failed(fault) => {
+                sample.skipped.push(fault);
+                None
+            }
+            Work::Dropped | Work::Zip(_) => None,
+        };
+        if let Some(fault) = sample.skipped.iter().find(|fault| fault.fatal || !self.engine.options.skip_errors) {
+            return Err(Arc::clone(fault));
+        }
+        sample.skipped.iter().for_each(|fault| self.tally.skip(|| self.engine.explain(fault)));
+        if value.is_none() && self.tally.batches == 0 && self.tally.skipped >= HOPELESS {
+            let first = &self.tally.errors[0];
+            return Err(Fault::fatal(
+                None,
+                format!("all of the first {HOPELESS} records are bad, starting with {first}"),
+            ));
+        }
+        if value.is_some() {
+            (self.tally.batches, self.tally.samples) = (self.tally.batches + 1, self.tally.samples + sample.records);
+        }
+        Ok(value)
+    }
+
+    /// The record and step that have been under way for longest.
+    pub fn stalled(&self) -> Error {
+        self.engine.watch.oldest(&self.engine)
+    }
+
+    /// The position after the last batch, as JSON. It must have been [prepared](Self::prepare).
+    pub fn state(&self) -> String {
+        self.state.to_json()
+    }
+
+    /// Makes the next pass go on from a [`state`](Self::state), with its seed and its order of steps.
+    pub fn load_state(&mut self, json: &str) -> Result<(), String> {
+        let saved = State::from_json(json)?;
+        let own = State::new(&self.written, &self.engine, saved.is_version_1());
+        let shape = self.shape(&[], Some(&saved.order), saved.is_version_1());
+        own.check_resumes(&saved, &self.written, &shape, &self.engine.sources)?;
+        if order_of(&shape) != saved.order {
+            return Err(
+                "the state's steps were reordered, and this pipeline does not mark the same ones movable".into()
+            );
+        }
+        self.stop();
+        if self.tuning.is_none() || (&self.state.order, self.state.edition) != (&saved.order, saved.edition) {
+            self.adopt(shape);
+        }
+        let left = saved.left.filter(|_| own.is_in_step_with(&saved));
+        let State { seed, epoch, order, position, .. } = saved;
+        (self.state, self.passes) = (State { seed, epoch, order, position, left, ..own }, Passes::default());
+        if self.state.position.is_empty() {
+            self.start_epoch(epoch);
+        }
+        Ok(())
+    }
+
+    /// The chosen plan and its reasons, for a person. It must have been [prepared](Self::prepare).
+    pub fn explain(&self) -> String {
+        self.tuning
+            .as_ref()
+            .map(|tuning| crate::explain::explain(&self.engine, tuning, self.state.seed))
+            .unwrap_or_default()
+    }
+
+    /// The first bad record that was left out.
+    pub fn first_skipped(&self) -> Option<&Error> {
+        self.tally.errors.first()
+    }
+
+    /// What the user should be told of the epochs so far, short of an error.
+    pub fn notice(&self) -> Option<&str> {
+        self.engine.notice.get().map(String::as_str)
+    }
+
+    /// Counts and times so far, as JSON.
+    pub fn stats(&self) -> String {
+        self.tally.report(&self.engine, self.tuning.as_deref()).to_string()
+    }
+}
+
+impl Drop for Loader {
+    fn drop(&mut self) {
+        (self.reader, self.trial, self.tuning) = (None, None, None);
+        self.engine.close();
+        stoker_values::buffer::release_spares();
+    }
+}

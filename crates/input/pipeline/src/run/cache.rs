@@ -1,0 +1,167 @@
+//! Results of a stage's pure steps, by a hash of their input. A changed record is therefore a different entry.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use stoker_values::{Value, wire};
+use twox_hash::XxHash3_128;
+
+use super::{Engine, Pass, memory};
+use crate::options::Tier;
+use crate::plan::Stage;
+use crate::source::Kind;
+use crate::step::{Role, Step};
+
+/// What an entry takes beyond its value.
+const OVERHEAD: u64 = 160;
+/// The most samples that are remembered as used once.
+const MOST_SEEN: usize = 1 << 20;
+
+/// The memory that the caches of all this process's loaders hold. The default limit is for them together.
+static HELD: AtomicU64 = AtomicU64::new(0);
+thread_local!(static BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
+
+#[derive(Default)]
+struct Memory {
+    values: HashMap<(usize, u128), Value>,
+    seen: HashSet<u64>,
+    bytes: u64,
+}
+
+#[derive(Default)]
+pub struct Cache {
+    memory: Mutex<Memory>,
+    pub hits: AtomicU64,
+}
+
+/// Names an entry on disk. Another release may compute other bits, so it shares none.
+pub fn disk_key(meaning: &str, input: u128) -> u128 {
+    XxHash3_128::oneshot(format!("{} {} {input:x} {meaning}", env!("CARGO_PKG_VERSION"), wire::VERSION).as_bytes())
+}
+
+/// Stands for the input of a stage's cacheable steps, and for what the Python ones among them hold in this pass.
+pub fn key_of(pass: &Pass, stage: &Stage, input: &Value) -> Option<u128> {
+    let held = stage.steps[stage.cacheable.clone()].iter().filter_map(|&id| pass.fingerprints.get(id)?.as_ref());
+    let add = |key: u128, held: &String| XxHash3_128::oneshot(&[&key.to_le_bytes(), held.as_bytes()].concat());
+    Some(held.fold(identity(&pass.engine, stage, input)?, add))
+}
+
+/// A file is known by its name and version, and is not read.
+fn identity(engine: &Engine, stage: &Stage, input: &Value) -> Option<u128> {
+    if let (Role::Read(source), &Value::Int(index)) = (engine.steps[stage.steps[stage.cacheable.start]].role, input)
+        && let Kind::Folder(folder) = &engine.sources[source].kind
+    {
+        return folder.identity(index as usize);
+    }
+    wire::digest(input).ok()
+}
+
+fn stage_key(engine: &Engine, stage: &Stage, after: usize, input: u128) -> u128 {
+    let steps = stage.steps[stage.cacheable.start..after].iter().map(|&id| &engine.steps[id]);
+    let settings = |step: &Step| match step.role {
+        Role::Read(source) => engine.sources[source].settings(),
+        _ => "",
+    };
+    let data = |step: &Step| step.operator.as_ref().map(|it| it.data_digest);
+    let parts = steps.map(|step| (&step.fingerprint, &step.fields, data(step), settings(step)));
+    disk_key(&format!("{:?}", parts.collect::<Vec<_>>()), input)
+}
+
+/// A result outlives the run only if it comes from this machine's files, or a `version` asks for that. A Python step
+/// may have downloaded or decrypted it.
+fn disk_for<'a>(engine: &'a Engine, stage: &Stage, after: usize) -> Option<&'a stoker_recipes::cache::Cache> {
+    let cached = &stage.steps[stage.cacheable.start..after];
+    let is_local = engine.sources.iter().all(|source| source.listing().is_some_and(|listing| !listing.is_remote()));
+    // Steps are numbered as they were written.
+    let follows_python = engine.steps[..cached.iter().copied().max().unwrap_or(0)].iter().any(Step::is_python);
+    match cached.iter().any(|&id| engine.steps[id].is_python()) || (is_local && !follows_python) {
+        true => engine.disk(),
+        false => engine.disk()?.transient(),
+    }
+}
+
+impl Cache {
+    pub fn get(&self, engine: &Engine, stage: &Stage, key: u128) -> Option<Value> {
+        let caching = stage.cache?;
+        let value = match caching.tier {
+            Tier::Memory => self.memory.lock().unwrap().values.get(&(stage.id, key)).cloned(),
+            Tier::Disk => BUFFER.with_borrow_mut(|bytes| {
+                disk_for(engine, stage, caching.after)?
+                    .read_blob(stage_key(engine, stage, caching.after, key), bytes)
+                    .then(|| wire::get(&mut &bytes[..]).ok())?
+            }),
+        };
+        value.inspect(|_| _ = self.hits.fetch_add(1, Relaxed))
+    }
+
+    /// Keeps `value` if it is wanted and there is room. It is computed then, so that its sample need not be again.
+    pub fn offer(&self, engine: &Engine, stage: &Stage, key: u128, value: &mut Value) -> Result<(), String> {
+        let Some(caching) = stage.cache else { return Ok(()) };
+        let at_once = caching.at_once || engine.has_time.load(Relaxed);
+        if caching.tier == Tier::Memory {
+            return self.offer_to_memory(engine, (stage.id, key), at_once, value);
+        }
+        let key = stage_key(engine, stage, caching.after, key);
+        let Some(disk) = disk_for(engine, stage, caching.after)
+            .filter(|disk| (at_once || disk.was_wanted(key)) && disk.has_room(value.size() as u64))
+        else {
+            return Ok(());
+        };
+        engine.meters.deferred.time(|| value.settle())?;
+        BUFFER.with_borrow_mut(|bytes| {
+            bytes.clear();
+            engine.meters.caching.time(|| {
+                wire::put(bytes, value).map(|()| disk.write_blob(key, bytes)).map_err(|error| error.to_string())
+            })
+        })
+    }
+
+    fn offer_to_memory(
+        &self,
+        engine: &Engine,
+        key: (usize, u128),
+        at_once: bool,
+        value: &mut Value,
+    ) -> Result<(), String> {
+        let used =
+            |memory: &Memory| if engine.options.cache_limit.is_some() { memory.bytes } else { HELD.load(Relaxed) };
+        {
+            let mut memory = self.memory.lock().unwrap();
+            let typical = memory.bytes / memory.values.len().max(1) as u64;
+            if used(&memory) + typical > engine.room.0 {
+                return Ok(());
+            }
+            if !at_once && !memory.seen.remove(&(key.1 as u64)) {
+                if memory.seen.len() < MOST_SEEN {
+                    memory.seen.insert(key.1 as u64);
+                }
+                return Ok(());
+            }
+        }
+        let bytes = engine.meters.deferred.time(|| memory::settle(value))? as u64 + OVERHEAD;
+        let mut memory = self.memory.lock().unwrap();
+        if used(&memory) + bytes <= engine.room.0 && memory.values.insert(key, value.clone()).is_none() {
+            memory.bytes += bytes;
+            HELD.fetch_add(bytes, Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Frees what it holds in memory.
+    pub fn clear(&self) {
+        *self.memory.lock().unwrap() = Memory::default();
+    }
+
+    /// What it holds in memory.
+    pub fn bytes(&self) -> u64 {
+        self.memory.lock().unwrap().bytes
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        HELD.fetch_sub(self.bytes, Relaxed);
+    }
+}

@@ -1,0 +1,101 @@
+//! Where samples come from.
+
+use std::sync::OnceLock;
+
+use stoker_formats::Format;
+use stoker_formats::folder::Folder;
+use stoker_storage::Listing;
+use twox_hash::XxHash3_128;
+
+/// The kinds of source.
+pub enum Kind {
+    /// A file for each sample.
+    Folder(Folder),
+    /// Files of many records, which are read in order.
+    Records {
+        /// The files.
+        listing: Listing,
+        /// The indexes of those that hold data, and not a writer's bookkeeping.
+        data: Vec<usize>,
+        /// How to read them.
+        format: Box<dyn Format>,
+        /// The format's name and options.
+        settings: String,
+    },
+    /// A Python sequence of this length.
+    Sequence(u64),
+    /// A Python iterable.
+    Iterable {
+        /// It can be read more than once.
+        replayable: bool,
+    },
+}
+
+/// A source, with its files found.
+pub struct Source {
+    /// As the user would write it.
+    pub name: String,
+    /// Which it is.
+    pub kind: Kind,
+    fingerprints: [OnceLock<u128>; 2],
+}
+
+impl Source {
+    /// A source of this `name` and `kind`.
+    pub fn new(name: String, kind: Kind) -> Self {
+        Self { name, kind, fingerprints: Default::default() }
+    }
+
+    /// How many samples it has, if any of them can be read alone.
+    pub fn indexed_length(&self) -> Option<u64> {
+        match &self.kind {
+            Kind::Folder(folder) => Some(folder.listing().len() as u64),
+            Kind::Sequence(length) => Some(*length),
+            Kind::Records { .. } | Kind::Iterable { .. } => None,
+        }
+    }
+
+    /// Its files.
+    pub fn listing(&self) -> Option<&Listing> {
+        match &self.kind {
+            Kind::Folder(folder) => Some(folder.listing()),
+            Kind::Records { listing, .. } => Some(listing),
+            Kind::Sequence(_) | Kind::Iterable { .. } => None,
+        }
+    }
+
+    /// The indexes in its listing of the files that are read.
+    pub(crate) fn files(&self, as_version_1: bool) -> Vec<usize> {
+        match &self.kind {
+            Kind::Records { data, .. } if !as_version_1 => data.clone(),
+            _ => (0..self.listing().map_or(0, Listing::len)).collect(),
+        }
+    }
+
+    /// All that decides how its records are parsed.
+    pub(crate) fn settings(&self) -> &str {
+        if let Kind::Records { settings, .. } = &self.kind { settings } else { "" }
+    }
+
+    /// Whether each sample is a file to fetch over a network.
+    pub(crate) fn downloads_samples(&self) -> bool {
+        matches!(&self.kind, Kind::Folder(folder) if folder.listing().is_remote())
+    }
+
+    /// Changes when a saved position would no longer mean the same, but not when the files are moved.
+    pub(crate) fn fingerprint(&self, as_version_1: bool) -> u128 {
+        *self.fingerprints[usize::from(as_version_1)].get_or_init(|| {
+            let mut hasher = XxHash3_128::new();
+            hasher.write(&self.indexed_length().unwrap_or(u64::MAX).to_le_bytes());
+            let Some(listing) = self.listing() else { return hasher.finish_128() };
+            for index in self.files(as_version_1) {
+                // A URL's query may be a signature that is renewed.
+                let path = listing.relative_path(index).split(|&byte| byte == b'?').next().unwrap_or_default();
+                hasher.write(path.rsplit(|&byte| byte == b'/').next().unwrap_or_default());
+                let size = if matches!(self.kind, Kind::Records { .. }) { listing.entry(index).size } else { 0 };
+                hasher.write(&size.to_le_bytes());
+            }
+            hasher.finish_128()
+        })
+    }
+}

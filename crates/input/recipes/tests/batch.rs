@@ -1,0 +1,74 @@
+//! Batches on several threads, and the budget that they come from.
+
+mod support;
+
+use std::path::Path;
+
+use fastrand::Rng;
+use stoker_kernels::image::{Image, Rect};
+use stoker_recipes::batch::{Job, Resources, compute};
+use stoker_recipes::budget::{Budget, MEMORY};
+use stoker_recipes::op::Op;
+use stoker_recipes::plan::{Output, Plan};
+use stoker_recipes::recipe::Recipe;
+use stoker_recipes::source::Source;
+use support::*;
+
+fn budget(folder: &Path, cores: &[usize]) -> Budget {
+    Budget::new(folder.join("budget"), cores.to_vec())
+}
+
+fn run(views: &[(Recipe, Output)], budget: &Budget, check: impl FnMut() -> Result<(), ()>) -> Result<Vec<Vec<u8>>, ()> {
+    let mut results: Vec<_> =
+        views.iter().map(|(recipe, output)| vec![0; output.length(recipe.shape()).unwrap()]).collect();
+    let jobs = views.iter().zip(&mut results).map(|((recipe, output), destination)| Job {
+        recipe,
+        output: output.clone(),
+        destination,
+    });
+    compute(jobs.collect(), Resources { budget: Some(budget), ..Resources::default() }, check)?;
+    Ok(results)
+}
+
+#[test]
+fn threads_and_shared_sources_change_nothing() {
+    let (folder, mut random) = (tempfile::tempdir().unwrap(), Rng::with_seed(0));
+    let sources: Vec<_> = (0..40).map(|_| random_source(&mut random, 400)).collect();
+    let views: Vec<_> = (0..100).map(|index| random_view(&mut random, sources[index % 40].clone())).collect();
+    let expected: Vec<_> =
+        views.iter().map(|(recipe, output)| result_of(recipe, &Plan::new(recipe, output.clone()))).collect();
+    let budget = budget(folder.path(), &[0, 1, 2, 3]);
+    assert!(run(&views, &budget, || Ok(())) == Ok(expected));
+    assert_eq!(run(&views, &budget, || Err(())), Err(()));
+    assert_eq!(std::iter::from_fn(|| budget.claim_core()).collect::<Vec<_>>().len(), 4);
+}
+
+#[test]
+fn with_no_memory_to_spare_the_caller_does_every_large_image() {
+    let folder = tempfile::tempdir().unwrap();
+    let large = || Recipe::new(Source::from_pixels(Image::new(3000, 3000, 1))).then([Op::Crop(Rect::of_size(9, 9))]);
+    let views: Vec<_> = (0..6).map(|_| (large().unwrap(), Output::Pixels)).collect();
+    let budget = budget(folder.path(), &[0, 1, 2, 3]);
+    let (_all, mut done_here) = (budget.claim_memory(MEMORY).unwrap(), 0);
+    let count = || {
+        done_here += 1;
+        Ok(())
+    };
+    run(&views, &budget, count).unwrap();
+    assert_eq!(done_here, 6);
+}
+
+#[test]
+fn eight_ranks_share_one_budget() {
+    let folder = tempfile::tempdir().unwrap();
+    let ranks: Vec<_> = (0..8).map(|_| budget(folder.path(), &[0, 1, 2])).collect();
+    let mut cores: Vec<_> = ranks.iter().filter_map(Budget::claim_core).collect();
+    assert_eq!(cores.len(), 3);
+    assert!(budget(folder.path(), &[2, 7]).claim_core().is_some(), "a rank with a core of its own");
+    cores.pop();
+    assert!(ranks[7].claim_core().is_some());
+
+    let memory: Vec<_> = ranks.iter().filter_map(|rank| rank.claim_memory(MEMORY / 3)).collect();
+    assert_eq!(memory.len(), 2);
+    assert!(ranks[0].claim_memory(MEMORY / 4).is_some(), "a refused claim keeps nothing");
+}

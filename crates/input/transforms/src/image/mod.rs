@@ -1,0 +1,110 @@
+//! torchvision's transforms. Each only adds to a recipe, which is computed when something needs the pixels.
+
+mod affine;
+mod auto_augment;
+mod canvas;
+mod color;
+mod crop;
+mod decode;
+mod detection;
+mod masks;
+mod picture;
+mod tensor;
+
+use stoker_recipes::op::Op;
+
+use crate::{Arguments, Operator, Outcome, Random, Traits};
+use canvas::Canvas;
+pub use decode::{Fallback, Mode};
+
+pub fn build(name: &str, arguments: &Arguments) -> Option<Outcome<Operator>> {
+    Some(match name {
+        "Decode" => decode::decode(arguments),
+        "DecodeMask" => decode::decode_mask(arguments),
+        "Resize" => crop::resize(arguments),
+        "Pad" => crop::pad(arguments),
+        "CenterCrop" => crop::center_crop(arguments),
+        "RandomCrop" => crop::random_crop(arguments),
+        "RandomResizedCrop" => crop::random_resized_crop(arguments),
+        "RandomHorizontalFlip" => sometimes(arguments, 0.05, |canvas| canvas.mirror()),
+        "RandomVerticalFlip" => sometimes(arguments, 0.05, |canvas| canvas.flip()),
+        "RandomRotation" => affine::random_rotation(arguments),
+        "RandomAffine" => affine::random_affine(arguments),
+        "RandomZoomOut" => detection::random_zoom_out(arguments),
+        "RandomIoUCrop" => detection::random_iou_crop(arguments),
+        "SanitizeBoundingBoxes" => detection::sanitize(arguments),
+        "ColorJitter" => color::jitter(arguments),
+        "RandomPhotometricDistort" => color::photometric_distort(arguments),
+        "Grayscale" => color::grayscale(arguments),
+        "RandomGrayscale" => sometimes(arguments, 0.1, |canvas| canvas.gray(canvas.channels())),
+        "GaussianBlur" => color::gaussian_blur(arguments),
+        "RandomInvert" => recolor(arguments, Ok(color::invert())),
+        "RandomPosterize" => recolor(arguments, arguments.count("bits", 0..=8).map(color::posterize)),
+        "RandomSolarize" => recolor(arguments, arguments.number("threshold", 0.0..=256.0).map(color::solarize)),
+        "RandomAdjustSharpness" => recolor(arguments, color::sharpness(arguments)),
+        "RandomAutocontrast" => recolor(arguments, Ok(Op::Autocontrast)),
+        "RandomEqualize" => recolor(arguments, Ok(Op::Equalize)),
+        "RandAugment" => auto_augment::rand_augment(arguments),
+        "TrivialAugmentWide" => auto_augment::trivial_augment(arguments),
+        "AutoAugment" => auto_augment::auto_augment(arguments),
+        "RandomApply" => random_apply(arguments),
+        "ToTensor" => tensor::to_tensor(arguments),
+        "PILToTensor" => tensor::pil_to_tensor(),
+        "ToDtype" => tensor::to_dtype(arguments),
+        "Normalize" => tensor::normalize(arguments),
+        "RandomErasing" => tensor::random_erasing(arguments),
+        _ => return None,
+    })
+}
+
+/// For operators that take and give 8-bit pixels.
+const fn pixels(cost: f64) -> Traits {
+    Traits::of("pixels", cost)
+}
+
+/// An operator on an image with its boxes and masks.
+fn on_canvas(
+    traits: Traits,
+    draw: impl Fn(&mut Canvas, &mut Random) -> Outcome + Send + Sync + 'static,
+) -> Outcome<Operator> {
+    Operator::on_sample(traits, move |sample, fields, context| {
+        let mut canvas = Canvas::take(sample, fields)?;
+        draw(&mut canvas, &mut context.random)?;
+        canvas.put(sample, fields)
+    })
+}
+
+/// One that acts with the probability `p`.
+fn sometimes(
+    arguments: &Arguments,
+    cost: f64,
+    draw: impl Fn(&mut Canvas) -> Outcome + Send + Sync + 'static,
+) -> Outcome<Operator> {
+    let probability = arguments.probability()?;
+    on_canvas(
+        pixels(cost).random(),
+        move |canvas, random| if random.chance(probability) { draw(canvas) } else { Ok(()) },
+    )
+}
+
+fn recolor(arguments: &Arguments, op: Outcome<Op>) -> Outcome<Operator> {
+    let op = op?;
+    sometimes(arguments, 0.5, move |canvas| canvas.then([op.clone()]))
+}
+
+fn random_apply(arguments: &Arguments) -> Outcome<Operator> {
+    let wrong = || arguments.wrong("transforms", "a list of image operators");
+    let descriptions = arguments.raw("transforms").as_array().filter(|all| !all.is_empty()).ok_or_else(wrong)?;
+    let inner = descriptions.iter().map(|it| if it.is_object() { Operator::build(it, None) } else { Err(wrong()) });
+    let (inner, probability) = (inner.collect::<Outcome<Vec<_>>>()?, arguments.probability()?);
+    let traits = Traits {
+        random: true,
+        family: inner[0].traits.family.filter(|&family| inner.iter().all(|it| it.traits.family == Some(family))),
+        resizes: inner.iter().any(|it| it.traits.resizes),
+        cost: probability * inner.iter().map(|it| it.traits.cost).sum::<f64>(),
+    };
+    Operator::on_sample(traits, move |sample, fields, context| {
+        let chosen = context.random.chance(probability);
+        inner.iter().filter(|_| chosen).try_for_each(|operator| operator.apply(sample, fields, context))
+    })
+}

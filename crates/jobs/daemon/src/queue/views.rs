@@ -1,0 +1,187 @@
+//! Answers questions about the jobs, from memory where that is newer than the store.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use stoker_cores::policy::Allocation;
+use stoker_model::admission::{Demand, Wait};
+use stoker_model::api::{DaemonStatus, Listing, Usage};
+use stoker_model::lifecycle::Record;
+use stoker_model::placeholders::fill;
+use stoker_model::secrets::mask_link;
+use stoker_model::status::{Job, Kind, OnCluster, State, Summary};
+use stoker_model::values::{Seconds, Size};
+use stoker_model::{Problem, counted, now};
+
+use super::intake::service_address;
+use super::{Active, Queue};
+
+impl Queue {
+    /// The id of a job that was given by its id or name.
+    pub fn resolve(&self, job: &str) -> Result<u64, Problem> {
+        let id = match job.parse() {
+            Ok(id) if self.jobs.contains_key(&id) => Some(id),
+            Ok(id) => self.store.record(id)?.map(|_| id),
+            Err(_) => self.store.id_of_name(job)?,
+        };
+        let hint = match job.starts_with("run-") {
+            true => "a `stoker run` is not in the queue; only `stoker top` and `stoker resize` know it",
+            false => "`stoker list` shows the jobs",
+        };
+        id.ok_or_else(|| Problem::missing(format!("there is no job {job:?}")).hint(hint))
+    }
+
+    pub fn record(&self, id: u64) -> Result<Record, Problem> {
+        match self.jobs.get(&id) {
+            Some(job) => Ok(Record { summary: self.summary(job), ..job.record.clone() }),
+            None => self.store.record(id)?.ok_or_else(|| Problem::missing(format!("there is no job {id}"))),
+        }
+    }
+
+    /// As they may be shown, and without the work of a whole [`Job`] for each.
+    pub fn summaries(&self, ids: &[u64]) -> Result<Vec<Summary>, Problem> {
+        let find =
+            |id: &u64| self.jobs.get(id).map_or_else(|| Ok(self.record(*id)?.summary), |it| Ok(self.summary(it)));
+        ids.iter().map(|id| find(id).map(Summary::masked)).collect()
+    }
+
+    fn why_waiting(&self, job: &Active) -> Option<String> {
+        let (record, demand) = (&job.record, &job.demand);
+        if let Some(other) = job.awaited.first() {
+            return Some(format!("waiting for job {other} to succeed"));
+        }
+        if let Some(end) = record.not_before.filter(|&end| end > now()) {
+            return Some(format!("retrying in {}, after {}", Seconds(end - now()), record.summary.reason.as_ref()?));
+        }
+        let Some(wait) = self.queued.wait(job) else { return self.trouble.clone() };
+        if self.capacity().check(&record.spec, demand).is_err() {
+            return Some("waiting for more than the queue now has; raise its limits, or cancel the job".into());
+        }
+        Some(match wait {
+            Wait::Cores if self.limits.allocation == Some(Allocation::Strict) => {
+                format!("waiting for {}", counted(demand.most_cores.min(self.capacity().cores as u64), "core"))
+            }
+            Wait::Cores => format!("waiting for {}", counted(demand.cores, "core")),
+            Wait::Memory => format!("waiting for {} of memory", Size(demand.memory)),
+            Wait::Gpus => format!("waiting for {}", demand.gpus_in_words()),
+            Wait::Unreserved => {
+                format!("waiting its turn: jobs without `cpus` run {} at a time", self.capacity().unreserved)
+            }
+            Wait::Sweep => format!("waiting its turn: its sweep runs {} at a time", record.spec.max_parallel?),
+            Wait::Behind(other) => format!("waiting behind job {other}, which it would delay"),
+            Wait::Ports => "waiting for a free port on 127.0.0.1".into(),
+        })
+    }
+
+    fn summary(&self, job: &Active) -> Summary {
+        let mut summary = job.record.summary.clone();
+        let trouble = job.record.posting.as_ref().and_then(|posting| posting.trouble.as_ref());
+        match summary.state {
+            _ if job.is_on_cluster() && !summary.state.is_final() => {
+                let doubt = trouble.map(|trouble| format!("its state is not known just now: {trouble}"));
+                summary.reason = doubt.or(job.record.cancel.map(|_| "being cancelled".into())).or(summary.reason);
+            }
+            State::Queued if summary.kind != Kind::Sweep => summary.reason = self.why_waiting(job),
+            State::Running if job.record.cancel.is_some() => summary.reason = Some("being cancelled".into()),
+            State::Running if summary.kind == Kind::Service => {
+                summary.reason = crate::serving::shortfall(&self.home, &job.record);
+            }
+            State::Running => {
+                let late =
+                    job.record.straggler().map(|task| format!("its chief has ended, and {task} is still running"));
+                summary.reason = late.or_else(|| self.cores.why_paused(summary.id)).or(summary.reason);
+            }
+            _ => {}
+        }
+        summary
+    }
+
+    pub fn jobs_of(&self, sweep: u64) -> Result<Vec<Summary>, Problem> {
+        let mut jobs: BTreeMap<_, _> = self.store.jobs_of(sweep)?.into_iter().map(|job| (job.id, job)).collect();
+        let active = self.jobs.range(sweep + 1..).take_while(|(_, job)| job.record.summary.sweep == Some(sweep));
+        jobs.extend(active.map(|(&id, job)| (id, self.summary(job))));
+        Ok(jobs.into_values().collect())
+    }
+
+    /// As it may be shown.
+    pub fn job(&self, id: u64) -> Result<Job, Problem> {
+        let record = self.record(id)?;
+        let (revisions, values) = (self.store.revisions(&record.summary)?, record.summary.placeholders());
+        let mut links: BTreeMap<_, _> =
+            record.spec.links.iter().map(|(label, url)| (label.clone(), mask_link(&fill(url, &values)))).collect();
+        let board = record.port.filter(|_| record.spec.tensorboard);
+        let path = record.secret.as_ref().map(|secret| format!("{secret}/")).unwrap_or_default();
+        links.extend(board.map(|port| ("tensorboard".into(), format!("http://127.0.0.1:{port}/{path}"))));
+        let token = record.secret.clone().filter(|_| record.spec.serve.is_some());
+        links.extend(service_address(&record).map(|address| ("service".into(), format!("http://{address}"))));
+        let posting = record.posting.clone();
+        links.extend(posting.iter().flat_map(|posting| posting.links.clone()));
+        let job = Job {
+            jobs: if record.summary.kind == Kind::Sweep { self.jobs_of(id)? } else { Vec::new() },
+            replicas: posting
+                .as_ref()
+                .map_or_else(|| crate::serving::replicas(&self.home, &record), |it| it.replicas.clone()),
+            on_cluster: posting.map(|posting| OnCluster { name: posting.name, trouble: posting.trouble, token }),
+            has_diff: revisions.last().is_some_and(|revision| revision.diff.is_some()),
+            commit: revisions.last().and_then(|revision| revision.commit.clone()),
+            revisions,
+            links,
+            summary: record.summary,
+            spec: Arc::unwrap_or_clone(record.spec),
+            folder: record.folder,
+            attempts: record.attempts,
+        };
+        Ok(job.masked())
+    }
+
+    /// Every unfinished job, and the latest `limit` of the others.
+    pub fn list(&self, state: Option<State>, limit: u32) -> Result<Listing, Problem> {
+        let mut jobs = match state {
+            Some(state) if !state.is_final() => Vec::new(),
+            _ => self.store.latest(state, limit.saturating_add(1))?,
+        };
+        let more = jobs.len() > limit as usize;
+        jobs.truncate(limit as usize);
+        let is_wanted = |job: &Summary| job.kind != Kind::Sweep && state.is_none_or(|state| job.state == state);
+        jobs.extend(self.jobs.values().filter(|job| is_wanted(&job.record.summary)).map(|job| self.summary(job)));
+        jobs.sort_by_key(|job| job.id);
+        Ok(Listing { jobs: jobs.into_iter().map(Summary::masked).collect(), more })
+    }
+
+    pub fn status(&self) -> Result<DaemonStatus, Problem> {
+        let (total, running) = (self.capacity(), || self.running.iter().map(|id| &self.jobs[id]));
+        let usage = |part: fn(&Demand) -> u64, total: i64| Usage {
+            used: running().map(|job| part(&job.demand)).sum(),
+            total: total as u64,
+        };
+        let mut gpus = BTreeMap::<_, u32>::new();
+        for (amount, uuids) in running().flat_map(|job| job.demand.gpus.iter().zip(&job.record.grant.gpus)) {
+            uuids.iter().for_each(|uuid| *gpus.entry(uuid.clone()).or_default() += amount.share());
+        }
+        let mut jobs = BTreeMap::new();
+        for state in State::ALL {
+            let active = self
+                .jobs
+                .values()
+                .map(|job| &job.record.summary)
+                .filter(|job| job.state == state && job.kind != Kind::Sweep);
+            jobs.insert(
+                state.name().into(),
+                active.count() as u64 + if state.is_final() { self.store.count(state)? } else { 0 },
+            );
+        }
+        Ok(DaemonStatus {
+            pid: std::process::id(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            folder: self.home.0.display().to_string(),
+            socket: self.home.socket().display().to_string(),
+            cpus: usage(|demand| demand.cores, total.cores),
+            memory: usage(|demand| demand.memory, total.memory),
+            unreserved: usage(|demand| demand.unreserved, total.unreserved),
+            gpus: gpus.into_iter().map(|(uuid, share)| (uuid, stoker_model::values::Gpus(share).count())).collect(),
+            limits: self.limits.clone(),
+            jobs,
+            trouble: self.trouble.clone(),
+        })
+    }
+}

@@ -1,0 +1,213 @@
+//! Blocking requests to one namespace, as the submitter's kubeconfig says.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use hyper::{Method, Request, StatusCode};
+use kube::config::{Config, ExecInteractiveMode, KubeConfigOptions, Kubeconfig};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+use serde_json::Value;
+use stoker_model::context::Context;
+use stoker_model::spec::JobSpec;
+use stoker_model::{Problem, Trouble};
+
+use super::objects::Object;
+use crate::cluster::{brief, runtime};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(45);
+const PAGE: u32 = 2000;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Job,
+    Deployment,
+    Pod,
+    Service,
+    Secret,
+    Event,
+}
+
+pub struct Api {
+    client: kube::Client,
+    runtime: tokio::runtime::Runtime,
+    server: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Page {
+    items: Vec<Object>,
+    metadata: Continuation,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Continuation {
+    r#continue: String,
+}
+
+fn root_cause(error: &dyn std::error::Error) -> String {
+    brief(
+        &std::iter::successors(Some(error), |error| error.source()).last().map(ToString::to_string).unwrap_or_default(),
+    )
+}
+
+fn story(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string);
+    brief(
+        &causes
+            .reduce(|told, cause| if told.contains(&cause) { told } else { format!("{told}: {cause}") })
+            .unwrap_or_default(),
+    )
+}
+
+fn kubeconfig(context: &Context) -> Result<Kubeconfig, Problem> {
+    let listed = context.variable("KUBECONFIG").filter(|paths| !paths.is_empty());
+    let default = || vec![Path::new(context.variable("HOME").unwrap_or("/")).join(".kube/config")];
+    let paths: Vec<PathBuf> = listed.map_or_else(default, |paths| std::env::split_paths(paths).collect());
+    let mut found = None::<Kubeconfig>;
+    for path in paths.iter().map(|path| Path::new(&context.folder).join(path)).filter(|path| path.is_file()) {
+        // The parser's message would quote the file, which has secrets.
+        let about = |error| match error {
+            kube::config::KubeconfigError::ReadConfig(error, _) => {
+                Problem::unavailable(format!("{}: {error}", path.display()))
+            }
+            _ => Problem::unavailable(format!("{} is not a valid kubeconfig", path.display()))
+                .hint("`kubectl config view` says why"),
+        };
+        let next = Kubeconfig::read_from(&path).map_err(about)?;
+        found = Some(found.map_or(Ok(next.clone()), |earlier| earlier.merge(next)).map_err(about)?);
+    }
+    let shown = Vec::from_iter(paths.iter().map(|path| path.display().to_string())).join(" or ");
+    found.ok_or_else(|| Problem::unavailable(format!("there is no kubeconfig at {shown}")).hint("set KUBECONFIG"))
+}
+
+/// Notes the context and the namespace, so that a later `kubectl config use-context` doesn't move the job.
+pub fn pin(spec: &mut JobSpec, context: &Context) -> Result<(), Problem> {
+    let config = kubeconfig(context)?;
+    let names = Vec::from_iter(config.contexts.iter().map(|it| it.name.as_str())).join(", ");
+    let name = spec.cluster.clone().or(config.current_context).unwrap_or_default();
+    let chosen = config.contexts.into_iter().find(|it| it.name == name).and_then(|it| it.context).ok_or_else(|| {
+        Problem::at("cluster", format!("the kubeconfig has no context {name:?}"))
+            .hint(format!("give --cluster one of: {names}"))
+    })?;
+    spec.namespace.get_or_insert(chosen.namespace.filter(|it| !it.is_empty()).unwrap_or("default".into()));
+    spec.cluster = Some(name);
+    Ok(())
+}
+
+pub fn unless_missing(problem: Problem) -> Result<(), Problem> {
+    if problem.trouble == Trouble::Missing { Ok(()) } else { Err(problem) }
+}
+
+impl Api {
+    pub fn connect(spec: &JobSpec, context: &Context) -> Result<Self, Problem> {
+        let (runtime, file) = (runtime()?, kubeconfig(context)?);
+        let unusable = |error: &dyn std::error::Error| {
+            Problem::unavailable(format!("can't use the kubeconfig's credentials: {}", root_cause(error)))
+                .hint("if they have expired, log in again")
+        };
+        let options = KubeConfigOptions { context: spec.cluster.clone(), ..Default::default() };
+        let config = runtime.block_on(Config::from_custom_kubeconfig(file, &options));
+        let mut config =
+            config.map_err(|error| Problem::unavailable(format!("can't use the kubeconfig: {}", story(&error))))?;
+        (config.connect_timeout, config.default_retry) = (Some(CONNECT_TIMEOUT), false);
+        config.default_namespace = spec.namespace.clone().unwrap_or(config.default_namespace);
+        if let Some(plugin) = &mut config.auth_info.exec {
+            // It runs as it would in the submitter's shell, though with nobody to ask.
+            let pair = |name: &String| {
+                Some(HashMap::from([("name".into(), name.clone()), ("value".into(), context.variable(name)?.into())]))
+            };
+            plugin.env = Some(
+                context.environment.keys().filter_map(pair).chain(plugin.env.take().into_iter().flatten()).collect(),
+            );
+            plugin.interactive_mode = Some(ExecInteractiveMode::Never);
+        }
+        let server = config.cluster_url.to_string().trim_end_matches('/').into();
+        let client = runtime.block_on(async { kube::Client::try_from(config) }).map_err(|it| unusable(&it))?;
+        Ok(Self { client, runtime, server })
+    }
+
+    fn exchange(
+        &self,
+        method: Method,
+        kind: Kind,
+        rest: &str,
+        body: Option<&Value>,
+    ) -> Result<(StatusCode, Vec<u8>), Problem> {
+        let (group, plural) = match kind {
+            Kind::Job => ("apis/batch", "jobs"),
+            Kind::Deployment => ("apis/apps", "deployments"),
+            Kind::Pod => ("api", "pods"),
+            Kind::Service => ("api", "services"),
+            Kind::Secret => ("api", "secrets"),
+            Kind::Event => ("api", "events"),
+        };
+        let path = format!("/{group}/v1/namespaces/{}/{plural}{rest}", self.client.default_namespace());
+        let form = if method == Method::PATCH { "application/strategic-merge-patch+json" } else { "application/json" };
+        let body = body.map(|body| body.to_string().into_bytes()).unwrap_or_default();
+        let request = Request::builder().method(method).uri(path).header("content-type", form).body(body.into());
+        let request = request.map_err(|error| Problem::new(error.to_string()))?;
+        let exchange = async {
+            let response = self.client.send(request).await?;
+            Ok::<_, kube::Error>((response.status(), response.into_body().collect_bytes().await?.into()))
+        };
+        let unreachable =
+            |why: String| Problem::unavailable(format!("can't reach Kubernetes at {}: {why}", self.server));
+        let answer = self.runtime.block_on(async { tokio::time::timeout(TIMEOUT, exchange).await });
+        answer.map_err(|_| unreachable("it gave no answer".into()))?.map_err(|error| unreachable(root_cause(&error)))
+    }
+
+    fn judge(&self, (status, body): (StatusCode, Vec<u8>)) -> Result<Vec<u8>, Problem> {
+        let message =
+            || serde_json::from_slice::<Value>(&body).ok().and_then(|it| Some(brief(it.get("message")?.as_str()?)));
+        let said =
+            || format!("Kubernetes answered {status}{}", message().map(|it| format!(": {it}")).unwrap_or_default());
+        match status.as_u16() {
+            200..300 => Ok(body),
+            401 => Err(Problem::unavailable(format!("Kubernetes at {} does not accept the credentials", self.server))
+                .hint("if they have expired, log in again")),
+            404 => Err(Problem::missing(said())),
+            400 | 403 | 405 | 413 | 415 | 422 => Err(Problem::new(said())),
+            _ => Err(Problem::unavailable(said())),
+        }
+    }
+
+    /// `rest` follows the collection's path.
+    pub fn ask(&self, method: Method, kind: Kind, rest: &str, body: Option<&Value>) -> Result<Vec<u8>, Problem> {
+        self.judge(self.exchange(method, kind, rest, body)?)
+    }
+
+    /// Does nothing if it is there already.
+    pub fn create(&self, kind: Kind, object: &Value) -> Result<(), Problem> {
+        let answer = self.exchange(Method::POST, kind, "?fieldValidation=Strict", Some(object))?;
+        let exists = serde_json::from_slice::<Value>(&answer.1).is_ok_and(|status| status["reason"] == "AlreadyExists");
+        if exists { Ok(()) } else { self.judge(answer).map(drop) }
+    }
+
+    pub fn list(&self, kind: Kind, selector: &str) -> Result<Vec<Object>, Problem> {
+        let (mut objects, mut token) = (Vec::new(), String::new());
+        loop {
+            let query = format!("?{selector}&limit={PAGE}&continue={}", utf8_percent_encode(&token, NON_ALPHANUMERIC));
+            let page = serde_json::from_slice::<Page>(&self.ask(Method::GET, kind, &query, None)?);
+            let page = page.map_err(|error| {
+                Problem::unavailable(format!("the answer of {} can't be read: {error}", self.server))
+            })?;
+            objects.extend(page.items);
+            token = page.metadata.r#continue;
+            if token.is_empty() {
+                return Ok(objects);
+            }
+        }
+    }
+
+    /// Is `Missing` if the pod, or its container, has gone.
+    pub fn log(&self, pod: &str, query: &str) -> Result<Vec<u8>, Problem> {
+        let answer = self.exchange(Method::GET, Kind::Pod, &format!("/{pod}/log?{query}"), None)?;
+        let has_gone = answer.0 == StatusCode::BAD_REQUEST;
+        self.judge(answer).map_err(|problem| if has_gone { Problem::missing(problem.error) } else { problem })
+    }
+}

@@ -1,0 +1,188 @@
+//! Containers, through the user's own `docker` client, which knows their contexts and registry logins.
+
+mod cache;
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use rustix::process::{getegid, geteuid, getgroups};
+use stoker_attach::agent::{self, Attachment, RUN_VARIABLE};
+use stoker_attach::governor::{Bounds, Governor};
+use stoker_cuda_wire::address::Address;
+use stoker_model::context::{Environment, Text};
+use stoker_model::values::Signal;
+
+use super::launch::{Container, Mount, Plan};
+use super::remote_gpu::{self, PRELOAD_VARIABLE};
+
+/// Where containers find Stoker's Python package.
+pub const PACKAGE_IN_CONTAINERS: &str = "/.stoker/stoker";
+
+pub(crate) fn output(command: &mut Command) -> io::Result<String> {
+    let output = command.stdin(Stdio::null()).output()?;
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
+    if output.status.success() { Ok(text(&output.stdout)) } else { Err(io::Error::other(text(&output.stderr))) }
+}
+
+fn ask(docker: &Path, arguments: &[&str]) -> io::Result<String> {
+    output(Command::new(docker).args(arguments))
+}
+
+/// Pulls an image unless it is here, and gives the variables that it sets.
+pub fn fetch_image(docker: &Path, image: &str, progress: Stdio) -> io::Result<Vec<String>> {
+    let inspect = || ask(docker, &["image", "inspect", "--format", "{{json .Config.Env}}", image]);
+    let pull = |_| output(Command::new(docker).args(["pull", image]).stdout(progress)).and_then(|_| inspect());
+    let variables = inspect()
+        .or_else(pull)
+        .map_err(|error| io::Error::other(format!("could not get the image {image}: {error}")))?;
+    Ok(serde_json::from_str(&variables).unwrap_or_default())
+}
+
+pub fn create_network(docker: &Path, name: &str) -> io::Result<()> {
+    ask(docker, &["network", "inspect", name]).or_else(|_| ask(docker, &["network", "create", name])).map(drop)
+}
+
+pub fn remove_network(docker: &Path, name: &str) {
+    let _ = ask(docker, &["network", "rm", name]);
+}
+
+/// The flags are comma-separated values, so a field with a comma or a quote is quoted.
+fn quoted(field: &str) -> String {
+    format!("\"{}\"", field.replace('"', "\"\""))
+}
+
+/// Whether the client, or the loader that starts it, would act on a variable that was meant for the container.
+fn steers_client(name: &str) -> bool {
+    ["PATH", "HOME"].contains(&name) || ["DOCKER_", "LD_", "XDG_", "SSH_"].iter().any(|start| name.starts_with(start))
+}
+
+impl Container {
+    fn ask(&self, arguments: &[&str]) -> io::Result<String> {
+        output(Command::new(&self.docker).args(arguments).arg(&self.name))
+    }
+
+    /// Makes the container, and gives the command that runs it and relays its output.
+    pub(crate) fn create(
+        &self,
+        plan: &Plan,
+        attachment: Option<&Attachment>,
+        elastic: Option<&Governor>,
+        gpu_server: Option<&Address>,
+    ) -> io::Result<Command> {
+        let defaults = fetch_image(&self.docker, &self.image, Stdio::null())?;
+        let default = |name: &str| defaults.iter().find_map(|it| it.strip_prefix(name)?.strip_prefix('='));
+        let (mut environment, mut mounts) = (self.environment.clone(), self.mounts.clone());
+        mounts.extend(cache::mounts(&self.image, &plan.folder, &self.mounts)?);
+        let sizes = elastic.iter().flat_map(|governor| governor.variables());
+        environment.extend(sizes.map(|(name, value)| (name.into(), value.into())));
+        // The image has no account for the user, so its home would be `/`.
+        environment.entry("HOME".into()).or_insert_with(|| default("HOME").unwrap_or("/tmp").into());
+        if let Ok(package) = agent::package() {
+            mounts.push(Mount { source: package, target: PACKAGE_IN_CONTAINERS.into(), writable: false });
+        }
+        if let Some(address) = gpu_server {
+            let own =
+                environment.get(PRELOAD_VARIABLE).map(Text::as_os_str).or(default(PRELOAD_VARIABLE).map(OsStr::new));
+            let variables = remote_gpu::variables(address, Some(PACKAGE_IN_CONTAINERS.as_ref()), own);
+            let variables = variables.map_err(|problem| io::Error::other(problem.with_hint()))?;
+            environment.extend(variables.map(|(name, value)| (name.into(), value.into())));
+            if let Address::Unix(path) = address {
+                // A host's name may mean something else in the container, so only a socket can be checked from here.
+                remote_gpu::ask(address).map_err(|problem| io::Error::other(problem.with_hint()))?;
+                mounts.push(Mount::in_place(path.clone(), true));
+            }
+        }
+        if let Some(attachment) = attachment {
+            let own = environment.get("PYTHONPATH").map(Text::as_os_str).or(default("PYTHONPATH").map(OsStr::new));
+            let mut path = OsString::from(format!("{PACKAGE_IN_CONTAINERS}/_agent/boot"));
+            own.filter(|own| !own.is_empty())
+                .into_iter()
+                .flat_map(|own| [":".as_ref(), own])
+                .for_each(|it| path.push(it));
+            environment.extend([("PYTHONPATH".into(), path.into()), (RUN_VARIABLE.into(), attachment.folder().into())]);
+            mounts.push(Mount::in_place(attachment.folder(), true));
+        }
+
+        let mut command = Command::new(&self.docker);
+        command.args(["create", "--init", "--log-driver=none", "--name", &self.name]).args(self.flags(plan, &mounts));
+        command.args(elastic.map(Governor::quota).or(self.cpus).map(|cpus| format!("--cpus={cpus}")));
+        for (name, value) in &environment {
+            // Other users can read a command line, so values go through the client's environment where they can.
+            let mut setting = OsString::from(format!("--env={name}"));
+            if steers_client(name) {
+                ["=".as_ref(), value.as_os_str()].into_iter().for_each(|part| setting.push(part));
+            } else {
+                command.env(name, value.as_os_str());
+            }
+            command.arg(setting);
+        }
+        output(command.args(["--entrypoint", &plan.command[0], &self.image]).args(&plan.command[1..]))?;
+        let mut start = Command::new(&self.docker);
+        start.args(["start", "--attach", &self.name]);
+        Ok(start)
+    }
+
+    fn flags(&self, plan: &Plan, mounts: &[Mount]) -> Vec<String> {
+        let mut flags = vec![
+            format!("--user={}:{}", geteuid().as_raw(), getegid().as_raw()),
+            format!("--workdir={}", plan.folder.display()),
+            format!("--hostname={}", self.host_name),
+            format!("--shm-size={}", self.shm_size),
+        ];
+        flags.extend(getgroups().into_iter().flatten().map(|group| format!("--group-add={}", group.as_raw())));
+        flags.extend(plan.memory.iter().flat_map(|it| [format!("--memory={it}"), format!("--memory-swap={it}")]));
+        flags.extend(
+            self.network
+                .iter()
+                .flat_map(|it| [format!("--network={it}"), format!("--network-alias={}", self.host_name)]),
+        );
+        flags.extend(self.port.map(|port| format!("--publish=127.0.0.1:{port}:{port}")));
+        if !plan.gpus.is_empty() {
+            flags.push(format!("--gpus={}", quoted(&format!("device={}", plan.gpus.join(",")))));
+        }
+        for (index, Mount { source, target, writable }) in mounts.iter().enumerate() {
+            // Docker refuses two for one target, and the user's own come first.
+            if mounts[..index].iter().all(|earlier| earlier.target != *target) {
+                let [source, target] = [("source", source), ("target", target)]
+                    .map(|(key, it)| quoted(&format!("{key}={}", it.display())));
+                flags.push(format!("--mount=type=bind,{source},{target}{}", if *writable { "" } else { ",readonly" }));
+            }
+        }
+        flags
+    }
+
+    /// On the host, once it runs.
+    pub(crate) fn first_process(&self) -> Option<libc::pid_t> {
+        self.ask(&["inspect", "--format", "{{.State.Pid}}"]).ok()?.parse().ok().filter(|&id| id > 0)
+    }
+
+    /// Gives `false` if Docker takes the quota and refuses the cpuset, as rootless Docker may.
+    pub(crate) fn confine(&self, bounds: &Bounds) -> bool {
+        let cpus: Vec<_> = bounds.cpus.iter().map(u32::to_string).collect();
+        let (quota, cpuset) = (format!("--cpus={}", bounds.quota), format!("--cpuset-cpus={}", cpus.join(",")));
+        self.ask(&["update", &quota, &cpuset]).is_ok() || self.ask(&["update", &quota]).is_err()
+    }
+
+    /// Fails if it has not started yet.
+    pub(crate) fn signal(&self, signal: Signal) -> io::Result<()> {
+        self.ask(&["kill", "--signal", &signal.0.to_string()]).map(drop)
+    }
+
+    pub(crate) fn ran_out_of_memory(&self) -> bool {
+        self.ask(&["inspect", "--format", "{{.State.OOMKilled}}"]).is_ok_and(|answer| answer == "true")
+    }
+
+    /// Kills it too.
+    pub(crate) fn remove(&self) {
+        self.remove_as(&Environment::new());
+    }
+
+    /// With variables that may say which Docker it is in.
+    pub(crate) fn remove_as(&self, environment: &Environment) {
+        let mut command = Command::new(&self.docker);
+        command.envs(environment.iter().map(|(name, value)| (name, value.as_os_str())));
+        let _ = output(command.args(["rm", "--force", "--volumes", &self.name]));
+    }
+}

@@ -1,0 +1,256 @@
+//! Uploads what a job has left, and sees that nothing is lost where that fails.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use stoker_model::{counted, now};
+use stoker_storage::Root;
+
+use super::manifest::Stamp;
+use super::scan::Scan;
+use super::upload::{PEER_LAG, Uploads, digest};
+use super::{ASIDE, Mirror, OpenCopy, Role, User};
+
+/// A file that has been open for more seconds than this is a log, and is of use however it ends.
+pub const LONGEST_SAVE: f64 = 600.0;
+/// A smaller file is written at once, so it is either empty or whole.
+const ONE_WRITE: u64 = 64 << 10;
+/// A peer has this long, and as long as its bytes take at [`SLOW_RATE`], to upload the same file as this task has.
+const PEER_WAIT: Duration = Duration::from_secs(10);
+const SLOW_RATE: u64 = 20 << 20;
+const PAUSE: Duration = Duration::from_secs(1);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
+
+fn host() -> String {
+    fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().into()
+}
+
+/// Moves a folder to any file system. Files that the store has may be left out.
+fn move_tree(source: &Path, target: &Path, is_stored: &dyn Fn(&Path) -> bool) -> io::Result<()> {
+    let found = source.symlink_metadata()?;
+    if fs::rename(source, target).is_ok() || is_stored(source) {
+        Ok(())
+    } else if found.is_symlink() {
+        std::os::unix::fs::symlink(source.read_link()?, target)
+    } else if found.is_file() {
+        fs::copy(source, target).and_then(|_| File::open(target)?.sync_all())
+    } else if found.is_dir() {
+        fs::create_dir(target)?;
+        let mut names = source.read_dir()?.map(|entry| entry.map(|entry| entry.file_name()));
+        names.try_for_each(|name| name.and_then(|name| move_tree(&source.join(&name), &target.join(name), is_stored)))
+    } else {
+        Ok(())
+    }
+}
+
+impl OpenCopy<'_> {
+    pub(super) fn conflict(&self, name: &str) -> String {
+        format!("another task or job has written {} too, with other contents", self.remote.file(name).name())
+    }
+
+    /// Whether a file that replaces a stored one looks as if its writer died in the middle of it.
+    pub(super) fn looks_cut(&self, name: &str, stamp: &Stamp) -> bool {
+        self.has_shrunk(name, stamp)
+            && match self.manifest.open.get(name) {
+                Some(opened) => stamp.time() - opened.since < LONGEST_SAVE,
+                None => stamp.size == 0 || self.manifest.files[name].stamp.size > ONE_WRITE,
+            }
+    }
+
+    /// Also where a file of any size was open until the end, and is no mere continuation of the stored one.
+    fn is_cut(&self, name: &str, stamp: &Stamp) -> bool {
+        let is_rewritten = || {
+            let (stored, local) = (self.remote.file(name), File::open(self.local(name))?);
+            io::Result::Ok(digest(local.take(stored.stat()?.size))? != digest(stored.open(0)?)?)
+        };
+        let was_open = self.manifest.open.get(name).is_some_and(|it| it.modified == Some(stamp.modified));
+        self.looks_cut(name, stamp) || (was_open && is_rewritten().unwrap_or(false))
+    }
+
+    /// Takes files out of the copy, to be uploaded under other names. The store's own come at the next download.
+    /// Gives the URL of their folder.
+    fn set_aside(&mut self, names: &[String]) -> io::Result<String> {
+        let label = format!("{}-{:04x}", now() as u64, fastrand::u16(..));
+        for name in names {
+            let source = self.local(name);
+            let last = if name.is_empty() { Path::new(source.file_name().unwrap_or_default()) } else { name.as_ref() };
+            let target = self.folder.join("aside").join(&label).join(last);
+            fs::create_dir_all(target.parent().unwrap_or(&target))?;
+            // What a link leads to is not the copy's to move.
+            fs::hard_link(source.canonicalize()?, &target).or_else(|_| fs::copy(&source, &target).map(drop))?;
+            if !self.unlink_folders(name)? {
+                fs::remove_file(source)?;
+            }
+            self.manifest.files.remove(name);
+        }
+        let _ = self.save();
+        Ok(format!("{}/{label}", self.aside_url()))
+    }
+
+    fn aside_url(&self) -> String {
+        let url = self.mirror.url.trim_end_matches('/');
+        if self.path.is_dir() { format!("{url}/{ASIDE}") } else { format!("{url}{ASIDE}") }
+    }
+
+    /// Keeps what a failed job left half written from replacing a whole file in the store.
+    pub(super) fn set_cut_files_aside(&mut self) -> io::Result<()> {
+        let unsent = self.unsent(&Scan::of(&self.path)).into_iter();
+        let cut = Vec::from_iter(unsent.filter(|(name, stamp)| self.is_cut(name, stamp)).map(|it| it.0));
+        if !cut.is_empty() {
+            let url = self.set_aside(&cut)?;
+            for name in cut.iter().map(|name| self.remote.file(name).name()) {
+                println!("{name} is left as it was: the job ended while it was writing that. Its part goes to {url}");
+            }
+        }
+        Ok(())
+    }
+
+    fn upload_aside(&self) -> io::Result<()> {
+        let (folder, remote) = (self.folder.join("aside"), Root::new(&self.aside_url())?);
+        for name in Scan::of(&folder).files.keys() {
+            remote.file(name).replace_if(&File::open(folder.join(name))?, &|_| true)?;
+            fs::remove_file(folder.join(name))?;
+        }
+        Ok(())
+    }
+
+    fn has_unsent(&self) -> bool {
+        let scan = Scan::of(&self.path);
+        scan.trouble.is_some()
+            || !self.unsent(&scan).is_empty()
+            || !Scan::of(&self.folder.join("aside")).files.is_empty()
+    }
+
+    /// One try at all that is left. A conflict whose file is safe in the store is noted in `lost_name`.
+    fn upload_rest(&mut self, uploads: &mut Uploads, lost_name: &mut Option<String>) -> io::Result<()> {
+        let (scan, began) = (Scan::of(&self.path), Instant::now());
+        let mut is_complete = self.upload(&self.unsent(&scan), uploads, &|| false)?;
+        // Ranks that save the same weights under one name are at different steps until they have all finished.
+        let may_agree = |uploads: &Uploads| {
+            let bytes: u64 = uploads.conflicts.values().map(|it| it.0.size).sum();
+            !uploads.conflicts.is_empty() && began.elapsed() < PEER_WAIT + Duration::from_secs(bytes / SLOW_RATE)
+        };
+        while self.has_peers() && may_agree(uploads) {
+            std::thread::sleep(PAUSE);
+            is_complete = self.upload(&self.unsent(&scan), uploads, &|| false)?;
+        }
+        let conflicts = Vec::from_iter(std::mem::take(&mut uploads.conflicts).into_keys());
+        match (conflicts.first(), &self.mirror.node) {
+            (Some(name), None) => return Err(io::Error::other(self.conflict(name))),
+            (Some(name), Some(_)) => {
+                let url = self.set_aside(&conflicts)?;
+                lost_name.get_or_insert(format!("{}; this task's is in {url}", self.conflict(name)));
+                is_complete = self.unsent(&Scan::of(&self.path)).is_empty();
+            }
+            (None, _) => {}
+        }
+        self.upload_aside()?;
+        let trouble = scan.trouble.or((!is_complete).then(|| "something is still writing to them".into()));
+        trouble.map_or(Ok(()), |trouble| Err(io::Error::other(trouble)))
+    }
+
+    /// Says where the files are, once they are somewhere that outlasts the task.
+    fn keep(&self) -> Option<String> {
+        let Some(node) = &self.mirror.node else { return Some(format!("still in {}", self.path.display())) };
+        let files =
+            Scan::of(&self.path).files.into_iter().filter(|(name, found)| self.manifest.has(name, &found.stamp));
+        let stored = BTreeSet::<PathBuf>::from_iter(files.map(|(name, _)| self.local(&name)));
+        let keep = |unsent: &Path| {
+            fs::create_dir_all(unsent)?;
+            let mut private = tempfile::Builder::new();
+            let folder =
+                private.prefix("stoker-unsent-").permissions(fs::Permissions::from_mode(0o700)).tempdir_in(unsent)?;
+            let folder = folder.keep();
+            for part in ["aside", "copy"].into_iter().filter(|part| self.folder.join(part).exists()) {
+                move_tree(&self.folder.join(part), &folder.join(part), &|path| stored.contains(path))?;
+            }
+            io::Result::Ok(self.mirror.path_in(&folder))
+        };
+        let kept =
+            keep(node.unsent.as_ref()?).inspect_err(|error| println!("stoker: the files can't be kept: {error}"));
+        kept.ok().map(|path| format!("on {}, still in {}", host(), path.display()))
+    }
+
+    fn conclude(&mut self) -> io::Result<()> {
+        let (mut uploads, mut lost_name) = (Uploads::default(), None);
+        let mut awaited = None;
+        while let Err(error) = self.upload_rest(&mut uploads, &mut lost_name) {
+            if let Some(place) = self.keep() {
+                return Err(io::Error::other(format!("the files are {place}: {error}")));
+            }
+            awaited.get_or_insert_with(|| {
+                println!(
+                    "stoker: {error}\nstoker: the files in {} on {} would go with this task, so it keeps trying. \
+                     To give up, copy them out and run `stoker cancel --signal KILL`.",
+                    self.path.display(),
+                    host()
+                );
+                self.unsent(&Scan::of(&self.path))
+            });
+            std::thread::sleep(PAUSE_AFTER_FAILURE);
+        }
+        println!("uploaded {} to {}", counted(uploads.count, "file"), self.mirror.shown());
+        let taken = awaited.into_iter().flatten().find(|(name, stamp)| !self.manifest.has(name, stamp));
+        let taken = taken.map(|(name, _)| format!("{} went before it was uploaded", self.local(&name).display()));
+        lost_name.or(taken).map_or(Ok(()), |problem| Err(io::Error::other(problem)))
+    }
+
+    /// Looks at what the job has left, and uploads what is wanted of it.
+    fn close(&mut self, succeeded: bool) -> io::Result<()> {
+        match (self.mirror.role, succeeded) {
+            (Role::Checkpoints, _) => {
+                if !succeeded {
+                    // If that fails, the cut file is still better in the store than the others nowhere.
+                    let _ = self.set_cut_files_aside();
+                }
+                // A peer's success says nothing of the model that the chief is saving.
+                let is_final = succeeded && self.mirror.node.as_ref().is_none_or(|node| node.is_chief);
+                self.mark_deletions(&Scan::of(&self.path), is_final);
+                (self.manifest.open, self.manifest.is_in_use) = Default::default();
+                self.conclude()
+            }
+            (_, true) => self.conclude(),
+            (_, false) => {
+                let place = self.has_unsent().then(|| self.keep()).flatten();
+                place.inspect(|place| {
+                    println!("the job did not succeed, so its model was not uploaded, and is {place}")
+                });
+                Ok(())
+            }
+        }
+    }
+}
+
+/// Uploads a job's outputs. One that fails is no reason not to try the next, but then nothing is deleted.
+pub fn finish(mirrors: &[Mirror], user: Option<&User>, succeeded: bool) -> io::Result<()> {
+    let (mut result, mut copies) = (Ok(()), Vec::new());
+    for mirror in mirrors {
+        let opened = mirror.reclaim().and_then(|()| OpenCopy::new(mirror));
+        result = result.and(opened.and_then(|mut copy| {
+            let closed = copy.close(succeeded);
+            copies.push(copy);
+            closed
+        }));
+    }
+    for copy in &mut copies {
+        let lag = if copy.has_peers() && !succeeded { PEER_LAG } else { 0.0 };
+        result = result.and_then(|()| copy.delete_marked(lag));
+    }
+    drop(copies);
+    mirrors.iter().for_each(|mirror| mirror.release(user));
+    result
+}
+
+impl Mirror {
+    /// Ends a job's use of an output. It stays among the outputs if it has any file that the store lacks.
+    pub fn release(&self, user: Option<&User>) {
+        let (location, job) = (self.location(), user.map(|user| user.job));
+        if location.is_out(job) && OpenCopy::new(self).is_ok_and(|copy| !copy.has_unsent()) {
+            let _ = location.put_back(job);
+        }
+    }
+}

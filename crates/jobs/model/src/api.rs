@@ -1,0 +1,167 @@
+//! The bodies of the API's other requests and answers.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use stoker_cores::policy::{Allocation, Policy};
+use utoipa::ToSchema;
+
+use crate::Problem;
+use crate::context::Context;
+use crate::problem::{unknown_key, without_position};
+use crate::spec::JobSpec;
+use crate::status::Summary;
+use crate::values::{Cpus, Signal, Size};
+
+/// Reads a request's body. A wrong value is placed by its key, since a program wrote the JSON and nobody has seen it.
+pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
+    serde_json::from_slice(body).map_err(|error| {
+        let again = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(body));
+        let is_key = |path: &String| error.is_data() && !path.starts_with(['.', '[']);
+        let Some(path) = again.err().map(|it| it.path().to_string()).filter(is_key) else {
+            return Problem::new(format!("the request's body: {error}"));
+        };
+        let (key, text) = (path.strip_prefix("spec.").unwrap_or(&path), error.to_string());
+        let message = without_position(&text);
+        match message.strip_prefix("unknown field `").and_then(|rest| rest.rsplit_once("`, expected ")) {
+            Some((word, known)) => unknown_key(word, &Vec::from_iter(known.split('`').skip(1).step_by(2))),
+            None => Problem::at(key, message),
+        }
+    })
+}
+
+/// A job to run.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[allow(missing_docs)]
+pub struct Submission {
+    pub spec: JobSpec,
+    pub context: Context,
+    /// A random string. Sending the request again with the same one gives the same job.
+    #[serde(rename = "idempotency_key")]
+    pub key: Option<String>,
+}
+
+/// Asks for a job to run again, as a new job.
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rerun {
+    /// Only what failed.
+    pub failed: bool,
+    /// Only what was cancelled; with `failed`, both.
+    pub cancelled: bool,
+    /// As for a submission.
+    #[serde(rename = "idempotency_key")]
+    pub key: Option<String>,
+}
+
+/// Asks for a job to stop.
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cancel {
+    /// In place of the job's own.
+    pub signal: Option<Signal>,
+}
+
+/// Asks for many jobs to stop, in one step.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CancelMany {
+    /// The ids of jobs and sweeps.
+    pub jobs: Vec<u64>,
+    /// In place of each job's own.
+    pub signal: Option<Signal>,
+}
+
+/// Asks for a running job to have other cores.
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Resize {
+    /// For each task; if absent, the range that the job started with.
+    pub cpus: Option<Cpus>,
+}
+
+/// Some of the jobs.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Listing {
+    /// The oldest first.
+    pub jobs: Vec<Summary>,
+    /// Whether there are older finished jobs too.
+    pub more: bool,
+}
+
+/// How much the queue may use, and how it shares that. What is left out is the machine's own figure, or the default.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema, clap::Args)]
+#[serde(default, deny_unknown_fields)]
+#[command(about = None, long_about = None)]
+pub struct Limits {
+    /// The cores that jobs may reserve
+    #[arg(long, value_name = "N")]
+    pub cpus: Option<u32>,
+    /// The memory that jobs may reserve
+    #[arg(long, value_name = "SIZE")]
+    pub memory: Option<Size>,
+    /// The most jobs without `cpus` to run at once; by default, the number of cores
+    #[arg(long, value_name = "N")]
+    pub max_unreserved: Option<u32>,
+    /// Which jobs get cores first [default: learn]
+    #[arg(long)]
+    pub policy: Option<Policy>,
+    /// How many cores each gets, under a policy other than learn [default: proportional]
+    #[arg(long)]
+    pub allocation: Option<Allocation>,
+}
+
+/// How much of something there is.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[allow(missing_docs)]
+pub struct Usage {
+    pub used: u64,
+    pub total: u64,
+}
+
+/// The daemon and its queue.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[allow(missing_docs)]
+pub struct DaemonStatus {
+    pub pid: u32,
+    pub version: String,
+    /// Holds the database, the logs and the socket.
+    pub folder: String,
+    pub socket: String,
+    /// Reserved cores.
+    pub cpus: Usage,
+    /// Reserved bytes.
+    pub memory: Usage,
+    /// Running jobs that name no `cpus`.
+    pub unreserved: Usage,
+    /// The reserved share of each GPU that jobs hold, by UUID.
+    pub gpus: BTreeMap<String, f64>,
+    /// As they were set.
+    pub limits: Limits,
+    /// How many jobs are in each state.
+    pub jobs: BTreeMap<String, u64>,
+    /// Why nothing can be recorded or started, such as a full disk.
+    pub trouble: Option<String>,
+}
+
+/// Asks for the API and the dashboard over TCP.
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Listen {
+    /// By default the present address, or a free port of 127.0.0.1.
+    #[schema(value_type = Option<String>)]
+    pub listen: Option<SocketAddr>,
+}
+
+/// The TCP listener.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct Listener {
+    /// Such as `127.0.0.1:8000`.
+    #[schema(value_type = String)]
+    pub address: SocketAddr,
+    /// Every request needs it, as `Authorization: Bearer TOKEN`.
+    pub token: String,
+}
