@@ -265,10 +265,11 @@ def test_state_is_private(home):
 def test_with_a_home_on_nfs_the_state_is_on_local_disk(home):
     home.mkdir()
     environment = {"LD_PRELOAD": shared_library("nfs.so", NFS), "NFS_FOLDER": home, "S": STOKER}
-    line = 'mount -t tmpfs tmpfs /var/tmp && "$S" wait $("$S" submit true) && "$S" daemon status --json'
+    line = 'mount -t tmpfs tmpfs /var/tmp && "$S" wait $("$S" submit --snapshot touch result) && "$S" daemon status --json'
     status = json.loads(run(*PRIVATE_NETWORK, "sh", "-c", line, env=environment).stdout)
     assert status["folder"] == f"/var/tmp/stoker-0{home}/state" and status["jobs"]["succeeded"] == 1
-    assert not (home / "state").exists()
+    assert [path.name for path in (home / "state").glob("*/*/*")] == ["result"]
+    assert os.listdir(home / "state") == ["snapshots"]
 
 
 def test_a_later_or_damaged_database_is_refused_and_left_alone(home):

@@ -45,13 +45,32 @@ pub fn default_cache_limit(folder: &Path) -> Result<u64, String> {
     Ok((disk.f_bavail * disk.f_bsize as u64 / 10).min(available_memory().unwrap_or(0) / 4))
 }
 
+fn local_root() -> PathBuf {
+    format!("/var/tmp/stoker-{}", rustix::process::geteuid().as_raw()).into()
+}
+
+/// Makes the folder `name` of the state, for files that may be the only copy of a job's results. Where the state has
+/// been put in `/var/tmp`, which sites empty, this is a link to the user's home.
+pub fn lasting_folder(state: &Path, name: &str) -> io::Result<PathBuf> {
+    let folder = state.join(name);
+    let Some(rest) = folder.strip_prefix(local_root()).ok().filter(|_| !folder.is_dir()) else {
+        return fs::create_dir_all(&folder).map(|()| folder);
+    };
+    let lasting = Path::new("/").join(rest);
+    make_private(&lasting, |path| fs::metadata(path))?;
+    match std::os::unix::fs::symlink(lasting, &folder) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+        _ => Ok(folder),
+    }
+}
+
 /// Makes the folder of this host's jobs, on a local disk and closed to other users.
 pub fn state_folder() -> io::Result<PathBuf> {
     let mut folder = own_folder("state", "XDG_STATE_HOME", ".local/state")
         .ok_or_else(|| io::Error::other("there is no home folder"))?;
     let kind = file_system(&folder).map_or(0, |disk| disk.f_type as u32);
     if NETWORK_FILE_SYSTEMS.contains(&kind) || DOUBTFUL_FILE_SYSTEMS.contains(&kind) {
-        let local = PathBuf::from(format!("/var/tmp/stoker-{}", rustix::process::geteuid().as_raw()));
+        let local = local_root();
         make_private(&local, |path| fs::symlink_metadata(path))?;
         folder = local.join(folder.strip_prefix("/").unwrap_or(&folder));
     }

@@ -8,7 +8,7 @@ mod size;
 
 pub use allocator::{keep_freed_memory, release_freed_memory};
 pub use expiry::{CACHE_LIFETIME, cache_parts, expire_cache};
-pub use folders::{cache_folder, default_cache_limit, state_folder, with_short_path};
+pub use folders::{cache_folder, default_cache_limit, lasting_folder, state_folder, with_short_path};
 pub use memory::{available_memory, memory_field, total_memory};
 use rustix::thread::{CpuSet, sched_getaffinity};
 pub use size::{format_size, parse_size};

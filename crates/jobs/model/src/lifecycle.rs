@@ -216,7 +216,7 @@ impl Record {
     }
 
     /// The tasks that should have been started and have not ended, each with the signal that it is to stop with.
-    pub fn orders(&self, _now: Time) -> Vec<(usize, Option<Signal>)> {
+    pub fn orders(&self) -> Vec<(usize, Option<Signal>)> {
         let phase = self.unfinished().map(|(_, task)| task.duty.phase()).min();
         let verdict = self.verdict();
         let stop = |duty| match (duty, &verdict) {

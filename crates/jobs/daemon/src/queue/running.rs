@@ -15,7 +15,7 @@ impl Queue {
         let mut ended = Vec::new();
         for &id in &self.running {
             let record = &self.jobs[&id].record;
-            for (index, _) in record.orders(now()) {
+            for (index, _) in record.orders() {
                 let files = self.home.task(id, record.summary.attempt, &record.tasks()[index].name);
                 ended.extend(Task::collect(&files).map(|outcome| (id, index, outcome)));
             }
@@ -29,7 +29,7 @@ impl Queue {
         for &id in &self.running {
             let job = self.jobs.get_mut(&id).expect("a running job is active");
             let planner = Planner { home: &self.home, record: &job.record, context: &job.context };
-            for (index, stop) in job.record.orders(time) {
+            for (index, stop) in job.record.orders() {
                 let place = match job.tasks.entry(index) {
                     Entry::Vacant(place) => place,
                     Entry::Occupied(task) => {

@@ -164,9 +164,8 @@ pub fn take(home: &Home, spec: &JobSpec, context: &Context) -> Result<PathBuf, P
         .map(|(_, path)| path.split_once('%').map_or(path, |it| it.0.rsplit_once('/').unzip().0.unwrap_or(".")));
     let data = paths.filter_map(|path| folder.join(context.expand(path)).canonicalize().ok());
     let data = data.filter(|path| !folder.starts_with(path)).collect();
-    let snapshots = home.0.join("snapshots");
-    let make = |()| tempfile::Builder::new().prefix("").rand_bytes(10).tempdir_in(&snapshots);
-    let copy = fs::create_dir_all(&snapshots).and_then(make).map_err(about(&snapshots))?;
+    let snapshots = stoker_host::lasting_folder(&home.0, "snapshots").map_err(about(&home.0))?;
+    let copy = tempfile::Builder::new().prefix("").rand_bytes(10).tempdir_in(&snapshots).map_err(about(&snapshots))?;
     let mut freezer = Freezer { root, copy: copy.path(), home, context, ignored, data, files: Vec::new(), entries: 0 };
     freezer.lay_out(Path::new(""))?;
     freezer.copy_files()?;

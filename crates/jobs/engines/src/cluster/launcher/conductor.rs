@@ -97,7 +97,7 @@ impl Conductor {
                 }
                 _ => {}
             }
-            for (rank, signal) in self.record.orders(now()) {
+            for (rank, signal) in self.record.orders() {
                 match (signal, self.members.get(&rank)) {
                     (Some(signal), Some(member)) => say(member, &Message::Stop(signal, self.record.is_succeeding())),
                     (Some(_), None) => self.end(rank, Outcome::skipped()),
