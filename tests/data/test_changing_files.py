@@ -70,6 +70,26 @@ def test_a_parquet_file_that_is_replaced_between_its_ranges(store):
     assert {(row["x"][0], row["label"]) for row in seen} == {(1, 1)}
 
 
+def test_a_file_that_is_replaced_after_it_was_counted(store):
+    store.put("counted.txt", b"a\nb\nc\nd\n")
+    with data.lines(f"{store.root}/counted.txt").load(rank=1, world_size=2, on_error="skip") as loader:
+        assert len(list(loader)) == 2
+        store.put("counted.txt", b"a\nb\nc\nd\ne\nf\n")
+        with pytest.raises(data.DataError, match="changed while"):
+            list(loader)
+
+
+def test_an_iterator_does_not_go_on_in_a_file_that_was_replaced_during_an_outage(monkeypatch):
+    monkeypatch.setenv("STOKER_RETRY_SECONDS", "0")
+    with serve(Web, {"a": TEXT * 30}) as server, data.lines(f"http://{server.address}/a").batch(999).load() as loader:
+        server.faults, batches = ["cut"], iter(loader)
+        with pytest.raises(data.DataError, match="connection broke"):
+            list(batches)
+        server.files["a"] = b"shifted" + TEXT * 30
+        with pytest.raises(data.DataError, match="changed while"):
+            list(batches)
+
+
 def test_a_file_may_change_between_epochs(store):
     store.put("epochs.txt", b"first\nfile\n")
     with data.lines(f"{store.root}/epochs.txt").load() as loader:

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 from commands import HOLD, logs, number_in, output_of, show, stoker, submit, wait
-from servers import SeaweedFS, WebHDFS, serve
+from servers import SeaweedFS, Web, WebHDFS, serve
 from support import wait_for
 
 
@@ -294,6 +294,71 @@ def test_a_folder_that_is_replaced_during_its_download_is_not_mixed(hdfs):
     hdfs.put("a", b"old a\n"), hdfs.put("b", b"old b\n")
     hdfs.server.faults = [None, lambda: (hdfs.put("a", b"new a\n"), hdfs.put("b", b"new b\n"))]
     assert output_of("--input-path", hdfs.url, "cat %input_path%/*").endswith("new a\nnew b\n")
+
+
+def test_clearing_the_checkpoints_spares_a_new_model_among_them(hdfs):
+    hdfs.put("1.pt", b"one\n"), hdfs.put("model/config", b"same\n")
+    assert (
+        wait(train(hdfs, "rm -r *; echo same >%saved_model_path%/config", "--saved-model-path", f"{hdfs.url}/model"))
+        == 0
+    )
+    assert hdfs.files() == {"model/config": b"same\n"}
+
+
+def test_an_s3_server_that_times_out_once_and_takes_no_conditions(s3, monkeypatch):
+    class Plain(Web):
+        def do_PUT(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            if "If-None-Match" in self.headers:
+                return self.answer(501)
+            if timeouts:
+                return self.answer(400, timeouts.pop())
+            self.server.files[self.path[1:].partition("?")[0]] = body
+            self.answer(200)
+
+    timeouts = [b"<Error><Code>RequestTimeout</Code></Error>"]
+    with serve(Plain, {}) as server:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{server.address}")
+        output_of("--saved-model-path", "s3://data/m.pt", "echo weights >%saved_model_path%")
+    assert server.files == {"data/m.pt": b"weights\n"} and not timeouts
+
+
+def test_a_container_writes_its_checkpoints_to_the_copy(hdfs, image):
+    job = train(hdfs, "exec 3>open.pt; echo half >&3; echo one >1.pt; await release", "--image", image)
+    wait_for(lambda: "1.pt" in hdfs.files() or show(job)["state"] == "failed")
+    assert hdfs.files() == {"1.pt": b"one\n"}
+    Path("release").touch()
+    assert wait(job) == 0 and hdfs.files()["open.pt"] == b"half\n"
+
+
+def test_files_beside_a_path_are_not_lost(hdfs):
+    hdfs.put("config", b"not ours\n")
+    line = "cd $(dirname %saved_model_path%); for name in m.onnx m.onnx.data config; do echo $name >$name; done"
+    output_of("--saved-model-path", f"{hdfs.url}/m.onnx", line)
+    files = hdfs.files()
+    assert [files.pop(it) for it in ("m.onnx", "m.onnx.data", "config")] == [
+        b"m.onnx\n",
+        b"m.onnx.data\n",
+        b"not ours\n",
+    ]
+    assert list(files.values()) == [b"config\n"]
+
+    job = submit("--checkpoint-path", f"{hdfs.url}/steps", "echo weights >%checkpoint_path%-1.index")
+    assert wait(job) == 1 and "no job could resume from steps-1.index" in show(job)["reason"]
+    assert b"weights\n" in hdfs.files().values()
+
+
+def test_a_download_that_ends_early_fails_and_shows_no_password(monkeypatch):
+    class Short(Web):
+        def download(self, status, body, headers=()):
+            super().download(status, body[:5], headers)
+
+    monkeypatch.setenv("STOKER_RETRY_SECONDS", "0")
+    with serve(Web, {"a": b"0123456789"}) as whole, serve(Short, whole.files) as short:
+        for server, code in ((whole, 0), (short, 1)):
+            job = submit("--input-path", f"http://user:secret@{server.address}/a?key=secret", "cat %input_path%")
+            assert wait(job) == code and b"secret" not in logs(job)
+        assert b"0123456789" in logs(1) and "cut short" in show(2)["reason"]
 
 
 def test_other_users_of_hdfs_cannot_read_what_a_job_uploads(hdfs):

@@ -74,11 +74,11 @@ impl OpenCopy<'_> {
     /// Takes files out of the copy, to be uploaded under other names. The store's own come at the next download.
     /// Gives the URL of their folder.
     fn set_aside(&mut self, names: &[String]) -> io::Result<String> {
-        let label = format!("{}-{:04x}", now() as u64, fastrand::u16(..));
+        let (folder, url) = self.new_aside();
         for name in names {
             let source = self.local(name);
             let last = if name.is_empty() { Path::new(source.file_name().unwrap_or_default()) } else { name.as_ref() };
-            let target = self.folder.join("aside").join(&label).join(last);
+            let target = folder.join(last);
             fs::create_dir_all(target.parent().unwrap_or(&target))?;
             // What a link leads to is not the copy's to move.
             fs::hard_link(source.canonicalize()?, &target).or_else(|_| fs::copy(&source, &target).map(drop))?;
@@ -88,7 +88,13 @@ impl OpenCopy<'_> {
             self.manifest.files.remove(name);
         }
         let _ = self.save();
-        Ok(format!("{}/{label}", self.aside_url()))
+        Ok(url)
+    }
+
+    /// A folder for files that are set aside, and its URL. No other writer has it.
+    pub(super) fn new_aside(&self) -> (PathBuf, String) {
+        let label = format!("{}-{:08x}", now() as u64, fastrand::u32(..));
+        (self.folder.join("aside").join(&label), format!("{}/{label}", self.aside_url()))
     }
 
     fn aside_url(&self) -> String {
@@ -122,11 +128,12 @@ impl OpenCopy<'_> {
         let scan = Scan::of(&self.path);
         scan.trouble.is_some()
             || !self.unsent(&scan).is_empty()
+            || !self.unsent_beside().is_empty()
             || !Scan::of(&self.folder.join("aside")).files.is_empty()
     }
 
-    /// One try at all that is left. A conflict whose file is safe in the store is noted in `lost_name`.
-    fn upload_rest(&mut self, uploads: &mut Uploads, lost_name: &mut Option<String>) -> io::Result<()> {
+    /// One try at all that is left. A `problem` fails the job, though the store has the files.
+    fn upload_rest(&mut self, uploads: &mut Uploads, problem: &mut Option<String>) -> io::Result<()> {
         let (scan, began) = (Scan::of(&self.path), Instant::now());
         let mut is_complete = self.upload(&self.unsent(&scan), uploads, &|| false)?;
         // Ranks that save the same weights under one name are at different steps until they have all finished.
@@ -143,12 +150,15 @@ impl OpenCopy<'_> {
             (Some(name), None) => return Err(io::Error::other(self.conflict(name))),
             (Some(name), Some(_)) => {
                 let url = self.set_aside(&conflicts)?;
-                lost_name.get_or_insert(format!("{}; this task's is in {url}", self.conflict(name)));
+                problem.get_or_insert(format!("{}; this task's is in {url}", self.conflict(name)));
                 is_complete = self.unsent(&Scan::of(&self.path)).is_empty();
             }
             (None, _) => {}
         }
         self.upload_aside()?;
+        // The parts of a model that lost its name must not join the other writer's.
+        let complaint = self.upload_beside(problem.is_none())?;
+        *problem = problem.take().or(complaint);
         let trouble = scan.trouble.or((!is_complete).then(|| "something is still writing to them".into()));
         trouble.map_or(Ok(()), |trouble| Err(io::Error::other(trouble)))
     }
@@ -176,9 +186,9 @@ impl OpenCopy<'_> {
     }
 
     fn conclude(&mut self) -> io::Result<()> {
-        let (mut uploads, mut lost_name) = (Uploads::default(), None);
+        let (mut uploads, mut problem) = (Uploads::default(), None);
         let mut awaited = None;
-        while let Err(error) = self.upload_rest(&mut uploads, &mut lost_name) {
+        while let Err(error) = self.upload_rest(&mut uploads, &mut problem) {
             if let Some(place) = self.keep() {
                 return Err(io::Error::other(format!("the files are {place}: {error}")));
             }
@@ -196,7 +206,7 @@ impl OpenCopy<'_> {
         println!("uploaded {} to {}", counted(uploads.count, "file"), self.mirror.shown());
         let taken = awaited.into_iter().flatten().find(|(name, stamp)| !self.manifest.has(name, stamp));
         let taken = taken.map(|(name, _)| format!("{} went before it was uploaded", self.local(&name).display()));
-        lost_name.or(taken).map_or(Ok(()), |problem| Err(io::Error::other(problem)))
+        problem.or(taken).map_or(Ok(()), |it| Err(io::Error::other(it)))
     }
 
     /// Looks at what the job has left, and uploads what is wanted of it.
@@ -236,7 +246,13 @@ pub fn finish(mirrors: &[Mirror], user: Option<&User>, succeeded: bool) -> io::R
             closed
         }));
     }
+    // A model's URL may be within the checkpoints', whose copy then has the files of an earlier model.
+    let models = copies.iter().filter(|copy| copy.mirror.role == Role::Model);
+    let models =
+        BTreeSet::from_iter(models.flat_map(|it| it.manifest.files.keys().map(|name| it.remote.file(name).name())));
     for copy in &mut copies {
+        let is_model = |name: &str| models.contains(&copy.remote.file(name).name());
+        copy.manifest.files.retain(|name, known| known.deleted_at.is_none() || !is_model(name));
         let lag = if copy.has_peers() && !succeeded { PEER_LAG } else { 0.0 };
         result = result.and_then(|()| copy.delete_marked(lag));
     }

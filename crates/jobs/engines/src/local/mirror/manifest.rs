@@ -62,6 +62,8 @@ pub struct Opened {
 #[serde(default)]
 pub struct Manifest {
     pub files: BTreeMap<String, Known>,
+    /// The files beside the copy that have been uploaded.
+    pub beside: BTreeMap<String, Stamp>,
     /// For a model, the versions that the store had when the job started, which it may replace.
     pub replaceable: Option<BTreeMap<String, u64>>,
     /// The files that the job had open for writing at the last look.

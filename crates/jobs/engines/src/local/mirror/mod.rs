@@ -3,6 +3,7 @@
 //! A copy is `copy/NAME` in a folder of its own, beside its manifest. Before a job, `download` brings it up to date.
 //! During the job, `follow` uploads each checkpoint that is finished, and afterwards `finish` uploads the rest.
 
+mod beside;
 mod download;
 mod finish;
 mod follow;
