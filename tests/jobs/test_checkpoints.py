@@ -64,13 +64,14 @@ def store(request):
 
 
 def train(store, line, *flags):
-    """The line runs among the checkpoints. `reach N` tells the test so, and `await NAME` waits for the test's file."""
+    """The line runs among the checkpoints. `reach NAME` makes a file for the test; `await NAME` waits for one."""
     helpers = 'reach() { echo $$ >"$OLDPWD/$1"; }; await() { until [ -e "$OLDPWD/$1" ]; do sleep 0.02; done; }'
     return submit("--checkpoint-path", store.url, *flags, f"{helpers}; cd %checkpoint_path%; {line}")
 
 
 def seen_by_a_new_job(store):
-    assert wait(job := train(store, 'grep -r "" . | sort >"$OLDPWD/seen"')) == 0, show(job)["reason"]
+    job = train(store, 'grep -r "" . | sort >"$OLDPWD/seen"')
+    assert wait(job) == 0, show(job)["reason"]
     return [line.removeprefix("./") for line in Path("seen").read_text().splitlines()]
 
 
@@ -202,7 +203,8 @@ def test_a_file_that_was_not_uploaded_is_not_downloaded_over(hdfs, monkeypatch):
     assert wait(train(hdfs, "echo ours >last.pt")) == 1
     hdfs.server.on_write = lambda _: None
     hdfs.put("last.pt", b"theirs\n")
-    assert wait(job := train(hdfs, "true")) == 1
+    job = train(hdfs, "true")
+    assert wait(job) == 1
     ours = Path(show(job)["reason"].partition(" was never uploaded")[0].rpartition(" ")[2])
     assert ours.read_text() == "ours\n" and hdfs.files() == {"last.pt": b"theirs\n"}
     ours.unlink()
@@ -232,7 +234,8 @@ def test_of_two_jobs_that_write_one_name_the_second_fails(key, store):
 def test_a_large_checkpoint_is_replaced_in_parts(s3):
     s3.put("last.pt", bytes(9 << 20))
     for _ in range(2):
-        assert wait(job := train(s3, 'head -c 33M /dev/urandom | tee "$OLDPWD/sent" >last.pt')) == 0
+        job = train(s3, 'head -c 33M /dev/urandom | tee "$OLDPWD/sent" >last.pt')
+        assert wait(job) == 0
         assert s3.files() == {"last.pt": Path("sent").read_bytes()}
     assert b"downloaded 0 of 1 file" in logs(job, "prepare")
 

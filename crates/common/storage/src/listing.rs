@@ -49,13 +49,14 @@ struct Item {
     length: u32,
 }
 
+/// A store, and the folder that files were found under, unless they were named themselves.
+type Origin = (Arc<dyn Store>, Option<Vec<u8>>);
 type Pins = HashMap<usize, (Arc<Pin>, bool)>;
 
 /// Files in a fixed order.
 #[derive(Default)]
 pub struct Listing {
-    /// With no folder for files that were named themselves.
-    roots: Vec<(Arc<dyn Store>, Option<Vec<u8>>)>,
+    roots: Vec<Origin>,
     /// A remote path is followed by its entry.
     paths: Vec<u8>,
     items: Vec<Item>,

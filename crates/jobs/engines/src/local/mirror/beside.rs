@@ -13,9 +13,9 @@ impl OpenCopy<'_> {
     /// Those that the store lacks, by their paths from the copy's parent. An empty one is a lock or a marker.
     pub(super) fn unsent_beside(&self) -> Vec<(String, Stamp)> {
         let mut unsent = Vec::new();
-        for entry in self.folder.join("copy").read_dir().into_iter().flatten().flatten() {
-            let files = (entry.path() != self.path).then(|| Scan::of(&entry.path()).files).unwrap_or_default();
-            for (name, found) in files {
+        let entries = self.folder.join("copy").read_dir().into_iter().flatten().flatten();
+        for entry in entries.filter(|entry| entry.path() != self.path) {
+            for (name, found) in Scan::of(&entry.path()).files {
                 let name = format!("{}/{name}", entry.file_name().display()).trim_end_matches('/').to_owned();
                 let is_sent = self.manifest.beside.get(&name).is_some_and(|sent| sent.matches(&found.stamp));
                 unsent.extend((!is_sent && found.stamp.size > 0).then_some((name, found.stamp)));
