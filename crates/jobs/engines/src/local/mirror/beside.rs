@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 
-use stoker_stores::Root;
+use stoker_storage::Root;
 
 use super::manifest::Stamp;
 use super::scan::Scan;
