@@ -12,7 +12,7 @@ from pathlib import Path
 from images import PYTHON_MOUNTS, make_image
 from support import ROOT, STOKER, run, wait_for
 
-PROGRAMS = ROOT / "build/kubernetes/bin"
+PROGRAMS = (ROOT / "build/kubernetes/bin").resolve()
 IMAGE, PAUSE, LAUNCHER = (f"test.invalid/{name}:1" for name in ("task", "pause", "launcher"))
 NAMESPACE = "team"
 GATEWAY = "10.244.0.1"
@@ -126,9 +126,8 @@ class Kubernetes:
 
     def start(self):
         self.make_images()
-        shared = [
-            f"--volume={it}:{it}:ro" for it in {"/usr", "/etc/alternatives", str(ROOT), sys.prefix, sys.base_prefix}
-        ]
+        folders = {"/usr", "/etc/alternatives", str(ROOT), str(PROGRAMS.parent), sys.prefix, sys.base_prefix}
+        shared = [f"--volume={it}:{it}:ro" for it in folders]
         shared += [f"--volume={self.folder.parent}:{self.folder.parent}", f"--volume={self.folder}:/node"]
         run("docker", "network", "create", "--internal", self.node)
         flags = [*PRIVILEGES, "--cgroupns=private", "--tmpfs=/var:exec,dev,suid", "--tmpfs=/run:exec"]
