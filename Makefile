@@ -12,11 +12,14 @@ UV := $(BIN)/uv
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find crates python packaging -not -path '*__pycache__*' -not -name '*.so')
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
+FOR_TESTS := install .venv/group-test build/simulated-gpu/libcuda.so.1 build/tokenizers/fetched
+FOR_SERVICES := build/seaweedfs/bin/weed build/kubernetes/bin/kubelet build/others/installed \
+	build/oldest-python/bin/python build/newest-python/bin/python
 
 # cargo, and the tests that call make, are to choose their own number of jobs.
 unexport MAKEFLAGS MFLAGS
 
-.PHONY: install demo lint lint-rust lint-python test-rust test test-full bench
+.PHONY: install demo lint lint-rust lint-python test-rust test test-services test-full bench
 
 install: .venv/group-demo .venv/wheel
 
@@ -37,9 +40,16 @@ lint-python: install .venv/group-test
 test-rust: lint-rust
 	cargo test --locked
 
-test-full: build/others/installed build/apptainer/bin/apptainer build/arm/bin/cargo build/oldest-torch/installed
-test test-full: install test-rust lint-python build/simulated-gpu/libcuda.so.1 build/tokenizers/fetched build/seaweedfs/bin/weed build/kubernetes/bin/kubelet
-	$(PYTEST) $(if $(filter test,$@),-m "not full")
+# Needs only cargo, a C and C++ compiler, git and Python.
+test: $(FOR_TESTS) test-rust lint-python
+	$(PYTEST) -m "not services and not full"
+
+# Needs root, and what `.ci/run` installs.
+test-services: $(FOR_TESTS) $(FOR_SERVICES)
+	$(PYTEST) -m "services and not full"
+
+test-full: $(FOR_TESTS) $(FOR_SERVICES) test-rust lint-python build/apptainer/bin/apptainer build/arm/bin/cargo build/oldest-torch/installed
+	$(PYTEST)
 
 bench: install .venv/group-test build/others/installed build/peers/installed build/oldest-torch/installed build/pueue/bin/pueue build/tokenizers/fetched
 	$(BIN)/python benchmarks/run.py --photos "$(PHOTOS)" --speech "$(SPEECH)" \
@@ -82,7 +92,10 @@ build/pueue/bin/pueue: PACKAGES = pueue
 build/apptainer/bin/apptainer: PACKAGES = apptainer
 build/arm/bin/cargo: PACKAGES = rust=1.94.0 rust-std-aarch64-unknown-linux-gnu=1.94.0 gcc_linux-aarch64
 build/kubernetes/bin/kubelet: PACKAGES = kubernetes-server=1.34 kubernetes-client=1.34 etcd coredns
-build/seaweedfs/bin/weed build/pueue/bin/pueue build/apptainer/bin/apptainer build/arm/bin/cargo build/kubernetes/bin/kubelet:
+build/oldest-python/bin/python: PACKAGES = python=3.10
+build/newest-python/bin/python: PACKAGES = python=3.15
+build/seaweedfs/bin/weed build/pueue/bin/pueue build/apptainer/bin/apptainer build/arm/bin/cargo build/kubernetes/bin/kubelet \
+build/oldest-python/bin/python build/newest-python/bin/python:
 	@test -n "$(CONDA)" || { echo "error: this needs $(PACKAGES), from conda-forge"; echo "hint: install micromamba, or put the program at $@"; exit 1; } >&2
 	$(CONDA) create --yes --quiet --prefix "$(CURDIR)/$(dir $(@D))" --override-channels --channel conda-forge $(PACKAGES)
 

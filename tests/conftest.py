@@ -23,6 +23,20 @@ for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
 NO_FORMATS = f"the public format files are not in {FORMATS}; set STOKER_TEST_FORMATS"
 
 
+# Docker, SeaweedFS, a cluster and Chromium. A test that chooses its store by a parameter has that fixture's name there.
+SERVICE_FIXTURES = ("image", "seaweed", "s3", "site", "driver")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        if set(SERVICE_FIXTURES) & set(item.fixturenames) or any(
+            isinstance(it, str) and it == "s3" for it in parameters
+        ):
+            item.add_marker("services")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     """In CI only the public files, which it can't install, excuse a skip."""

@@ -228,6 +228,7 @@ def test_cores_follow_the_affinity_mask():
 
 
 @pytest.mark.full
+@pytest.mark.services
 def test_cores_and_memory_follow_a_container(tmp_path):
     with tarfile.open(tmp_path / "image.tar", "w", dereference=True) as archive:
         archive.add(STOKER, "stoker")

@@ -84,6 +84,7 @@ def test_the_cache_keeps_to_its_size(tmp_path, images, home, size, limit):
     assert (report["loaders"][0]["cache_hits"] > 0) == (limit > 0)
 
 
+@pytest.mark.services
 def test_a_full_disk_and_a_tiny_dev_shm(tmp_path, images, home):
     unshare = ["unshare", "--mount"] + ["--map-root-user"] * (os.getuid() != 0)
     if run(*unshare, "true", check=False).returncode:

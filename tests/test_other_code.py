@@ -14,7 +14,7 @@ from other_scripts import FROM_PACKAGES
 PARTLY_NATIVE = ("OpenCV and Albumentations", "CIFAR-10's class")
 
 
-@pytest.mark.full
+@pytest.mark.services
 @pytest.mark.parametrize("name", FROM_PACKAGES)
 def test_the_same_results(name, tmp_path):
     generator = np.random.default_rng(0)

@@ -1,7 +1,6 @@
 """The promise: each file in `scenarios` gives the same results under `stoker run` as without it."""
 
 import json
-import os
 from pathlib import Path
 
 import pytest
@@ -97,9 +96,11 @@ def test_older_versions(versions, name, images, formats):
     compare(name, images, PYTHONPATH=overlay)
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("python", os.environ.get("STOKER_TEST_PYTHONS", "").split())
-def test_other_pythons(python, images, tmp_path):
+@pytest.mark.services
+@pytest.mark.parametrize("which", ["oldest", "newest"])
+def test_other_pythons(which, images, tmp_path):
+    """The agent reads bytecode, which changes with each version."""
+    python = ROOT / f"build/{which}-python/bin/python"
     run(UV, "venv", "--no-python-downloads", "--python", python, tmp_path / "other")
     run(UV, "pip", "install", "--python", tmp_path / "other", "timm")
     for name in ("operators", "misuse"):

@@ -83,6 +83,7 @@ def test_a_loader_from_before_the_ranks_were_set_up_is_refused(monkeypatch):
         list(loader)
 
 
+@pytest.mark.services
 def test_ddp_ends_with_one_shard_and_a_filter(tmp_path, shards):
     path = script(
         tmp_path,

@@ -2,6 +2,7 @@
 
 import tempfile
 
+import pytest
 from support import PRIVATE_NETWORK, PYTHON, run, script
 
 SCRIPT = """
@@ -54,6 +55,7 @@ cluster.shutdown()
 """
 
 
+@pytest.mark.services
 def test_placement_by_cost_and_a_killed_node(tmp_path):
     # The paths of Ray's sockets must be short.
     with tempfile.TemporaryDirectory() as folder:

@@ -128,6 +128,7 @@ def test_through_a_relay_even_loopback_is_tls(server, cases):
         assert sorted(client["transport"] for client in server.status()["clients"]) == ["tcp", "tls"]
 
 
+@pytest.mark.services
 def test_a_short_token_serves_only_this_machine():
     command = [*PRIVATE_NETWORK, *SIMULATED, STOKER, "gpu", "serve", "--listen=0.0.0.0:7878"]
     result = run(*command, env={"STOKER_GPU_TOKEN": "a-trial"}, check=False)
@@ -155,6 +156,7 @@ with serving(listen="192.0.2.1:7878") as server:
 """
 
 
+@pytest.mark.services
 def test_beyond_loopback_it_is_tls(cases, tmp_path):
     command = [*PRIVATE_NETWORK, PYTHON, script(tmp_path, BEYOND_LOOPBACK), cases]
     assert run(*command, env={"PYTHONPATH": os.path.dirname(__file__)}).stdout == "{'tls'}\n"

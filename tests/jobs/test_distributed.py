@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+import pytest
 from commands import HOLD, logs, number_in, show, stoker, submit, wait
 from support import PRIVATE_NETWORK, PYTHON, ROOT, STOKER, run, state_of, wait_for
 
@@ -21,6 +22,7 @@ def results(*tasks):
     return [re.search(rb"^result: (.*)", logs(1, task), re.MULTILINE)[1].decode() for task in tasks]
 
 
+@pytest.mark.services
 def test_pytorch_restarts_as_a_group_when_a_rank_dies():
     dies_once = f"[ $STOKER_ATTEMPT$RANK = 11 ] && kill -9 $$; exec {PYTHON} {SCRIPTS}/pytorch_ddp.py"
     train("--framework", "pytorch", "--workers", 2, "--retries", 1, dies_once)
@@ -28,17 +30,20 @@ def test_pytorch_restarts_as_a_group_when_a_rank_dies():
     assert [task["outcome"]["end"] for task in show(1)["attempts"][0]["tasks"]] == ["stopped", "exited"]
 
 
+@pytest.mark.services
 def test_tensorflow_with_mirrored_workers():
     train("--framework", "tensorflow", "--workers", 2, "--", PYTHON, SCRIPTS / "tensorflow_mirrored.py")
     assert results("worker-0", "worker-1") == ["2 replicas, weight 3.00"] * 2
 
 
+@pytest.mark.services
 def test_tensorflow_with_a_parameter_server():
     train("-f", SCRIPTS / "parameter_server.yaml", "--", PYTHON, SCRIPTS / "tensorflow_parameter_server.py")
     assert results("chief-0") == ["weight 3.00 on /job:ps"]
     assert [task["outcome"]["end"] for task in show(1)["attempts"][0]["tasks"]] == ["exited", "stopped", "stopped"]
 
 
+@pytest.mark.services
 def test_jax():
     train("--framework", "jax", "--workers", 2, "--", PYTHON, SCRIPTS / "jax_processes.py")
     assert results("worker-0", "worker-1") == ["2 processes, weight 3.00"] * 2

@@ -250,6 +250,7 @@ def through_outages():
 
 
 @pytest.mark.parametrize("function", [on_a_full_disk, through_outages])
+@pytest.mark.services
 def test_a_full_disk(function):
     folders = os.pathsep.join(map(str, Path(__file__).parents[:2]))
     code = f"import {__name__} as it; it.{function.__name__}()"
@@ -262,10 +263,13 @@ def test_state_is_private(home):
     assert (home / "state/daemon.sock").stat().st_mode & 0o077 == 0
 
 
+@pytest.mark.services
 def test_with_a_home_on_nfs_the_state_is_on_local_disk(home):
     home.mkdir()
     environment = {"LD_PRELOAD": shared_library("nfs.so", NFS), "NFS_FOLDER": home, "S": STOKER}
-    line = 'mount -t tmpfs tmpfs /var/tmp && "$S" wait $("$S" submit --snapshot touch result) && "$S" daemon status --json'
+    line = (
+        'mount -t tmpfs tmpfs /var/tmp && "$S" wait $("$S" submit --snapshot touch result) && "$S" daemon status --json'
+    )
     status = json.loads(run(*PRIVATE_NETWORK, "sh", "-c", line, env=environment).stdout)
     assert status["folder"] == f"/var/tmp/stoker-0{home}/state" and status["jobs"]["succeeded"] == 1
     assert [path.name for path in (home / "state").glob("*/*/*")] == ["result"]

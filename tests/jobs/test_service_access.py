@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import models
+import pytest
 from commands import fetch, kill, refusal, shared_library, show, stoker
 from images import PYTHON_MOUNTS
 from services import APP, ask, serve, server_of
@@ -61,6 +62,7 @@ def ports_of(process):
     return re.findall(rf":(\d+) .*pid={process},", run("ss", "-ltnpH").stdout)
 
 
+@pytest.mark.services
 def test_a_commands_ports_are_closed_to_all_but_the_proxy_and_itself(folder):
     other = serve("--name", "other", "--", PYTHON, script(folder, APP), "outside")
     url = serve("--name", "app", "--replicas", 2, "--", PYTHON, script(folder, CALLER), env=TOKEN)
@@ -80,6 +82,7 @@ def test_a_commands_ports_are_closed_to_all_but_the_proxy_and_itself(folder):
     assert all(ask(f"{url}/{port}", headers=BEARER) == facts for port in facts["ports"])
 
 
+@pytest.mark.services
 def test_a_model_has_no_port(home):
     url = serve(models.onnx_file("m.onnx"), env=TOKEN)
     replica = int(run("pgrep", "-f", f"__main__.py {home}").stdout)
