@@ -18,6 +18,7 @@
 //! ```
 
 use std::error::Error;
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::{fmt, io, iter};
 
@@ -37,8 +38,14 @@ pub enum Kind {
 }
 
 /// What went wrong. `{}` shows the message and its causes, and `{:#}` adds a line with the hint.
+///
+/// It is one pointer wide, since it is in the result of every sample. Its [`Parts`] read and write as its own fields.
 #[derive(Debug, Clone, Default)]
-pub struct Diagnostic {
+pub struct Diagnostic(Box<Parts>);
+
+/// The fields of a [`Diagnostic`].
+#[derive(Debug, Clone, Default)]
+pub struct Parts {
     /// What is wrong.
     pub message: String,
     /// What to do about it.
@@ -54,12 +61,12 @@ pub struct Diagnostic {
 impl Diagnostic {
     /// The request or the data is wrong.
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), ..Self::default() }
+        Self(Box::new(Parts { message: message.into(), ..Parts::default() }))
     }
 
     /// The setting `key` is wrong.
     pub fn at(key: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { key: Some(key.into()), ..Self::new(message) }
+        Self::new(message).key(key)
     }
 
     /// There is no such thing.
@@ -73,28 +80,52 @@ impl Diagnostic {
     }
 
     /// Says what to do about it.
-    pub fn hint(self, hint: impl Into<String>) -> Self {
-        Self { hint: Some(hint.into()), ..self }
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
     }
 
     /// Keeps the error that caused it, which is shown after the message.
-    pub fn source(self, source: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
-        Self { source: Some(source.into().into()), ..self }
+    pub fn source(mut self, source: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        self.source = Some(source.into().into());
+        self
+    }
+
+    /// Names the setting that it is about.
+    pub fn key(mut self, key: impl Into<String>) -> Self {
+        self.key = Some(key.into());
+        self
     }
 
     /// Says whose fault it is.
-    pub fn kind(self, kind: Kind) -> Self {
-        Self { kind, ..self }
+    pub fn kind(mut self, kind: Kind) -> Self {
+        self.kind = kind;
+        self
     }
 
     /// Puts a file, a flag or an action before the message.
-    pub fn context(self, context: impl fmt::Display) -> Self {
-        Self { message: format!("{context}: {}", self.message), ..self }
+    pub fn context(mut self, context: impl fmt::Display) -> Self {
+        self.message = format!("{context}: {}", self.message);
+        self
     }
 
     /// With its hint, for a log or a job's reason.
     pub fn one_line(&self) -> String {
         self.hint.as_ref().map_or_else(|| self.to_string(), |hint| format!("{self}; {hint}"))
+    }
+}
+
+impl Deref for Diagnostic {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
+}
+
+impl DerefMut for Diagnostic {
+    fn deref_mut(&mut self) -> &mut Parts {
+        &mut self.0
     }
 }
 
