@@ -31,7 +31,7 @@ fn kernel_of(width: usize, weights: &[u8]) -> Option<Kernel> {
 }
 
 impl Recipe {
-    fn then(&self, ops: impl IntoIterator<Item = Op>) -> Option<Self> {
+    fn extend(&self, ops: impl IntoIterator<Item = Op>) -> Option<Self> {
         self.0.then(ops).map(Self)
     }
 }
@@ -64,6 +64,29 @@ impl Recipe {
         self.0.source().held_bytes()
     }
 
+    #[pyo3(signature = (name, /, *arguments))]
+    fn then<'py>(
+        this: &Bound<'py, Self>,
+        name: &str,
+        arguments: &Bound<'py, pyo3::types::PyTuple>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let enhance = |kind| this.call_method1("enhance", (kind, arguments.get_item(0)?));
+        match name {
+            "brightness" => enhance("Brightness"),
+            "contrast" => enhance("Contrast"),
+            "saturation" => enhance("Color"),
+            "sharpness" => enhance("Sharpness"),
+            "torch_resize" if arguments.get_item(1)?.eq("BILINEAR")? => {
+                this.call_method1("resize_as_torch", (arguments.get_item(0)?,))
+            }
+            _ => this.call_method1(name, arguments),
+        }
+    }
+
+    fn permute(&self, order: [usize; 3]) -> Option<Self> {
+        self.extend([Op::Permute(order)])
+    }
+
     /// Like Pillow's, it may reach outside the image, where it is black.
     fn crop(&self, corners: (i32, i32, i32, i32)) -> Option<Self> {
         let [left, top, right, bottom] = <[i32; 4]>::from(corners).map(i64::from);
@@ -73,7 +96,7 @@ impl Recipe {
         let (inner_width, inner_height) = (length(x, right.min(width)), length(y, bottom.min(height)));
         let crop = Op::Crop(Rect { x: x as usize, y: y as usize, width: inner_width, height: inner_height });
         let sides = [length(left, 0), length(top, 0), length(width, right), length(height, bottom)];
-        self.then([crop].into_iter().chain((sides != [0; 4]).then_some(Op::Pad(sides, Border::Constant([0; 3])))))
+        self.extend([crop].into_iter().chain((sides != [0; 4]).then_some(Op::Pad(sides, Border::Constant([0; 3])))))
     }
 
     fn pad(&self, sides: [u16; 4], mode: &str, fill: Color) -> Option<Self> {
@@ -84,7 +107,7 @@ impl Recipe {
             "symmetric" => Border::Symmetric,
             _ => return None,
         };
-        self.then([Op::Pad(sides.map(usize::from), border)])
+        self.extend([Op::Pad(sides.map(usize::from), border)])
     }
 
     /// `method` is one of `Image.Transpose`.
@@ -99,7 +122,7 @@ impl Recipe {
             6 => &[Op::Transpose, Op::Mirror, Op::Flip],
             _ => return None,
         };
-        self.then(ops.iter().cloned())
+        self.extend(ops.iter().cloned())
     }
 
     /// `filter` is the name of one of `Image.Resampling`.
@@ -119,12 +142,12 @@ impl Recipe {
         let down = Axis::new(kernel, self.0.shape().height, (top, bottom), size.1)?;
         let (width, height) = (right - left, bottom - top);
         if left.fract() == 0.0 && top.fract() == 0.0 && (width, height) == (size.0 as f32, size.1 as f32) {
-            return self.then([Op::Crop(Rect { x: left as usize, y: top as usize, width: size.0, height: size.1 })]);
+            return self.extend([Op::Crop(Rect { x: left as usize, y: top as usize, width: size.0, height: size.1 })]);
         }
         if filter == "NEAREST" {
             let (step_x, step_y) = (f64::from(width) / size.0 as f64, f64::from(height) / size.1 as f64);
             let matrix = [step_x, 0.0, left.into(), 0.0, step_y, top.into()];
-            return self.then([Op::Affine(Affine {
+            return self.extend([Op::Affine(Affine {
                 size,
                 matrix,
                 interpolation: Interpolation::Nearest,
@@ -132,7 +155,7 @@ impl Recipe {
             })]);
         }
         let resize = Resize { across, down, down_first };
-        self.then([Op::Crop(resize.reads()), Op::Resize(resize)])
+        self.extend([Op::Crop(resize.reads()), Op::Resize(resize)])
     }
 
     /// torch's bilinear, antialiased resize of bytes.
@@ -140,11 +163,11 @@ impl Recipe {
         let axis = |from: usize, to: u16| Axis::new(Filter::Bilinear, from, (0.0, from as f32), to.into());
         let [across, down] = [axis(self.0.shape().width, size.0)?, axis(self.0.shape().height, size.1)?];
         let resize = Resize { across: across.with_short_weights(), down: down.with_short_weights(), down_first: false };
-        self.then([Op::Crop(resize.reads()), Op::Resize(resize)])
+        self.extend([Op::Crop(resize.reads()), Op::Resize(resize)])
     }
 
     fn reverse_channels(&self) -> Option<Self> {
-        self.then([Op::Permute([2, 1, 0])])
+        self.extend([Op::Permute([2, 1, 0])])
     }
 
     fn affine(&self, size: (u16, u16), matrix: [f64; 6], filter: &str, fill: Color) -> Option<Self> {
@@ -154,7 +177,7 @@ impl Recipe {
             "BICUBIC" => Interpolation::Bicubic,
             _ => return None,
         };
-        self.then([Op::Affine(Affine { size: (size.0.into(), size.1.into()), matrix, interpolation, fill })])
+        self.extend([Op::Affine(Affine { size: (size.0.into(), size.1.into()), matrix, interpolation, fill })])
     }
 
     fn convert(&self, channels: usize) -> Option<Self> {
@@ -166,7 +189,7 @@ impl Recipe {
             (1, 1) | (3, 3) => &[],
             _ => return None,
         };
-        self.then(ops.iter().cloned())
+        self.extend(ops.iter().cloned())
     }
 
     /// `values` has 256 for each channel.
@@ -176,12 +199,12 @@ impl Recipe {
             ((&[red, green, blue], []), 3) => [red, green, blue],
             _ => return None,
         };
-        self.then([Op::Table(Arc::new(table))])
+        self.extend([Op::Table(Arc::new(table))])
     }
 
     /// `kind` is the name of a class of `ImageEnhance`.
     fn enhance(&self, kind: &str, factor: f32) -> Option<Self> {
-        self.then([match kind {
+        self.extend([match kind {
             "Brightness" => Op::Brightness(factor),
             "Contrast" => Op::Contrast(factor),
             "Color" => Op::Saturation(factor),
@@ -191,31 +214,31 @@ impl Recipe {
     }
 
     fn hue(&self, shift: u8) -> Option<Self> {
-        self.then([Op::Hue(shift)])
+        self.extend([Op::Hue(shift)])
     }
 
     fn autocontrast(&self) -> Option<Self> {
-        self.then([Op::Autocontrast])
+        self.extend([Op::Autocontrast])
     }
 
     fn equalize(&self) -> Option<Self> {
-        self.then([Op::Equalize])
+        self.extend([Op::Equalize])
     }
 
     fn convolve(&self, weights: [f32; 9], divisor: f32, offset: f32) -> Option<Self> {
-        self.then([Op::Convolve { weights: weights.map(|weight| weight / divisor), offset }])
+        self.extend([Op::Convolve { weights: weights.map(|weight| weight / divisor), offset }])
     }
 
     fn box_blur(&self, radii: (f32, f32)) -> Option<Self> {
-        self.then([Op::BoxBlur { radii, passes: 1 }])
+        self.extend([Op::BoxBlur { radii, passes: 1 }])
     }
 
     fn triple_box_blur(&self, sigmas: (f32, f32)) -> Option<Self> {
-        self.then([Op::BoxBlur { radii: (radius_for_gaussian(sigmas.0), radius_for_gaussian(sigmas.1)), passes: 3 }])
+        self.extend([Op::BoxBlur { radii: (radius_for_gaussian(sigmas.0), radius_for_gaussian(sigmas.1)), passes: 3 }])
     }
 
     fn gaussian_blur(&self, width: usize, weights: &[u8]) -> Option<Self> {
-        self.then([Op::GaussianBlur(Arc::new(kernel_of(width, weights)?))])
+        self.extend([Op::GaussianBlur(Arc::new(kernel_of(width, weights)?))])
     }
 
     /// What `gaussian_blur` rounds, at every `step`th pixel of one plane.
