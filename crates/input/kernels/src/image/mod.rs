@@ -16,3 +16,6 @@ pub use buffer::{Image, Rect};
 
 /// A value for each channel; a gray image uses the first.
 pub type Color = [u8; 3];
+
+/// The longest side of an image.
+pub const MAX_SIDE: usize = 65535;
