@@ -9,7 +9,8 @@ import itertools, sys, torch
 from pathlib import Path
 from PIL import Image
 from torchvision import transforms as t
-from _stoker._agent import fetch, raw_access, self_check
+from _stoker._agent.lazy import fetch, guards
+from _stoker._agent.verify import self_check
 
 class TimeLimit(Exception):
     pass
@@ -26,8 +27,8 @@ class Samples:
         return kept[-1]
 
 expected, loader = Samples()[0], torch.utils.data.DataLoader(Samples(), 2)
-guarded = lambda: [vars(owner).get(name) for owner, name, _ in raw_access._GUARDS]
-stock, agent = guarded(), str(Path(fetch.__file__).parent)
+guarded = lambda: [vars(owner).get(name) for owner, name, _ in guards._GUARDS]
+stock, agent = guarded(), str(Path(fetch.__file__).parents[2])
 
 def interrupt_everywhere(work, error, stride=1):
     for point in itertools.count(0, stride):

@@ -110,7 +110,7 @@ def test_a_fault_in_the_agent_costs_only_speed(tmp_path, images):
 loader = DataLoader(folder(t.RandomHorizontalFlip(1)), 4)
 total(loader)
 if "_stoker" in sys.modules:
-    fetch = sys.modules["_stoker._agent.fetch"]
+    fetch = sys.modules["_stoker._agent.lazy.fetch"]
     class Broken:
         def __getattr__(self, name, engine=fetch.engine()):
             return getattr(engine, name) if name not in ("write_tensors", "pixels") else lambda *_: 1 / 0

@@ -39,7 +39,7 @@ print(is_stock("Rarely", lambda image, index: f.to_tensor(darken(image) if index
 print(is_stock("Pixels", lambda image, _: torch.tensor(numpy.array(darken(image)))))
 print(is_stock("Threads", lambda image, _: in_a_thread(torch.clone, f.to_tensor(darken(image)))))
 
-files_module = sys.modules["_stoker._agent.files"]
+files_module = sys.modules["_stoker._agent.libraries.pillow.decode"]
 def decode(*arguments, decode=files_module._decode):
     with open("decoded", "a") as file:
         file.write(".")
@@ -88,7 +88,7 @@ def test_a_remembered_self_check_depends_on_the_cpu_and_the_binaries(tmp_path):
     body = """
 import ctypes, os, shutil, sys, torch
 from PIL import Image
-from _stoker._agent import installation, self_check
+from _stoker._agent.verify import installation, self_check
 
 names = [self_check._path("JPEG")]
 assert any(line.startswith(("flags", "Features")) for line in installation._CPU)

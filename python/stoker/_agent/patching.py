@@ -1,4 +1,4 @@
-"""A module for each library, or part of one, that the agent hooks. `watcher.HOOKS` says when each is installed."""
+"""Replaces a library's function with a hook that passes for it."""
 
 import functools
 from collections.abc import Callable

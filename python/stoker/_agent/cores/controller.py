@@ -10,7 +10,7 @@ from socket import AF_UNIX, MSG_DONTWAIT, MSG_NOSIGNAL, SOCK_DGRAM, SocketType
 from time import monotonic
 from typing import Any
 
-from .. import run
+from ..._common import run
 from . import pools, progress, resize
 
 # In seconds.

@@ -9,9 +9,9 @@ from time import perf_counter
 from types import ModuleType
 from typing import Any
 
-from .. import run
-from ..hooks import Function, replace, wrap
-from ..watcher import Finder
+from ..._common import run
+from ..._common.import_hook import ImportHook
+from ..patching import Function, replace, wrap
 from . import controller, pools, progress, resize
 
 # Imports that take seconds, on one thread; and those of them that bring GNU OpenMP.
@@ -142,26 +142,28 @@ _HOOKS: dict[str, Callable[[Any], None]] = {
 }
 
 
-class _Libraries(Finder):
-    def load(self, name: str, module: ModuleType, execute: Callable[[ModuleType], None]) -> None:
+def _load(name: str, module: ModuleType, execute: Callable[[ModuleType], None]) -> None:
+    if name in _HEAVY:
+        controller.begin_import(counts_cpus=name in _COUNT_CPUS)
+    try:
+        execute(module)
+    finally:
         if name in _HEAVY:
-            controller.begin_import(counts_cpus=name in _COUNT_CPUS)
-        try:
-            execute(module)
-        finally:
-            if name in _HEAVY:
-                controller.end_import()
-        self.waiting.discard(name)
-        try:
-            if name in _HOOKS:
-                _HOOKS[name](module)
-        except Exception as error:
-            run.note(f"could not follow the steps or threads of {name}: {error!r}")
-        if name in _COUNT_CPUS:
-            resize.follow()
+            controller.end_import()
+    _import_hook.waiting.discard(name)
+    try:
+        if name in _HOOKS:
+            _HOOKS[name](module)
+    except Exception as error:
+        run.note(f"could not follow the steps or threads of {name}: {error!r}")
+    if name in _COUNT_CPUS:
+        resize.follow()
+
+
+_import_hook = ImportHook({*_HEAVY, *_HOOKS}, _load)
 
 
 def install() -> None:
     pools.install()
     controller.start()
-    sys.meta_path.insert(0, _Libraries({*_HEAVY, *_HOOKS}))
+    _import_hook.install()

@@ -7,8 +7,8 @@ from _thread import _local, get_native_id
 from collections.abc import Callable
 from typing import Any
 
-from .. import run
-from ..hooks import Function, replace
+from ..._common import run
+from ..patching import Function, replace
 
 _OMP, _MKL, _BLIS = "OMP_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS"
 _NO_LIMIT = 1 << 20

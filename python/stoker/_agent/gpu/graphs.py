@@ -5,8 +5,8 @@ import importlib.util
 import os
 from typing import Any
 
-from .. import run
-from . import Function, replace
+from ..._common import run
+from ..patching import Function, replace
 
 
 def install(torch: Any) -> None:

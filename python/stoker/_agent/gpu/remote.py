@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from .. import run
+from ..._common import run
 
 
 def install(torch: Any) -> None:

@@ -14,8 +14,8 @@ import torch
 from torch.multiprocessing import get_sharing_strategy
 from torch.multiprocessing.reductions import rebuild_storage_fd, reduce_storage
 
-from .._native import Lease, Pool, prefer_huge_pages
-from .interruptions import let_interruptions_through
+from ..._common.interruptions import let_interruptions_through
+from ..._native import Lease, Pool, prefer_huge_pages
 
 _pool = Pool()
 # The memory that this process has filled.

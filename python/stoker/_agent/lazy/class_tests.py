@@ -10,10 +10,10 @@ import sys
 from types import CodeType, FrameType
 from typing import Any
 
-from . import places
+from ..report import call_sites
+from ..verify.verifier import FIRST_IMAGES
 from .extensions import foreign_extension
 from .fetch import Fetch, current
-from .verification import FIRST_IMAGES
 
 # Their tests are known to come out the same.
 _KNOWN = ("agent", "torch", "torchvision", "PIL")
@@ -21,10 +21,10 @@ _KNOWN = ("agent", "torch", "torchvision", "PIL")
 
 def why_tensors_are_plain(fetch: Fetch) -> str | None:
     """What keeps this fetch from recording tensors, if anything does."""
-    if fetch.tally is None:
+    verifier = fetch.verifier
+    if verifier is None:
         return None
-    verifier = fetch.tally.verifier
-    if verifier.is_starting and fetch.watcher is None and verifier.watched_batches < FIRST_IMAGES:
+    if verifier.is_starting and fetch.profiler is None and verifier.watched_batches < FIRST_IMAGES:
         verifier.watched_batches += 1
         _start_watching(fetch)
     if verifier.class_test is not None:
@@ -40,8 +40,8 @@ def _start_watching(fetch: Fetch) -> None:
         if event == "call" and current.fetch is fetch:
             _search(frame, fetch)
 
-    fetch.watcher = watch
-    for frame in places.frames_in_fetch():
+    fetch.profiler = watch
+    for frame in call_sites.frames_in_fetch():
         _search(frame, fetch)
     # A profiler of the script's own stays.
     if sys.getprofile() is None:
@@ -49,9 +49,9 @@ def _start_watching(fetch: Fetch) -> None:
 
 
 def _search(frame: FrameType, fetch: Fetch) -> None:
-    line = None if places.kind_of(frame) in _KNOWN else _line_of_test(frame.f_code)
-    if line is not None and fetch.tally is not None:
-        fetch.tally.verifier.note_class_test(f"{frame.f_code.co_filename}:{line}")
+    line = None if call_sites.kind_of(frame) in _KNOWN else _line_of_test(frame.f_code)
+    if line is not None and fetch.verifier is not None:
+        fetch.verifier.note_class_test(f"{frame.f_code.co_filename}:{line}")
         fetch.compute_tensors()
 
 

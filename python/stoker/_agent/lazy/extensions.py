@@ -2,7 +2,7 @@
 
 import os
 
-from .._native import libraries_loaded, libraries_that_see
+from ..._native import libraries_loaded, libraries_that_see
 
 # A symbol of the library through which C++ takes tensors from Python.
 _BRIDGE = "THPVariableClass"

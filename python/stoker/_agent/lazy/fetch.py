@@ -7,13 +7,13 @@ import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import torch
-
-from .. import _native
-from . import installation, places, run
-from .interruptions import let_interruptions_through
-from .tally import Tally
-from .verification import Verifier
+from ... import _native
+from ..._common import run
+from ..._common.interruptions import let_interruptions_through
+from ..report import call_sites
+from ..report.counters import Counters
+from ..verify import installation
+from ..verify.verifier import Origin, verifier_for
 
 T = TypeVar("T")
 
@@ -74,22 +74,6 @@ def contain(error: BaseException) -> None:
     run.note(f"left some work to Python after an internal error: {error!r}")
 
 
-class Origin:
-    """What became of one image that entered a fetch."""
-
-    __slots__ = ("cached", "checks", "default_dtype", "is_file", "left", "steps", "verifier")
-
-    def __init__(self, decoder: str | None, verifier: Verifier | None) -> None:
-        self.is_file = decoder is not None
-        self.left = not self.is_file
-        self.cached = False
-        self.verifier = verifier
-        # The operators that it has met, and how many of its results have been compared with stock.
-        self.steps, self.checks = {decoder or "pixels"}, 0
-        # None once it has met another.
-        self.default_dtype: torch.dtype | None = torch.get_default_dtype()
-
-
 def _native_share(files: list[Origin], samples: int) -> float:
     """Assumes that samples are made one after another, and from equally many files if the count allows."""
     if not files:
@@ -102,12 +86,13 @@ def _native_share(files: list[Origin], samples: int) -> float:
 class Fetch:
     """A fetcher keeps one, and uses it for batch after batch."""
 
-    def __init__(self, tally: Tally | None, variant: Callable[[str], str | None]) -> None:
-        self.tally = tally
+    def __init__(self, counters: Counters | None, variant: Callable[[str], str | None]) -> None:
+        self.counters = counters
+        self.verifier = counters and verifier_for(counters)
         # How an operator must be computed to match the installed libraries, or None if it can't be.
         self.variant = variant
         # Changes with each batch. A value recorded under another has outlived its fetch.
-        self.turn = object()
+        self.generation = object()
         self.collating = False
         # False if the dataset makes the batches itself.
         self.batched = True
@@ -120,7 +105,7 @@ class Fetch:
         # Any thread may compute its tensors, so they are recorded on and computed under this lock.
         self.lock = threading.RLock()
         # The profile function that looks for tests of a tensor's class.
-        self.watcher: Callable[..., None] | None = None
+        self.profiler: Callable[..., None] | None = None
         self.is_guarded = False
         self.lower_guards: Callable[[Fetch], None] | None = None
         self._held_bytes = 0
@@ -132,7 +117,7 @@ class Fetch:
 
     def admit(self, held_bytes: int, decoder: str | None) -> Origin:
         """An image that is in memory already has no `decoder`."""
-        verifier = self.tally.verifier if self.tally else None
+        verifier = self.verifier
         if not self.origins:
             if verifier is not None:
                 verifier.refresh()
@@ -149,16 +134,16 @@ class Fetch:
     def leave(self, origin: Origin, reason: str, operation: str | None = None) -> None:
         """Notes that Python takes over an image. `{}` in the reason stands for the operation that is the cause."""
         first, origin.left = not origin.left, True
-        if self.tally is not None and (first or not origin.is_file):
-            function, transform, place = places.culprit()
+        if self.counters is not None and (first or not origin.is_file):
+            function, transform, site = call_sites.culprit()
             reason = reason.replace("{}", transform or function or operation or "other code")
-            self.tally.left[reason, place or self.tally.name.place] += 1
+            self.counters.left[reason, site or self.counters.name.site] += 1
 
     def compute_tensors(self) -> None:
-        cells = [cell for reference in self.tensors if (cell := reference()) is not None]
-        if cells:
+        storages = [storage for reference in self.tensors if (storage := reference()) is not None]
+        if storages:
             with self.lock:
-                cells[0].compute_all(cells)
+                storages[0].compute_all(storages)
         self.tensors.clear()
 
     def settle(self) -> None:
@@ -172,25 +157,25 @@ class Fetch:
 
     def finish(self, samples: int) -> None:
         """Counts a batch that met images, and gets ready for the next."""
-        if self.tally is not None:
+        if self.counters is not None:
             files = [origin for origin in self.origins if origin.is_file]
             native = samples * _native_share(files, samples)
             if not files:
-                self.tally.left[
-                    "the steps before resize or to-tensor, on images already in memory", self.tally.name.place
+                self.counters.left[
+                    "the steps before resize or to-tensor, on images already in memory", self.counters.name.site
                 ] += samples
-            self.tally.images += len(files)
-            self.tally.cache_hits += sum(origin.cached for origin in files)
-            self.tally.native += native
-            self.tally.partly_native += samples - native if self.computed else 0
+            self.counters.images += len(files)
+            self.counters.cache_hits += sum(origin.cached for origin in files)
+            self.counters.native += native
+            self.counters.partly_native += samples - native if self.computed else 0
         self.close()
 
     def close(self) -> None:
         """Ends the batch. It may be called again, and must be if it was interrupted."""
-        self.turn, self.collating = object(), False
-        if self.watcher is not None and sys.getprofile() is self.watcher:
+        self.generation, self.collating = object(), False
+        if self.profiler is not None and sys.getprofile() is self.profiler:
             sys.setprofile(None)
-        self.watcher = None
+        self.profiler = None
         if self.lower_guards is not None:
             self.lower_guards(self)
         self.origins, self.images, self.tensors = [], [], []

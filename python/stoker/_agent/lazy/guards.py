@@ -24,8 +24,8 @@ _originals: dict[tuple[type, str], Any] = {}
 def computing_first(stock: Callable[..., Any]) -> Callable[..., Any]:
     def guard(*arguments: Any, **keywords: Any) -> Any:
         for value in (*arguments, *keywords.values()):
-            if isinstance(value, Tensor) and (cell := getattr(value, "_stoker_cell", None)) is not None:
-                cell.make_real(stock.__name__)
+            if isinstance(value, Tensor) and (storage := getattr(value, "_stoker_storage", None)) is not None:
+                storage.make_real(stock.__name__)
         return stock(*arguments, **keywords)
 
     return guard

@@ -1,7 +1,7 @@
 """Stands in for the C object (the *core*) inside a Pillow image, and records what is done to it.
 
 The image around it is a plain `Image`, and Pillow's own Python code runs on it, checks and all. Only the methods
-that `hooks.pillow_image` trusts ever see a `Recorded`; for anything else it is computed and replaced first.
+that `libraries.pillow.core` trusts ever see a `RecordedCore`; for anything else it is computed and replaced first.
 """
 
 import copy
@@ -11,8 +11,9 @@ from typing import Any
 
 from PIL import Image
 
-from .._native import Recipe, Unusual
-from .fetch import Fetch, Origin, contain, current, engine
+from ..._native import Recipe, Unusual
+from ..verify.verifier import Origin
+from .fetch import Fetch, contain, current, engine
 from .replay import Replay, correction, play
 
 Core = Any
@@ -50,15 +51,15 @@ def image_of(core: Core) -> Image.Image:
     return Image.Image()._new(core)
 
 
-class Recorded:
-    __slots__ = ("__weakref__", "bands", "core", "mode", "origin", "recipe", "replay", "size", "turn")
+class RecordedCore:
+    __slots__ = ("__weakref__", "bands", "core", "generation", "mode", "origin", "recipe", "replay", "size")
     readonly = 0
 
     def __init__(self, recipe: Recipe, replay: Replay, origin: Origin, fetch: Fetch) -> None:
         self.recipe = recipe
         self.replay = replay
         self.origin = origin
-        self.turn = fetch.turn
+        self.generation = fetch.generation
         self.size = recipe.size
         self.bands = recipe.channels
         self.mode = MODES[self.bands]
@@ -69,7 +70,7 @@ class Recorded:
     def is_open(self) -> bool:
         """Whether it still records. One that a dataset kept from an earlier batch would be decoded again and again."""
         fetch = current.fetch
-        return fetch is not None and fetch.turn is self.turn and self.core is None
+        return fetch is not None and fetch.generation is self.generation and self.core is None
 
     def pending(self) -> tuple[Recipe, Replay] | None:
         """What it stands for, unless it has been computed, which another thread may do at any moment."""
@@ -111,10 +112,10 @@ class Recorded:
 
     def record(
         self, operator: str, extend: Callable[[Recipe], Recipe | None], stock: Callable[..., Core], *arguments: Any
-    ) -> "Recorded | None":
+    ) -> "RecordedCore | None":
         """This and one more step, which is `stock(core, *arguments)`; or None, with this computed."""
         fetch, pending = current.fetch, self.pending()
-        if fetch is None or fetch.turn is not self.turn or pending is None:
+        if fetch is None or fetch.generation is not self.generation or pending is None:
             self.compute()
             return None
         if not fetch.variant(operator):
@@ -128,7 +129,7 @@ class Recorded:
             self.compute(f"{{}}: no native {operator} takes this image and these arguments")
             return None
         self.origin.steps.add(operator)
-        return Recorded(recipe, (pending[1], stock, arguments), self.origin, fetch)
+        return RecordedCore(recipe, (pending[1], stock, arguments), self.origin, fetch)
 
     def _step(self, operator: str, extend: Callable[[Recipe], Recipe | None], method: str, *arguments: Any) -> Core:
         return self.record(operator, extend, _call, method, *arguments) or _call(self.core, method, *arguments)
@@ -136,7 +137,7 @@ class Recorded:
     # The rest are the core's own methods.
 
     def __getattr__(self, name: str) -> Any:
-        if name in Recorded.__slots__:
+        if name in RecordedCore.__slots__:
             raise AttributeError(name)
         return getattr(self.compute("{} has no native form"), name)
 
@@ -144,7 +145,7 @@ class Recorded:
         fetch, pending = current.fetch, self.pending()
         if fetch is None or pending is None or not self.is_open():
             return self.compute().copy()
-        return Recorded(*pending, self.origin, fetch)
+        return RecordedCore(*pending, self.origin, fetch)
 
     def crop(self, box: tuple[int, ...]) -> Core:
         return self._step("crop", lambda recipe: recipe.crop(box), "crop", box)
@@ -220,7 +221,7 @@ def _same(first: Core, second: Core) -> bool:
     return image_of(first) == image_of(second)
 
 
-def adopt(core: Core, fetch: Fetch) -> Recorded | None:
+def adopt(core: Core, fetch: Fetch) -> RecordedCore | None:
     """Starts recording from a copy of pixels that Python made."""
     mode, size = core.mode, core.size
     if mode not in ("L", "RGB") or not 0 < size[0] * size[1] <= _MOST_ADOPTED_PIXELS:
@@ -229,7 +230,7 @@ def adopt(core: Core, fetch: Fetch) -> Recorded | None:
         recipe = Recipe(pixels_of(core), size, CHANNELS[mode])
     except ValueError:
         return None
-    return Recorded(recipe, (None, _adopted, (recipe,)), fetch.admit(recipe.held_bytes, None), fetch)
+    return RecordedCore(recipe, (None, _adopted, (recipe,)), fetch.admit(recipe.held_bytes, None), fetch)
 
 
 def _adopted(recipe: Recipe) -> Core:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from .._native import Elements
-from .interruptions import let_interruptions_through
+from ..._common.interruptions import let_interruptions_through
+from ..._native import Elements
 
 SIDE = 16
 # A script that draws a new constant for every sample must not grow the memo for ever.
@@ -33,17 +33,19 @@ def bytes_of(tensor: torch.Tensor) -> bytes:
     return tensor.reshape(-1).contiguous().view(torch.uint8).numpy().tobytes()
 
 
-class Step(NamedTuple):
-    """What a function made of a ramp."""
+class Outcome(NamedTuple):
+    """What a function made of a table."""
 
-    ramp: "Ramp"
+    table: "LookupTable"
     kind: type
     # Whether it returned its argument, and whether at least its argument's memory.
     same_object: bool
     same_memory: bool
 
 
-class Ramp:
+class LookupTable:
+    """What each byte of each channel has become, held as the 16 by 16 tensor that the operations gave."""
+
     def __init__(self, result: torch.Tensor) -> None:
         tensor = self.tensor = result.as_subclass(torch.Tensor)
         self.is_view = result._is_view()
@@ -54,15 +56,15 @@ class Ramp:
         self.elements = Elements(tensor.element_size(), values)
         self.is_identity = self.dtype == torch.uint8 and values == bytes(range(256)) * self.channels
         self._spaced = tensor.stride(0) != 1
-        self._steps: dict[Hashable, Step | None] = {}
+        self._outcomes: dict[Hashable, Outcome | None] = {}
 
     @staticmethod
-    def of(result: Any, channels: int) -> "Ramp | None":
+    def of(result: Any, channels: int) -> "LookupTable | None":
         if not isinstance(result, torch.Tensor) or result.shape != (channels, SIDE, SIDE):
             return None
         dense = result.stride() in ((SIDE * SIDE, SIDE, 1), (1, SIDE * channels, channels))
         plain = result.dtype in _DTYPES and result.is_cpu and not result.requires_grad
-        return Ramp(result) if dense and plain else None
+        return LookupTable(result) if dense and plain else None
 
     def strides(self, width: int, height: int) -> tuple[int, int, int]:
         return (width * height, width, 1) if self._spaced else (1, width * self.channels, self.channels)
@@ -71,11 +73,11 @@ class Ramp:
         copy = torch.empty_strided(self.tensor.shape, self.tensor.stride(), dtype=self.dtype).copy_(self.tensor)
         return copy if kind is torch.Tensor else copy.as_subclass(kind)
 
-    def after(self, key: Hashable, kind: type, function: Function) -> Step | None:
+    def after(self, key: Hashable, kind: type, function: Function) -> Outcome | None:
         """None if `function` fails or is not pointwise in shape. `key` stands for it, with its arguments."""
         key = (key, kind, torch.get_default_dtype())
         try:
-            return self._steps[key]
+            return self._outcomes[key]
         except KeyError:
             pass
         argument = self.sample(kind)
@@ -84,14 +86,14 @@ class Ramp:
         except Exception as error:
             let_interruptions_through(error)
             return None
-        ramp = Ramp.of(result, self.channels)
-        step = None
-        if ramp is not None:
-            step = Step(ramp, type(result), result is argument, result.data_ptr() == argument.data_ptr())
-        if len(self._steps) >= _MOST_REMEMBERED:
-            self._steps.clear()
-        self._steps[key] = step
-        return step
+        table = LookupTable.of(result, self.channels)
+        outcome = None
+        if table is not None:
+            outcome = Outcome(table, type(result), result is argument, result.data_ptr() == argument.data_ptr())
+        if len(self._outcomes) >= _MOST_REMEMBERED:
+            self._outcomes.clear()
+        self._outcomes[key] = outcome
+        return outcome
 
 
 def constant(value: Any) -> Any:

@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 
 import torch
 
-from .fetch import Origin, within
+from ..verify.verifier import Origin
+from .fetch import within
 
 T = TypeVar("T")
 

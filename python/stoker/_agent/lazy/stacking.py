@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from . import batch_memory
-from .cell import open_cell, write
 from .fetch import Fetch, current
 from .replay import modes_are_active
+from .storage import open_storage, write
 
 
 def stack(tensors: Sequence[Any]) -> Tensor | None:
@@ -29,20 +29,22 @@ def stack(tensors: Sequence[Any]) -> Tensor | None:
 
 def _stack_recorded(tensors: Sequence[Any], fetch: Fetch) -> tuple[Tensor, dict[int, Tensor]] | None:
     """The batch, and the tensors that it still lacks."""
-    cells = {index: cell for index, tensor in enumerate(tensors) if (cell := open_cell(tensor)) is not None}
-    if not cells or modes_are_active():
+    storages = {index: storage for index, tensor in enumerate(tensors) if (storage := open_storage(tensor)) is not None}
+    if not storages or modes_are_active():
         return None
-    index, first = next(iter(cells.items()))
-    shape, dtype, kind = first.shape(), first.ramp.dtype, tensors[index]._stoker_kind
-    forms = {(cell.ramp, tensors[index]._stoker_kind) for index, cell in cells.items()}
-    if any(cell.shape() != shape for cell in cells.values()) or any(ramp.dtype != dtype for ramp, _ in forms):
+    index, first = next(iter(storages.items()))
+    shape, dtype, kind = first.shape(), first.table.dtype, tensors[index]._stoker_kind
+    forms = {(storage.table, tensors[index]._stoker_kind) for index, storage in storages.items()}
+    if any(storage.shape() != shape for storage in storages.values()) or any(
+        table.dtype != dtype for table, _ in forms
+    ):
         return None
-    others = {index: tensor for index, tensor in enumerate(tensors) if index not in cells}
+    others = {index: tensor for index, tensor in enumerate(tensors) if index not in storages}
     for tensor in others.values():
         plain = type(tensor) in (Tensor, kind) and tensor.is_cpu and tensor.layout == torch.strided
         if not plain or tensor.shape != shape or tensor.dtype != dtype or tensor.requires_grad:
             return None
-    trial = torch.stack([ramp.sample(kind) for ramp, kind in forms] * min(len(tensors), 2))
+    trial = torch.stack([table.sample(kind) for table, kind in forms] * min(len(tensors), 2))
     if type(trial) is not Tensor or trial.stride() != torch.empty(trial.shape).stride():
         return None
 
@@ -50,9 +52,9 @@ def _stack_recorded(tensors: Sequence[Any], fetch: Fetch) -> tuple[Tensor, dict[
     is_batch = fetch.collating or (not fetch.batched and batch_memory.few_are_shared())
     batch = batch_memory.empty((len(tensors), *shape), dtype, shared=is_batch)
     start, length = batch.data_ptr(), batch.nbytes // len(tensors)
-    places = list(cells)
-    spans = [(start + place * length, length) for place in places]
-    write(list(cells.values()), spans, lambda index: batch[places[index]], keep_layout=False)
+    rows = list(storages)
+    spans = [(start + row * length, length) for row in rows]
+    write(list(storages.values()), spans, lambda index: batch[rows[index]], keep_layout=False)
     return batch, others
 
 
@@ -71,17 +73,19 @@ def copy_source(destination: Any, tensor: Any) -> Tensor | None:
 
 
 def _planar(tensor: Any, fetch: Fetch) -> Tensor | None:
-    cell = open_cell(tensor)
-    if cell is None:
+    storage = open_storage(tensor)
+    if storage is None:
         return None
-    if cell.planar is None:
+    if storage.planar is None:
         alive = (reference() for reference in fetch.tensors)
-        form = (cell.shape(), cell.ramp.dtype)
-        cells = [
-            it for it in alive if it and it.real is None and it.planar is None and (it.shape(), it.ramp.dtype) == form
+        form = (storage.shape(), storage.table.dtype)
+        storages = [
+            it for it in alive if it and it.real is None and it.planar is None and (it.shape(), it.table.dtype) == form
         ]
-        outputs = batch_memory.empty((len(cells), *form[0]), form[1], shared=True).unbind()
-        write(cells, [(output.data_ptr(), output.nbytes) for output in outputs], outputs.__getitem__, keep_layout=False)
-        for each, output in zip(cells, outputs, strict=True):
+        outputs = batch_memory.empty((len(storages), *form[0]), form[1], shared=True).unbind()
+        write(
+            storages, [(output.data_ptr(), output.nbytes) for output in outputs], outputs.__getitem__, keep_layout=False
+        )
+        for each, output in zip(storages, outputs, strict=True):
             each.planar = output
-    return cell.planar
+    return storage.planar

@@ -8,45 +8,46 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._native import Patch, Recipe
-from .fetch import Fetch, Origin, contain, current, engine
-from .ramp import Ramp, bytes_of
-from .raw_access import raise_guards
+from ..._native import Patch, Recipe
+from ..verify.verifier import Origin
+from .fetch import Fetch, contain, current, engine
+from .guards import raise_guards
+from .lookup_table import LookupTable, bytes_of
 from .replay import Replay, correction, play
 
 # Each class of tensor that can be recorded, and the class that stands in for it.
 RECORDED_KINDS: dict[type, Any] = {}
 
 
-class Cell:
+class LazyStorage:
     """The memory that one or more recorded tensors share. Its recipe is used only under its fetch's lock."""
 
     __slots__ = (
         "__weakref__",
         "fetch",
+        "generation",
         "inference",
         "origin",
         "patches",
         "planar",
-        "ramp",
         "real",
         "recipe",
         "replay",
+        "table",
         "tensors",
-        "turn",
     )
 
     def __init__(
         self,
         recipe: Recipe,
-        ramp: Ramp,
+        table: LookupTable,
         patches: tuple[Patch, ...],
         replay: Replay,
         origin: Origin,
         fetch: Fetch,
     ) -> None:
-        self.recipe, self.ramp, self.patches, self.replay, self.origin = recipe, ramp, patches, replay, origin
-        self.fetch, self.turn = fetch, fetch.turn
+        self.recipe, self.table, self.patches, self.replay, self.origin = recipe, table, patches, replay, origin
+        self.fetch, self.generation = fetch, fetch.generation
         self.inference = torch.is_inference_mode_enabled()
         self.real: Tensor | None = None
         # A contiguous copy of its values, if one has been made.
@@ -65,22 +66,22 @@ class Cell:
 
     def shape(self) -> tuple[int, int, int]:
         width, height = self.recipe.size
-        return self.ramp.channels, height, width
+        return self.table.channels, height, width
 
     def tensor(self, kind: type) -> Tensor:
         """A new tensor of this class over this memory."""
-        ramp, (width, height) = self.ramp, self.recipe.size
+        table, (width, height) = self.table, self.recipe.size
         tensor: Any = Tensor._make_wrapper_subclass(
-            RECORDED_KINDS[kind], (ramp.channels, height, width), ramp.strides(width, height), dtype=ramp.dtype
+            RECORDED_KINDS[kind], (table.channels, height, width), table.strides(width, height), dtype=table.dtype
         )
-        tensor._stoker_cell = self
-        self.tensors.append((weakref.ref(tensor), ramp.is_view or bool(self.tensors)))
+        tensor._stoker_storage = self
+        self.tensors.append((weakref.ref(tensor), table.is_view or bool(self.tensors)))
         return tensor  # type: ignore[no-any-return]
 
     def open_fetch(self) -> Fetch | None:
         """The fetch for which it still records."""
         fetch = current.fetch
-        return fetch if fetch is not None and fetch.turn is self.turn and self.real is None else None
+        return fetch if fetch is not None and fetch.generation is self.generation and self.real is None else None
 
     def compute(self, operation: str) -> Tensor:
         with self.fetch.lock:
@@ -101,10 +102,10 @@ class Cell:
             self._become_real()
 
     @staticmethod
-    def compute_all(cells: "Sequence[Cell]") -> None:
-        _allocate([cell for cell in cells if cell.real is None])
-        for cell in cells:
-            cell._become_real()
+    def compute_all(storages: "Sequence[LazyStorage]") -> None:
+        _allocate([storage for storage in storages if storage.real is None])
+        for storage in storages:
+            storage._become_real()
 
     def _become_real(self) -> None:
         """Each tensor stays listed until it is done, in case this is interrupted."""
@@ -112,42 +113,46 @@ class Cell:
         while self.tensors:
             reference, is_view = self.tensors[-1]
             tensor: Any = reference()
-            if hasattr(tensor, "_stoker_cell"):
+            if hasattr(tensor, "_stoker_storage"):
                 with self._as_when_recorded():
                     torch._C._swap_tensor_impl(tensor, self.real[...] if is_view else self.real.detach())
                 tensor.__class__ = tensor._stoker_kind
-                del tensor._stoker_cell
+                del tensor._stoker_storage
             self.tensors.pop()
 
     def new_output(self) -> Tensor:
         with self._as_when_recorded():
-            strides = self.ramp.strides(*self.recipe.size)
-            return torch.empty_strided(self.shape(), strides, dtype=self.ramp.dtype, device="cpu")
+            strides = self.table.strides(*self.recipe.size)
+            return torch.empty_strided(self.shape(), strides, dtype=self.table.dtype, device="cpu")
 
     def _as_when_recorded(self) -> AbstractContextManager[Any]:
         same = self.inference == torch.is_inference_mode_enabled()
         return nullcontext() if same else torch._C._InferenceMode(self.inference)
 
 
-def _allocate(cells: Sequence[Cell]) -> None:
+def _allocate(storages: Sequence[LazyStorage]) -> None:
     with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
-        outputs = [cell.new_output() for cell in cells]
+        outputs = [storage.new_output() for storage in storages]
     spans = [(output.data_ptr(), output.nbytes) for output in outputs]
-    write(cells, spans, outputs.__getitem__, keep_layout=True)
-    for cell, output in zip(cells, outputs, strict=True):
-        if cell.real is None:
-            cell.real = output
-            del cell.recipe, cell.replay
+    write(storages, spans, outputs.__getitem__, keep_layout=True)
+    for storage, output in zip(storages, outputs, strict=True):
+        if storage.real is None:
+            storage.real = output
+            del storage.recipe, storage.replay
 
 
 def write(
-    cells: Sequence[Cell], spans: Sequence[tuple[int, int]], output: Callable[[int], Tensor], *, keep_layout: bool
+    storages: Sequence[LazyStorage],
+    spans: Sequence[tuple[int, int]],
+    output: Callable[[int], Tensor],
+    *,
+    keep_layout: bool,
 ) -> None:
-    """Computes each cell at its address and length, which `output` also gives as a tensor."""
+    """Computes each storage at its address and length, which `output` also gives as a tensor."""
     fetch = current.fetch
     jobs = [
-        (cell.recipe, cell.ramp.elements, keep_layout and cell.ramp.interleaved, cell.patches, *span)
-        for cell, span in zip(cells, spans, strict=True)
+        (storage.recipe, storage.table.elements, keep_layout and storage.table.interleaved, storage.patches, *span)
+        for storage, span in zip(storages, spans, strict=True)
     ]
     try:
         outcomes = (fetch.engine() if fetch else engine()).write_tensors(jobs, bool(fetch and fetch.spare_time))
@@ -155,37 +160,37 @@ def write(
         contain(error)
         outcomes = [None] * len(jobs)
     native = []
-    for index, (cell, cached) in enumerate(zip(cells, outcomes, strict=True)):
+    for index, (storage, cached) in enumerate(zip(storages, outcomes, strict=True)):
         if cached is None:
-            _overwrite(output(index), play(cell.replay))
+            _overwrite(output(index), play(storage.replay))
             if fetch is not None:
-                fetch.leave(cell.origin, "decoding a damaged JPEG")
+                fetch.leave(storage.origin, "decoding a damaged JPEG")
         else:
-            cell.origin.cached |= cached
+            storage.origin.cached |= cached
             native.append(index)
     if fetch is not None and native:
         fetch.computed = True
-    unchecked = [index for index in native if not _check(cells[index], output, index)]
-    if unchecked and (verifier := cells[0].origin.verifier) is not None and verifier.differs:
+    unchecked = [index for index in native if not _check(storages[index], output, index)]
+    if unchecked and (verifier := storages[0].origin.verifier) is not None and verifier.differs:
         for index in unchecked:
-            _check(cells[index], output, index)
+            _check(storages[index], output, index)
 
 
-def _check(cell: Cell, output: Callable[[int], Tensor], index: int) -> bool:
+def _check(storage: LazyStorage, output: Callable[[int], Tensor], index: int) -> bool:
     """Compares its output with stock's and corrects it, if that is due. Says whether it was."""
-    verifier = cell.origin.verifier
-    if verifier is None or not verifier.may_want(cell.origin):
+    verifier = storage.origin.verifier
+    if verifier is None or not verifier.may_want(storage.origin):
         return False
-    actual, earlier_checks = output(index), cell.origin.checks
+    actual, earlier_checks = output(index), storage.origin.checks
 
     def matches(stock: Tensor) -> bool:
-        form = (actual.dtype, actual.shape, cell.ramp.strides(*cell.recipe.size))
+        form = (actual.dtype, actual.shape, storage.table.strides(*storage.recipe.size))
         return (stock.dtype, stock.shape, stock.stride()) == form and bytes_of(stock) == bytes_of(actual)
 
-    expected = correction(cell.origin, cell.replay, matches, "tensor")
+    expected = correction(storage.origin, storage.replay, matches, "tensor")
     if expected is not None:
         _overwrite(actual, expected)
-    return expected is not None or cell.origin.checks > earlier_checks
+    return expected is not None or storage.origin.checks > earlier_checks
 
 
 def _overwrite(output: Tensor, values: Tensor) -> None:
@@ -193,6 +198,6 @@ def _overwrite(output: Tensor, values: Tensor) -> None:
         output.copy_(values)
 
 
-def open_cell(tensor: Any) -> Cell | None:
-    cell: Cell | None = getattr(tensor, "_stoker_cell", None) if isinstance(tensor, Tensor) else None
-    return cell if cell is not None and cell.open_fetch() else None
+def open_storage(tensor: Any) -> LazyStorage | None:
+    storage: LazyStorage | None = getattr(tensor, "_stoker_storage", None) if isinstance(tensor, Tensor) else None
+    return storage if storage is not None and storage.open_fetch() else None

@@ -12,8 +12,8 @@ from torch import Tensor
 from torch._C import DisableTorchFunctionSubclass
 from torch.utils._pytree import tree_leaves, tree_map
 
-from .cell import RECORDED_KINDS, Cell, open_cell
 from .stacking import copy_source, stack
+from .storage import RECORDED_KINDS, LazyStorage, open_storage
 from .tensor_steps import record_assignment, record_call
 
 _METADATA = {
@@ -59,7 +59,7 @@ _thread = _Thread()
 
 class RecordedTensor(Tensor, metaclass=_PassesForPlain):
     _stoker_kind: type = Tensor
-    _stoker_cell: Cell
+    _stoker_storage: LazyStorage
 
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
@@ -74,8 +74,8 @@ class RecordedTensor(Tensor, metaclass=_PassesForPlain):
             and all(map(_may_be_constant, arguments[1:]))
             and len(arguments) <= 2
         ):
-            cell = open_cell(arguments[0])
-            if cell is not None and cell.ramp.dtype in (torch.uint8, torch.float32, torch.float64):
+            storage = open_storage(arguments[0])
+            if storage is not None and storage.table.dtype in (torch.uint8, torch.float32, torch.float64):
                 result = record_call(function, arguments, keywords)
         elif function is torch.stack and arguments[1:] in ((), (0,)) and keywords in ({}, {"dim": 0}) and arguments:
             result = stack(arguments[0])
@@ -103,17 +103,17 @@ class RecordedTensor(Tensor, metaclass=_PassesForPlain):
         """The net under calls that skip `__torch_function__`. C++ holds the tensor here, so it can't be swapped."""
 
         def real(value: Any) -> Any:
-            cell = _cell_of(value)
-            return value if cell is None else cell.compute(str(function))
+            storage = _storage_of(value)
+            return value if storage is None else storage.compute(str(function))
 
         return function(*tree_map(real, arguments), **tree_map(real, keywords or {}))
 
     def as_subclass(self, kind: Any) -> Any:
         kind = getattr(kind, "_stoker_kind", kind)
-        if kind in RECORDED_KINDS and (cell := _cell_of(self)) is not None:
-            with cell.fetch.lock:
-                if cell.open_fetch():
-                    return cell.tensor(kind)
+        if kind in RECORDED_KINDS and (storage := _storage_of(self)) is not None:
+            with storage.fetch.lock:
+                if storage.open_fetch():
+                    return storage.tensor(kind)
         make_real(self, "Tensor.as_subclass")
         return self.as_subclass(kind)
 
@@ -140,8 +140,8 @@ def stand_in(recorded: Any) -> None:
 stand_in(RecordedTensor)
 
 
-def _cell_of(value: Any) -> Cell | None:
-    return getattr(value, "_stoker_cell", None) if isinstance(value, RecordedTensor) else None
+def _storage_of(value: Any) -> LazyStorage | None:
+    return getattr(value, "_stoker_storage", None) if isinstance(value, RecordedTensor) else None
 
 
 def _may_be_constant(value: Any) -> bool:
@@ -155,7 +155,7 @@ def _name(function: Any) -> str:
 
 def make_real(values: Any, operation: str) -> bool:
     """Turns every recorded tensor among `values` into a plain one, and says whether there was any."""
-    cells = [cell for value in tree_leaves(values) if (cell := _cell_of(value)) is not None]
-    for cell in cells:
-        cell.make_real(operation)
-    return bool(cells)
+    storages = [storage for value in tree_leaves(values) if (storage := _storage_of(value)) is not None]
+    for storage in storages:
+        storage.make_real(operation)
+    return bool(storages)

@@ -6,11 +6,11 @@ from typing import Any
 
 from torch import Tensor
 
-from .._native import Patch
-from .cell import RECORDED_KINDS, Cell, open_cell
+from ..._native import Patch
 from .fetch import current
-from .ramp import Function, bytes_of, constant
+from .lookup_table import Function, bytes_of, constant
 from .replay import modes_are_active
+from .storage import RECORDED_KINDS, LazyStorage, open_storage
 
 # Calls with their own copies of their arguments, which the script might change before a replay.
 _frozen_calls: dict[Any, Function] = {}
@@ -21,20 +21,20 @@ def _record(tensor: Any, key: Any, function: Function, patch: Patch | None = Non
 
     The caller holds the fetch's lock.
     """
-    cell, fetch = open_cell(tensor), current.fetch
-    if cell is None or fetch is None or (cell.patches and patch is None) or modes_are_active():
+    storage, fetch = open_storage(tensor), current.fetch
+    if storage is None or fetch is None or (storage.patches and patch is None) or modes_are_active():
         return None
     kind = tensor._stoker_kind
-    step = cell.ramp.after(key, kind, function)
+    step = storage.table.after(key, kind, function)
     if step is None or step.kind not in RECORDED_KINDS:
         return None
-    replay = (cell.replay, as_kind, (kind, stock or function))
-    patches = cell.patches if patch is None else (*cell.patches, patch)
-    cell.note_step("normalize" if patch is None else "erase")
+    replay = (storage.replay, as_kind, (kind, stock or function))
+    patches = storage.patches if patch is None else (*storage.patches, patch)
+    storage.note_step("normalize" if patch is None else "erase")
     if not step.same_memory:
-        return Cell(cell.recipe, step.ramp, patches, replay, cell.origin, fetch).tensor(step.kind)
-    cell.ramp, cell.patches, cell.replay, cell.planar = step.ramp, patches, replay, None
-    return tensor if step.same_object else cell.tensor(step.kind)
+        return LazyStorage(storage.recipe, step.table, patches, replay, storage.origin, fetch).tensor(step.kind)
+    storage.table, storage.patches, storage.replay, storage.planar = step.table, patches, replay, None
+    return tensor if step.same_object else storage.tensor(step.kind)
 
 
 def record_patch(tensor: Any, erase: Callable[..., Any], box: tuple[Any, ...], values: Any, inplace: bool) -> Any:
@@ -47,20 +47,20 @@ def record_patch(tensor: Any, erase: Callable[..., Any], box: tuple[Any, ...], v
 
 
 def _record_patch(tensor: Any, erase: Callable[..., Any], box: tuple[Any, ...], values: Tensor, inplace: bool) -> Any:
-    cell = open_cell(tensor)
-    if cell is None:
+    storage = open_storage(tensor)
+    if storage is None:
         return None
-    (channels, full_height, full_width), (top, left, height, width) = cell.shape(), box
+    (channels, full_height, full_width), (top, left, height, width) = storage.shape(), box
     if not all(type(number) is int for number in box) or values.requires_grad or not values.is_cpu:
         return None
     inside = 0 <= top < top + height <= full_height and 0 <= left < left + width <= full_width
     if not inside or values.shape not in ((1, 1, 1), (channels, 1, 1), (channels, height, width)):
         return None
-    values = values.to(cell.ramp.dtype, copy=True).expand(channels, -1, -1)
+    values = values.to(storage.table.dtype, copy=True).expand(channels, -1, -1)
     return _record(
         tensor,
         (erase, inplace),
-        lambda ramp: erase(ramp, 0, 0, 0, 0, values[:, :1, :1], inplace),
+        lambda table: erase(table, 0, 0, 0, 0, values[:, :1, :1], inplace),
         Patch(left, top, width, height, bytes_of(values)),
         lambda real: erase(real, *box, values, inplace),
     )

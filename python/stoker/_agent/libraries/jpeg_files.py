@@ -4,7 +4,7 @@ import os
 import stat
 from typing import Any
 
-from .interruptions import let_interruptions_through
+from ..._common.interruptions import let_interruptions_through
 
 MOST_FILE_BYTES = 256 << 20
 # Libraries that decode in one call do so faster than a smaller file can be recorded.

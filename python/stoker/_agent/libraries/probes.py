@@ -14,10 +14,10 @@ from typing import Any
 import torch
 from PIL import Image
 
-from .fetch import current
-from .ramp import bytes_of
-from .recorded_image import Recorded, adopt, core_of, image_of
-from .recorded_tensor import RecordedTensor
+from ..lazy.fetch import current
+from ..lazy.image import RecordedCore, adopt, core_of, image_of
+from ..lazy.lookup_table import bytes_of
+from ..lazy.tensor import RecordedTensor
 
 
 def noise(length: int) -> bytes:
@@ -39,7 +39,7 @@ def _images(size: tuple[int, int] = (53, 38), modes: tuple[str, ...] = ("RGB", "
 def was_computed_by_stock(value: Any) -> bool:
     if isinstance(value, Image.Image):
         core: Any = value._im
-        return type(core) is not Recorded or core.core is not None
+        return type(core) is not RecordedCore or core.core is not None
     return isinstance(value, torch.Tensor) and not isinstance(value, RecordedTensor)
 
 

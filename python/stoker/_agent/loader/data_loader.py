@@ -9,10 +9,12 @@ from sys import modules
 from time import perf_counter
 from typing import Any
 
-from .. import places, self_check
-from ..fetch import Fetch, contain, current, engine
-from ..tally import LoaderName, Tally, tally_for
-from . import Function, replace
+from ..lazy.fetch import Fetch, contain, current, engine
+from ..patching import Function, replace
+from ..report import call_sites
+from ..report.counters import Counters, LoaderName, counters_for
+from ..verify import self_check
+from ..verify.verifier import Verifier
 
 # A process's `_config` is copied to each child that `multiprocessing` starts, whether forked or spawned.
 _CONFIG_KEY = "stoker_loader"
@@ -24,7 +26,7 @@ _EAGER_PERIOD = 0.005
 _FIRST_BATCHES = 64
 
 # Kept beside the loaders, which scripts copy and pickle.
-_made_at: dict[int, list[places.Place]] = {}
+_made_at: dict[int, list[call_sites.CallSite]] = {}
 _names: dict[int, LoaderName] = {}
 
 
@@ -41,10 +43,10 @@ def install(torch: Any) -> None:
     replace(fetchers._IterableDatasetFetcher, "fetch", _hook_fetch)
 
 
-def _watch(loader: Any) -> list[places.Place]:
+def _watch(loader: Any) -> list[call_sites.CallSite]:
     key = id(loader)
     if key not in _made_at:
-        _made_at[key] = places.callers() or [("<unknown>", 0)]
+        _made_at[key] = call_sites.callers() or [("<unknown>", 0)]
         weakref.finalize(loader, _forget, key).atexit = False
     return _made_at[key]
 
@@ -86,10 +88,10 @@ def _hook_constructor(stock: Function) -> Function:
 class _Clock:
     """The time since an iterator last gave a batch or, before its first, since it was started."""
 
-    __slots__ = ("first", "last", "tally")
+    __slots__ = ("counters", "first", "last")
 
-    def __init__(self, tally: Tally) -> None:
-        self.tally = tally
+    def __init__(self, counters: Counters) -> None:
+        self.counters = counters
         self.last, self.first = perf_counter(), True
 
 
@@ -97,10 +99,10 @@ def _hook_start(stock: Function) -> Function:
     def hook(self: Any, loader: Any) -> None:
         try:
             name = _name(loader)
-            tally = tally_for(name)
+            counters = counters_for(name)
             # Plain values, so that a child without the agent can unpickle them.
-            _config()[_CONFIG_KEY] = tuple(name), bool(loader.persistent_workers or not tally.passes)
-            self._stoker_clock = _Clock(tally)
+            _config()[_CONFIG_KEY] = tuple(name), bool(loader.persistent_workers or not counters.passes)
+            self._stoker_clock = _Clock(counters)
             if loader.num_workers and ("PIL.Image" in modules or "cv2" in modules):
                 engine().hold_transient_cache()
         except Exception as error:
@@ -132,26 +134,29 @@ def _hook_next(stock: Function) -> Function:
             period = _PERIOD
             return batch
         except StopIteration:
-            clock.tally.passes += 1
+            clock.counters.passes += 1
             raise
         finally:
-            tally, end = clock.tally, perf_counter()
+            counters, end = clock.counters, perf_counter()
             if clock.first:
                 start, clock.first = clock.last, False
-            tally.waited += end - start
-            tally.elapsed += end - clock.last
+            counters.waited += end - start
+            counters.elapsed += end - clock.last
             clock.last = end
-            if end - tally.sent_at > period:
-                tally.send()
+            if end - counters.sent_at > period:
+                counters.send()
 
     return hook
 
 
 class _LoaderFetch(Fetch):
-    tally: Tally
+    counters: Counters
+    verifier: Verifier
 
-    def __init__(self, tally: Tally, collate: Function, *, batched: bool, in_worker: bool, is_eager: bool) -> None:
-        super().__init__(tally, self_check.variant)
+    def __init__(
+        self, counters: Counters, collate: Function, *, batched: bool, in_worker: bool, is_eager: bool
+    ) -> None:
+        super().__init__(counters, self_check.variant)
         self.in_worker = in_worker
         # Without Pillow or OpenCV there is nothing to record, and cheap loaders would notice the rest of the hook.
         self.dormant = False
@@ -159,7 +164,6 @@ class _LoaderFetch(Fetch):
         self.samples = 0
         self.period, self.first_batches = (_EAGER_PERIOD, _FIRST_BATCHES) if is_eager else (_PERIOD, 0)
         self.ended, self.took = perf_counter(), float("inf")
-        self.verifier = tally.verifier
         self.verifier.refresh()
 
     def collate(self, data: Any) -> Any:
@@ -169,10 +173,10 @@ class _LoaderFetch(Fetch):
 
     def count(self, index: Any, start: float) -> None:
         """Ends a batch, whether or not it could be made."""
-        tally, samples = self.tally, self.samples
+        counters, samples = self.counters, self.samples
         if samples < 0:  # `__getitems__` may return any container.
             samples = operator.length_hint(index)
-        tally.samples += samples
+        counters.samples += samples
         self.samples, self.collating = 0, False
         met_images = bool(self.origins)
         if met_images:
@@ -181,8 +185,8 @@ class _LoaderFetch(Fetch):
             self.ended = perf_counter()
             self.took = self.ended - start
             self.first_batches -= 1
-            if met_images or self.first_batches >= 0 or self.ended - tally.sent_at > self.period:
-                tally.send()
+            if met_images or self.first_batches >= 0 or self.ended - counters.sent_at > self.period:
+                counters.send()
 
 
 def _hook_fetcher(stock: Function, get_worker_info: Function) -> Function:
@@ -191,8 +195,8 @@ def _hook_fetcher(stock: Function, get_worker_info: Function) -> Function:
         try:
             if _CONFIG_KEY in _config():
                 (name, is_eager), batched = _config()[_CONFIG_KEY], self.auto_collation
-                tally, in_worker = tally_for(LoaderName(*name)), get_worker_info() is not None
-                fetch = _LoaderFetch(tally, self.collate_fn, batched=batched, in_worker=in_worker, is_eager=is_eager)
+                counters, in_worker = counters_for(LoaderName(*name)), get_worker_info() is not None
+                fetch = _LoaderFetch(counters, self.collate_fn, batched=batched, in_worker=in_worker, is_eager=is_eager)
                 self._stoker_fetch = fetch
                 fetch.dormant = batched and not in_worker and type(self).__name__ == "_MapDatasetFetcher"
                 if not fetch.dormant:
@@ -210,7 +214,7 @@ def _hook_fetch(stock: Function) -> Function:
             return stock(self, possibly_batched_index)
         if fetch.dormant:
             if "PIL.Image" not in modules and "cv2" not in modules and type(possibly_batched_index) is list:
-                fetch.tally.samples += len(possibly_batched_index)
+                fetch.counters.samples += len(possibly_batched_index)
                 return stock(self, possibly_batched_index)
             fetch.dormant, self.collate_fn = False, fetch.collate
         start = 0.0

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from itertools import takewhile
 from types import FrameType
 
-Place = tuple[str, int]
+CallSite = tuple[str, int]
 
-_AGENT = os.path.dirname(__file__)
+_AGENT = os.path.dirname(os.path.dirname(__file__))
+_COMMON = os.path.join(os.path.dirname(_AGENT), "_common")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _CONTAINERS = ("Compose", "Lambda", "RandomApply", "RandomChoice", "RandomOrder")
 _kinds: dict[str, str] = {}
@@ -22,7 +23,7 @@ def kind_of(frame: FrameType) -> str:
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         installed = "-packages/" in file or file.startswith((_STANDARD_LIBRARY, "<frozen"))
         library = package in ("torch", "torchvision", "PIL") or (installed and package != "__main__")
-        kind = _kinds[file] = "agent" if file.startswith(_AGENT) else package if library else "user"
+        kind = _kinds[file] = "agent" if file.startswith((_AGENT, _COMMON)) else package if library else "user"
     return kind
 
 
@@ -38,24 +39,24 @@ def frames_in_fetch() -> Iterator[FrameType]:
     return takewhile(lambda frame: (kind_of(frame), frame.f_code.co_name) != ("torch", "fetch"), _frames())
 
 
-def _place(frame: FrameType) -> Place:
+def _call_site(frame: FrameType) -> CallSite:
     return frame.f_code.co_filename, frame.f_lineno or 0
 
 
-def callers() -> list[Place]:
+def callers() -> list[CallSite]:
     """The user's lines that led here, innermost first; or the libraries', if the user has none."""
     frames = [frame for frame in _frames() if kind_of(frame) not in ("agent", "torch")]
-    return [_place(frame) for frame in [frame for frame in frames if kind_of(frame) == "user"] or frames]
+    return [_call_site(frame) for frame in [frame for frame in frames if kind_of(frame) == "user"] or frames]
 
 
-def culprit() -> tuple[str | None, str | None, Place | None]:
+def culprit() -> tuple[str | None, str | None, CallSite | None]:
     """Within a fetch: the Pillow function that was called, the library's transform that called it, and the user's
     innermost line."""
     function = transform = None
     for frame in _frames():
         kind, code = kind_of(frame), frame.f_code
         if kind == "user":
-            return function, transform, _place(frame)
+            return function, transform, _call_site(frame)
         if kind == "PIL":
             function = getattr(code, "co_qualname", code.co_name)
             function = "np.array" if code.co_name == "__array_interface__" else function

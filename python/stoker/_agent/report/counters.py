@@ -6,9 +6,8 @@ from collections import Counter
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from . import run
-from .places import Place
-from .verification import Verifier
+from ..._common import run
+from .call_sites import CallSite
 
 # Bounds the size of a message.
 _MOST_REMARKS = 50
@@ -19,11 +18,11 @@ class LoaderName(NamedTuple):
 
     id: str
     dataset: str
-    place: Place
+    site: CallSite
     rank: int
 
 
-class Tally:
+class Counters:
     """Its fields are those of the channel's `Counts`, since the last message."""
 
     def __init__(self, name: LoaderName) -> None:
@@ -31,14 +30,13 @@ class Tally:
         self.sent_at = 0.0
         # Those that this process has seen to their end. They are not sent.
         self.passes = 0
-        self.verifier = Verifier(self)
         self._clear()
 
     def _clear(self) -> None:
         self.samples = self.images = self.cache_hits = self.verified = 0
         self.native = self.partly_native = self.waited = self.elapsed = 0.0
-        self.left: Counter[tuple[str, Place]] = Counter()
-        self.mismatches: Counter[tuple[str, Place]] = Counter()
+        self.left: Counter[tuple[str, CallSite]] = Counter()
+        self.mismatches: Counter[tuple[str, CallSite]] = Counter()
 
     def send(self, *, wait: bool = False) -> None:
         self.sent_at = perf_counter()
@@ -56,20 +54,20 @@ class Tally:
             self._clear()
 
 
-_tallies: dict[str, Tally] = {}
+_by_loader: dict[str, Counters] = {}
 # A child must not send its parent's counts again.
-os.register_at_fork(after_in_child=_tallies.clear)
+os.register_at_fork(after_in_child=_by_loader.clear)
 
 
-def tally_for(name: LoaderName) -> Tally:
-    if not _tallies:
+def counters_for(name: LoaderName) -> Counters:
+    if not _by_loader:
         # Unlike `atexit`, this also runs in the children of `multiprocessing`.
         multiprocessing.util.Finalize(None, _send_all, exitpriority=0)
-    if name.id not in _tallies:
-        _tallies[name.id] = Tally(name)
-    return _tallies[name.id]
+    if name.id not in _by_loader:
+        _by_loader[name.id] = Counters(name)
+    return _by_loader[name.id]
 
 
 def _send_all() -> None:
-    for tally in list(_tallies.values()):
-        tally.send(wait=True)
+    for counters in list(_by_loader.values()):
+        counters.send(wait=True)

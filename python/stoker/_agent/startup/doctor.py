@@ -4,7 +4,7 @@ import importlib
 import sys
 import textwrap
 
-from . import run
+from ..._common import run
 
 _MODULES = (
     *(f"PIL.{name}" for name in ("JpegImagePlugin", "PngImagePlugin", "WebPImagePlugin")),
@@ -39,8 +39,8 @@ def main() -> None:
     vision = "torchvision" in sys.modules
     native = []
     if "PIL.Image" in sys.modules and not run.notes:
-        from .probes import PROBES
-        from .self_check import variant
+        from ..libraries.probes import PROBES
+        from ..verify.self_check import variant
 
         for name in _MODULES if vision else _MODULES[:-1]:
             importlib.import_module(name)

@@ -7,7 +7,7 @@ import sys
 
 import torch
 
-from .. import _native
+from ... import _native
 
 # The libraries that compute, and the codecs and mathematics under them. Builds of one version can differ.
 _BINARIES = re.compile(

@@ -4,10 +4,11 @@ import hashlib
 import os
 from typing import Any
 
-from .. import _native
-from . import installation, run, stored
-from .fetch import Fetch, current, within
-from .interruptions import let_interruptions_through
+from ... import _native
+from ..._common import cache_files, run
+from ..._common.interruptions import let_interruptions_through
+from ..lazy.fetch import Fetch, current, within
+from . import installation
 
 # Where versions of a library disagree, the ways in which the operator can be computed.
 VARIANTS = {"resize": ("by shape", "across first")}
@@ -21,7 +22,7 @@ class _Results(dict[str, "str | None"]):
     def __missing__(self, operator: str) -> str | None:
         variants = VARIANTS.get(operator, _ONLY_VARIANT)
         path = _path(operator)
-        result = stored.read(path)
+        result = cache_files.read(path)
         if result not in (*variants, _DIFFERS):
             try:
                 result = next((each for each in variants if _passes(operator, each)), _DIFFERS)
@@ -30,7 +31,7 @@ class _Results(dict[str, "str | None"]):
                 run.note(f"{operator} is left to Python: its self-check raised {error!r}")
                 self[operator] = None
                 return None
-            stored.write(path, result)
+            cache_files.write(path, result)
         if result == _DIFFERS:
             run.note(f"{operator} is left to Python: in its self-check it differed from {installation.versions()}")
         self[operator] = None if result == _DIFFERS else result
@@ -47,7 +48,7 @@ class _Trial(Fetch):
 
 
 def _passes(operator: str, candidate: str) -> bool:
-    from . import probes
+    from ..libraries import probes
 
     def in_trial(name: str) -> str | None:
         return candidate if name == operator else variant(name) if name in VARIANTS else _ONLY_VARIANT[0]

@@ -1,21 +1,20 @@
 """Compares a loader's real results with stock's: a few always, and more under `--verify`.
 
 Its processes share a file, so that the checks are made once in a run. It has a line for each image that passed, with
-the steps that it took, a mark if one did not, and the place of any test that `class_tests` found. A process goes on
+the steps that it took, a mark if one did not, and the site of any test that `class_tests` found. A process goes on
 checking until it reads that enough have passed, so none hands over a batch while the answer is still open.
 """
 
 import json
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
-from . import run
-from .interruptions import let_interruptions_through
+import torch
 
-if TYPE_CHECKING:
-    from .fetch import Origin
-    from .tally import Tally
+from ..._common import run
+from ..._common.interruptions import let_interruptions_through
+from ..report.counters import Counters
 
 T = TypeVar("T")
 
@@ -27,9 +26,25 @@ _DIFFERS = "!"
 _CLASS_TEST = "?"
 
 
+class Origin:
+    """What became of one image that entered a fetch."""
+
+    __slots__ = ("cached", "checks", "default_dtype", "is_file", "left", "steps", "verifier")
+
+    def __init__(self, decoder: str | None, verifier: "Verifier | None") -> None:
+        self.is_file = decoder is not None
+        self.left = not self.is_file
+        self.cached = False
+        self.verifier = verifier
+        # The operators that it has met, and how many of its results have been compared with stock.
+        self.steps, self.checks = {decoder or "pixels"}, 0
+        # None once it has met another.
+        self.default_dtype: torch.dtype | None = torch.get_default_dtype()
+
+
 class Verifier:
-    def __init__(self, tally: "Tally") -> None:
-        self.tally = tally
+    def __init__(self, counters: Counters) -> None:
+        self.counters = counters
         self.wanted: int = run.settings["verify"]
         self.has_turns: bool = self.wanted > 0
         self.differs = False
@@ -38,7 +53,7 @@ class Verifier:
         # Under `stoker.attach()` there is no exit code to fail, so the loader raises this.
         self.failure: RuntimeError | None = None
         self._passed_images, self._passed_steps, self._bytes_read = 0, set[str](), 0
-        self._path = os.path.join(run.folder, f"checked-{tally.name.id}")
+        self._path = os.path.join(run.folder, f"checked-{counters.name.id}")
 
     @property
     def is_off(self) -> bool:
@@ -50,10 +65,10 @@ class Verifier:
         """Whether the loader's first images have yet to pass."""
         return self._passed_images < FIRST_IMAGES
 
-    def note_class_test(self, place: str) -> None:
+    def note_class_test(self, site: str) -> None:
         if self.class_test is None:
-            self.class_test = place
-            _append(self._path, f"{_CLASS_TEST}{json.dumps(place)}\n")
+            self.class_test = site
+            _append(self._path, f"{_CLASS_TEST}{json.dumps(site)}\n")
 
     def refresh(self) -> None:
         """Learns what the loader's other processes have found."""
@@ -74,21 +89,21 @@ class Verifier:
         self._passed_steps.update(step for line in lines for step in line.split("\t"))
         self._passed_images, self._bytes_read = max(self._passed_images, len(lines)), len(text)
 
-    def _is_new(self, origin: "Origin") -> bool:
+    def _is_new(self, origin: Origin) -> bool:
         return self.is_starting or not origin.steps <= self._passed_steps
 
-    def may_want(self, origin: "Origin") -> bool:
+    def may_want(self, origin: Origin) -> bool:
         """A quick test for whether `correction` has anything to do."""
         return self.has_turns or self.differs or 0 < origin.checks < _MOST_VIEWS or self._is_new(origin)
 
-    def correction(self, origin: "Origin", stock: Callable[[], T], matches: Callable[[T], bool], what: str) -> T | None:
-        """The stock result, if it is to be used in place of the native one."""
+    def correction(self, origin: Origin, stock: Callable[[], T], matches: Callable[[T], bool], what: str) -> T | None:
+        """The stock result, if it is to be used in site of the native one."""
         self.refresh()
         has_turn = self._take_turn()
         is_new = self._is_new(origin)
         if not (has_turn or self.differs or is_new or 0 < origin.checks < _MOST_VIEWS):
             return None
-        self.tally.verified += has_turn
+        self.counters.verified += has_turn
         try:
             expected = stock()
         except Exception as error:
@@ -111,20 +126,33 @@ class Verifier:
     def _take_turn(self) -> bool:
         """The loader's processes share its `--verify` turns: a byte of a file each."""
         if self.has_turns:
-            self.has_turns = 0 < _append(os.path.join(run.folder, f"verified-{self.tally.name.id}"), ".") <= self.wanted
+            self.has_turns = (
+                0 < _append(os.path.join(run.folder, f"verified-{self.counters.name.id}"), ".") <= self.wanted
+            )
         return self.has_turns
 
     def _fail(self, reason: str) -> None:
         if not self.differs:
             self.differs = True
             _append(self._path, _DIFFERS + "\n")
-        file, line = place = self.tally.name.place
+        file, line = site = self.counters.name.site
         if self.wanted and run.settings.get("raises"):
             self.failure = RuntimeError(f"stoker: verify FAILED for the loader at {file}:{line}: {reason}")
         if self.wanted:
             _append(os.path.join(run.folder, "verify-failed"), "")
-        self.tally.mismatches[reason, place] += 1
-        self.tally.send(wait=True)
+        self.counters.mismatches[reason, site] += 1
+        self.counters.send(wait=True)
+
+
+_by_loader: dict[str, Verifier] = {}
+# A child has counters of its own.
+os.register_at_fork(after_in_child=_by_loader.clear)
+
+
+def verifier_for(counters: Counters) -> Verifier:
+    if counters.name.id not in _by_loader:
+        _by_loader[counters.name.id] = Verifier(counters)
+    return _by_loader[counters.name.id]
 
 
 def _append(path: str, text: str) -> int:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._native import Elements, Recipe
-from ..fetch import Fetch, contain, current
+from ...._native import Elements, Recipe
+from ...lazy.fetch import Fetch, contain, current
+from ...lazy.replay import correction
+from ...patching import Function, replace
 from ..jpeg_files import SMALLEST_FILE, read_file
-from ..replay import correction
-from . import Function, replace
 
 _COLOR, _COLOR_RGB = 1, 256
 _BYTES = Elements(1, bytes(range(256)) * 3)

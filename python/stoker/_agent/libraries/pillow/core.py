@@ -11,11 +11,11 @@ from typing import Any
 import PIL
 from PIL import Image
 
-from ..._native import Recipe
-from .. import files
-from ..fetch import current, forget_engine
-from ..recorded_image import BAD_ARGUMENTS, CHANNELS, Core, Recorded, adopt, filter_name, image_of, snapshot
-from . import Function, replace
+from ...._native import Recipe
+from ...lazy.fetch import current, forget_engine
+from ...lazy.image import BAD_ARGUMENTS, CHANNELS, Core, RecordedCore, adopt, filter_name, image_of, snapshot
+from ...patching import Function, replace
+from . import decode
 
 # These do nothing with a core but call its methods.
 _TRUSTED_METHODS = ("convert", "copy", "crop", "filter", "point", "resize", "transpose")
@@ -45,14 +45,14 @@ def install_files(module: Any) -> None:
 
 
 def install_webp(module: Any) -> None:
-    replace(module.WebPImageFile, "_open", files.hook_webp_open)
+    replace(module.WebPImageFile, "_open", decode.hook_webp_open)
     replace(module.WebPImageFile, "load", hook_load)
 
 
 def _hook_im(stock: Function, resize_code: int) -> Function:
     def im(self: Any) -> Core:
         core = self._im
-        if type(core) is Recorded:
+        if type(core) is RecordedCore:
             if core.core is None and id(_getframe(1).f_code) in _trusted:
                 return core
             core = self._im = core.compute("{} needs the pixels")
@@ -99,25 +99,25 @@ def hook_load(stock: Function) -> Function:
     def load(self: Any) -> Any:
         core = self._im
         if core is None and current.fetch is not None:
-            core = files.start_recording(self, current.fetch)
-        if type(core) is Recorded and core.core is None and not self.palette and _discards_result(_getframe(1)):
+            core = decode.start_recording(self, current.fetch)
+        if type(core) is RecordedCore and core.core is None and not self.palette and _discards_result(_getframe(1)):
             return None
         pixels = stock(self)
         if core is None and pixels is not None:
-            files.offer_to_cache(self)
+            decode.offer_to_cache(self)
         return pixels
 
     return load
 
 
-def recorded_core(image: Any) -> Recorded | None:
+def recorded_core(image: Any) -> RecordedCore | None:
     """The core of an image that is recording, or that can start to. Errors are left for the stock call to raise."""
     if current.fetch is None or not isinstance(image, Image.Image):
         return None
     core: Any = image._im
     if core is None:
-        core = files.start_recording(image, current.fetch)
-    return core if type(core) is Recorded and core.core is None else None
+        core = decode.start_recording(image, current.fetch)
+    return core if type(core) is RecordedCore and core.core is None else None
 
 
 def record_call(
@@ -155,7 +155,7 @@ def _fill_color(mode: str, color: Any) -> tuple[int, ...]:
 def _hook_filter(stock: Function) -> Function:
     def hook(self: Any, filter: Any) -> Any:
         # A filter is handed the core, and only Pillow's own are known not to pass it to C.
-        if current.fetch is not None or type(self._im) is Recorded:
+        if current.fetch is not None or type(self._im) is RecordedCore:
             method = getattr(filter, "filter", None)
             if getattr(method, "__module__", None) != "PIL.ImageFilter" and recorded_core(self):
                 self._im = self._im.compute("a custom ImageFilter needs the pixels")

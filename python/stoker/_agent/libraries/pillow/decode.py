@@ -6,11 +6,11 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .._native import Recipe, Unusual
-from .fetch import Fetch, contain, current
-from .interruptions import let_interruptions_through, let_signals_through
-from .jpeg_files import MOST_FILE_BYTES, is_named_file
-from .recorded_image import CHANNELS, Core, Recorded, pixels_of
+from ...._common.interruptions import let_interruptions_through, let_signals_through
+from ...._native import Recipe, Unusual
+from ...lazy.fetch import Fetch, contain, current
+from ...lazy.image import CHANNELS, Core, RecordedCore, pixels_of
+from ..jpeg_files import MOST_FILE_BYTES, is_named_file
 
 # Subclasses may load differently, so they are not included.
 _FORMATS = {
@@ -20,10 +20,10 @@ _FORMATS = {
 }
 
 
-def start_recording(image: Any, fetch: Fetch) -> Recorded | None:
+def start_recording(image: Any, fetch: Fetch) -> RecordedCore | None:
     """Makes a recorded core the image's own, or leaves the image for Pillow to load. Never raises for a bad file."""
     kind, state = type(image), vars(image)
-    if state.get("fp") is None or state.get("_stoker_declined") is fetch.turn:
+    if state.get("fp") is None or state.get("_stoker_declined") is fetch.generation:
         return None
     format_ = _FORMATS.get((kind.__module__, kind.__name__))
     try:
@@ -39,7 +39,7 @@ def start_recording(image: Any, fetch: Fetch) -> Recorded | None:
         if format_ == "PNG":
             image.fp.seek(_end_of_png(file))
     except Unusual as unusual:
-        image._stoker_declined = fetch.turn
+        image._stoker_declined = fetch.generation
         fetch.leave(fetch.admit(0, "Pillow"), f"decoding a {unusual}")
         return None
     except BaseException as error:
@@ -51,9 +51,9 @@ def start_recording(image: Any, fetch: Fetch) -> Recorded | None:
     return core
 
 
-def recorded_file(recipe: Recipe, kind: Any, file: bytes, fetch: Fetch) -> Recorded:
+def recorded_file(recipe: Recipe, kind: Any, file: bytes, fetch: Fetch) -> RecordedCore:
     """`kind` is Pillow's class for the file's format."""
-    return Recorded(recipe, (None, _decode, (kind, file)), fetch.admit(recipe.held_bytes, kind.format), fetch)
+    return RecordedCore(recipe, (None, _decode, (kind, file)), fetch.admit(recipe.held_bytes, kind.format), fetch)
 
 
 def _decode(kind: Any, file: bytes) -> Core:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ..recorded_image import image_of, snapshot
-from . import Function, replace
-from .pillow_image import record_call, recorded_core
+from ...lazy.image import image_of, snapshot
+from ...patching import Function, replace
+from .core import record_call, recorded_core
 
 _OPERATORS = {"Brightness": "brightness", "Contrast": "contrast", "Color": "saturation", "Sharpness": "sharpness"}
 

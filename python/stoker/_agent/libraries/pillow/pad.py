@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from ..._native import Recipe
-from ..recorded_image import image_of
-from . import Function, replace
-from .pillow_image import fill_color, record_call
+from ...._native import Recipe
+from ...lazy.image import image_of
+from ...patching import Function, replace
+from .core import fill_color, record_call
 
 
 def install(module: Any) -> None:

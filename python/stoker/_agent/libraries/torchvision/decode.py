@@ -8,14 +8,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..cell import Cell
-from ..class_tests import why_tensors_are_plain
-from ..fetch import Fetch, contain, current
+from ...lazy.class_tests import why_tensors_are_plain
+from ...lazy.fetch import Fetch, contain, current
+from ...lazy.lookup_table import SIDE, LookupTable, bytes_of
+from ...lazy.replay import modes_are_active
+from ...lazy.storage import LazyStorage
+from ...lazy.tensor import RecordedTensor  # noqa: F401 - it registers itself
+from ...patching import Function, replace
 from ..jpeg_files import MOST_FILE_BYTES, SMALLEST_FILE, is_named_file
-from ..ramp import SIDE, Ramp, bytes_of
-from ..recorded_tensor import RecordedTensor  # noqa: F401 - it registers itself
-from ..replay import modes_are_active
-from . import Function, replace
 
 # Of `ImageReadMode`. Gray from a colour file is its own luma, and not Pillow's mix.
 _UNCHANGED, _RGB = 0, 3
@@ -67,12 +67,12 @@ def _decode(file: bytes, mode: int) -> Tensor:
 
 
 @functools.cache
-def _ramp(channels: int) -> Ramp | None:
+def _identity_table(channels: int) -> LookupTable | None:
     """With the strides that the stock decoder gives."""
     with torch._C._InferenceMode(False):
         values = torch.arange(SIDE * SIDE, dtype=torch.uint8).view(SIDE, SIDE).repeat(channels, 1, 1)
         decoded = _decode(bytes_of(torch.ops.image.encode_jpeg(values, 75)), _UNCHANGED)
-        return Ramp.of(decoded.copy_(values), channels)
+        return LookupTable.of(decoded.copy_(values), channels)
 
 
 def _recorded(data: Any, mode: int, fetch: Fetch, path: Any = None) -> Tensor | None:
@@ -89,10 +89,10 @@ def _recorded(data: Any, mode: int, fetch: Fetch, path: Any = None) -> Tensor | 
         recipe = opened and (opened[0].convert(3) if mode == _RGB else opened[0])
         if recipe is None or min(recipe.size) < 2 or not fetch.variant("torchvision's JPEG"):
             return None
-        if (ramp := _ramp(recipe.channels)) is None:
+        if (table := _identity_table(recipe.channels)) is None:
             return None
         origin = fetch.admit(recipe.held_bytes, "torchvision's JPEG")
-        tensor = Cell(recipe, ramp, (), (None, _decode, (file, mode)), origin, fetch).tensor(Tensor)
+        tensor = LazyStorage(recipe, table, (), (None, _decode, (file, mode)), origin, fetch).tensor(Tensor)
         if (reason := why_tensors_are_plain(fetch)) is not None:
             fetch.leave(origin, f"tensor steps, because {reason}")
             fetch.compute_tensors()

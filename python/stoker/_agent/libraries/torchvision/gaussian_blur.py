@@ -5,14 +5,14 @@ from typing import Any
 
 import torch
 
-from ..._native import Recipe
-from ..fetch import current
-from ..ramp import bytes_of
-from ..recorded_image import snapshot
-from ..replay import modes_are_active
-from . import Function
-from .pillow_image import record_call
-from .torchvision_pil import from_array
+from ...._native import Recipe
+from ...lazy.fetch import current
+from ...lazy.image import snapshot
+from ...lazy.lookup_table import bytes_of
+from ...lazy.replay import modes_are_active
+from ...patching import Function
+from ..pillow.core import record_call
+from .hue import from_array
 
 # Each check costs one stock blur, so images of ever-changing sizes are left to torch after this many.
 _MOST_CHECKS = 32

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from ..._native import Recipe
-from ..recorded_image import image_of, snapshot
-from . import Function, replace
-from .pillow_image import record_call
-from .pillow_ops import four_sides
+from ...._native import Recipe
+from ...lazy.image import image_of, snapshot
+from ...patching import Function, replace
+from ..pillow.core import record_call
+from ..pillow.pad import four_sides
 
 
 def install(module: Any) -> None:

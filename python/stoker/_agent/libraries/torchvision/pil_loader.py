@@ -12,18 +12,18 @@ from typing import Any
 
 from PIL import Image
 
-from ..fetch import Fetch, contain, current
-from ..files import recorded_file
+from ...lazy.fetch import Fetch, contain, current
+from ...lazy.image import image_of
+from ...patching import Function, replace
 from ..jpeg_files import read_file
-from ..recorded_image import image_of
-from . import Function, replace
+from ..pillow.decode import recorded_file
 
 _MOST_REMEMBERED = 64
 _LONGEST_METADATA = 512
 # Other metadata can warn, change the image's class, or be changed in place.
 _PLAIN_KEYS = {"jfif", "jfif_version", "jfif_unit", "jfif_density", "dpi", "adobe", "adobe_transform", "comment"}
 # A file that takes the long way is read twice, so after this many in a row the short way is tried only now and then.
-_PATIENCE = 16
+_MOST_MISSES = 16
 
 
 def install(module: Any) -> None:
@@ -40,7 +40,7 @@ class _Shortcut:
     def hook(self) -> Function:
         def pil_loader(path: Any) -> Any:
             fetch, metadata = current.fetch, None
-            if fetch is not None and (self.misses < _PATIENCE or self.misses % _PATIENCE == 0):
+            if fetch is not None and (self.misses < _MOST_MISSES or self.misses % _MOST_MISSES == 0):
                 try:
                     image, metadata = self._open(path, fetch)
                 except BaseException as error:

@@ -13,10 +13,10 @@ from typing import Any
 import torch
 from PIL import Image
 
-from ..fetch import current
-from ..recorded_image import Recorded
-from ..replay import modes_are_active
-from . import Function, replace, wrap
+from ...lazy.fetch import current
+from ...lazy.image import RecordedCore
+from ...lazy.replay import modes_are_active
+from ...patching import Function, replace, wrap
 
 _ATTEMPTS = 10
 _PAIRS = (tuple, list)
@@ -42,7 +42,7 @@ def install_functional(module: Any) -> None:
     ) -> Any:
         fetch = current.fetch
         core: Any = img._im if type(img) is Image.Image else None
-        if fetch is None or type(core) is not Recorded or not core.is_open() or core.bands == 4 or img.palette:
+        if fetch is None or type(core) is not RecordedCore or not core.is_open() or core.bands == 4 or img.palette:
             return None
         if antialias is not True or type(interpolation) is not module.InterpolationMode or type(size) not in _PAIRS:
             return None

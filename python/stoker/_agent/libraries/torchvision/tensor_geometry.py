@@ -7,14 +7,14 @@ from typing import Any
 from PIL import Image
 from torch import Tensor
 
-from ..._native import Recipe
-from ..cell import RECORDED_KINDS, Cell, open_cell
-from ..fetch import current
-from ..ramp import SIDE
-from ..recorded_image import BAD_ARGUMENTS
-from ..replay import modes_are_active
-from ..tensor_steps import as_kind
-from . import Function, wrap
+from ...._native import Recipe
+from ...lazy.fetch import current
+from ...lazy.image import BAD_ARGUMENTS
+from ...lazy.lookup_table import SIDE
+from ...lazy.replay import modes_are_active
+from ...lazy.storage import RECORDED_KINDS, LazyStorage, open_storage
+from ...lazy.tensor_steps import as_kind
+from ...patching import Function, wrap
 
 _FLIPS = {"horizontal_flip": Image.Transpose.FLIP_LEFT_RIGHT, "vertical_flip": Image.Transpose.FLIP_TOP_BOTTOM}
 
@@ -33,10 +33,14 @@ def install(module: Any) -> None:
 def _hook(stock: Function, record: Function) -> Function:
     def hook(image: Any, *arguments: Any, **keywords: Any) -> Any:
         fetch = current.fetch
-        if fetch and open_cell(image) and not modes_are_active() and fetch.variant("tensor geometry"):
+        if fetch and open_storage(image) and not modes_are_active() and fetch.variant("tensor geometry"):
             with fetch.lock, suppress(*BAD_ARGUMENTS):
-                cell = open_cell(image)
-                if cell and not cell.patches and (result := record(image, cell, *arguments, **keywords)) is not None:
+                storage = open_storage(image)
+                if (
+                    storage
+                    and not storage.patches
+                    and (result := record(image, storage, *arguments, **keywords)) is not None
+                ):
                     return result
         return stock(image, *arguments, **keywords)
 
@@ -44,26 +48,26 @@ def _hook(stock: Function, record: Function) -> Function:
 
 
 def _record(
-    image: Any, cell: Cell, recipe: Recipe | None, key: Any, trial: Function, stock: Callable[[Any], Any]
+    image: Any, storage: LazyStorage, recipe: Recipe | None, key: Any, trial: Function, stock: Callable[[Any], Any]
 ) -> Tensor | None:
-    """`trial` gives a ramp the class and strides that `stock` gives the image. `key` stands for it."""
+    """`trial` gives a table the class and strides that `stock` gives the image. `key` stands for it."""
 
-    def lay_out(ramp: Tensor) -> Any:
-        result = trial(ramp)
-        result.as_subclass(Tensor).copy_(ramp)
+    def lay_out(table: Tensor) -> Any:
+        result = trial(table)
+        result.as_subclass(Tensor).copy_(table)
         return result
 
     kind = image._stoker_kind
-    step = recipe and min(recipe.size) > 1 and cell.ramp.after(key, kind, lay_out)
+    step = recipe and min(recipe.size) > 1 and storage.table.after(key, kind, lay_out)
     if not recipe or not step or step.same_memory or step.kind not in RECORDED_KINDS or current.fetch is None:
         return None
-    cell.note_step("tensor geometry")
-    replay = (cell.replay, as_kind, (kind, stock))
-    return Cell(recipe, step.ramp, (), replay, cell.origin, current.fetch).tensor(step.kind)
+    storage.note_step("tensor geometry")
+    replay = (storage.replay, as_kind, (kind, stock))
+    return LazyStorage(recipe, step.table, (), replay, storage.origin, current.fetch).tensor(step.kind)
 
 
 def _flip(stock: Function, method: int) -> Function:
-    return lambda image, cell: _record(image, cell, cell.recipe.transpose(method), stock, stock, stock)
+    return lambda image, storage: _record(image, storage, storage.recipe.transpose(method), stock, stock, stock)
 
 
 class _Resizes:
@@ -73,16 +77,22 @@ class _Resizes:
         self.geometry, self.stock = geometry, stock
 
     def resize(
-        self, image: Any, cell: Cell, size: Any, interpolation: Any = 2, max_size: Any = None, antialias: Any = True
+        self,
+        image: Any,
+        storage: LazyStorage,
+        size: Any,
+        interpolation: Any = 2,
+        max_size: Any = None,
+        antialias: Any = True,
     ) -> Tensor | None:
-        width, height = cell.recipe.size
+        width, height = storage.recipe.size
         size = self.geometry._compute_resized_output_size((height, width), size=size, max_size=max_size)
-        return self.resized_crop(image, cell, 0, 0, height, width, size, interpolation, antialias)
+        return self.resized_crop(image, storage, 0, 0, height, width, size, interpolation, antialias)
 
     def resized_crop(
         self,
         image: Any,
-        cell: Cell,
+        storage: LazyStorage,
         top: Any,
         left: Any,
         height: Any,
@@ -91,22 +101,22 @@ class _Resizes:
         interpolation: Any = 2,
         antialias: Any = True,
     ) -> Tensor | None:
-        (full_width, full_height), (new_height, new_width) = cell.recipe.size, size
+        (full_width, full_height), (new_height, new_width) = storage.recipe.size, size
         is_bilinear = self.geometry._check_interpolation(interpolation).value == "bilinear" and antialias is True
         numbers = (top, left, height, width, new_height, new_width)
-        if not is_bilinear or any(type(it) is not int for it in numbers) or not cell.ramp.is_identity:
+        if not is_bilinear or any(type(it) is not int for it in numbers) or not storage.table.is_identity:
             return None
         is_inside = 0 <= top < top + height - 1 < full_height and 0 <= left < left + width - 1 < full_width
         if not is_inside or (new_height, new_width) == (height, width):
             return None
-        cropped = cell.recipe.crop((left, top, left + width, top + height))
+        cropped = storage.recipe.crop((left, top, left + width, top + height))
         # torch keeps channels last only where the crop is of whole rows.
         stock, columns = self.stock, SIDE if width == full_width else SIDE - 1
         return _record(
             image,
-            cell,
+            storage,
             cropped and cropped.resize_as_torch((new_width, new_height)),
             (stock, columns),
-            lambda ramp: stock(ramp, 0, 0, SIDE - 1, columns, [SIDE, SIDE]),
+            lambda table: stock(table, 0, 0, SIDE - 1, columns, [SIDE, SIDE]),
             lambda real: stock(real, top, left, height, width, [new_height, new_width]),
         )

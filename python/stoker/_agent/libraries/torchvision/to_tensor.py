@@ -7,19 +7,19 @@ from typing import Any
 import torch
 from PIL import Image
 
-from ..cell import RECORDED_KINDS, Cell, open_cell
-from ..class_tests import why_tensors_are_plain
-from ..fetch import Fetch, current, within
-from ..ramp import SIDE, Ramp
-from ..raw_access import computing_first
-from ..recorded_image import Recorded, adopt, image_of
-from ..recorded_tensor import RecordedTensor, make_real, stand_in
-from ..replay import modes_are_active
-from ..stacking import stack
-from ..tensor_steps import record_call, record_patch
-from . import Function, replace, wrap
-from .pillow_image import recorded_core
-from .torchvision_blur import hook_blur
+from ...lazy.class_tests import why_tensors_are_plain
+from ...lazy.fetch import Fetch, current, within
+from ...lazy.guards import computing_first
+from ...lazy.image import RecordedCore, adopt, image_of
+from ...lazy.lookup_table import SIDE, LookupTable
+from ...lazy.replay import modes_are_active
+from ...lazy.stacking import stack
+from ...lazy.storage import RECORDED_KINDS, LazyStorage, open_storage
+from ...lazy.tensor import RecordedTensor, make_real, stand_in
+from ...lazy.tensor_steps import record_call, record_patch
+from ...patching import Function, replace, wrap
+from ..pillow.core import recorded_core
+from .gaussian_blur import hook_blur
 
 
 def install(module: Any) -> None:
@@ -54,7 +54,7 @@ def install_tv_tensors(module: Any) -> None:
         if cls is kind and not keywords:
             if isinstance(data, Image.Image) and recorded_core(data):
                 data = sys.modules["torchvision.transforms.functional"].pil_to_tensor(data)
-            if open_cell(data):
+            if open_storage(data):
                 return data.as_subclass(kind)
         return stock(getattr(cls, "_stoker_kind", cls), data, **keywords)
 
@@ -74,30 +74,30 @@ def install_v2(module: Any) -> None:
 
 
 def _hook_to_tensor(stock: Function) -> Function:
-    ramps: dict[tuple[str, torch.dtype], Ramp | None] = {}
+    tables: dict[tuple[str, torch.dtype], LookupTable | None] = {}
 
-    def ramp_for(core: Recorded) -> Ramp | None:
+    def table_for(core: RecordedCore) -> LookupTable | None:
         key = (core.mode, torch.get_default_dtype())
-        if key not in ramps:
+        if key not in tables:
             values = bytes(value for value in range(256) for _ in range(core.bands))
             tensor = within(None, lambda: stock(Image.frombytes(core.mode, (SIDE, SIDE), values)))
-            ramps[key] = Ramp.of(tensor, core.bands)
-        return ramps[key]
+            tables[key] = LookupTable.of(tensor, core.bands)
+        return tables[key]
 
     def hook(pic: Any) -> Any:
         core = _core_for_tensor(pic, current.fetch) if isinstance(pic, Image.Image) and current.fetch else None
-        ramp = None if core is None else ramp_for(core)
-        if core is None or ramp is None or current.fetch is None or (pending := core.pending()) is None:
+        table = None if core is None else table_for(core)
+        if core is None or table is None or current.fetch is None or (pending := core.pending()) is None:
             return stock(pic)
         replay = ((pending[1], image_of, ()), stock, ())
-        return Cell(pending[0], ramp, (), replay, core.origin, current.fetch).tensor(torch.Tensor)
+        return LazyStorage(pending[0], table, (), replay, core.origin, current.fetch).tensor(torch.Tensor)
 
     return hook
 
 
-def _core_for_tensor(image: Any, fetch: Fetch) -> Recorded | None:
+def _core_for_tensor(image: Any, fetch: Fetch) -> RecordedCore | None:
     core = recorded_core(image)
-    # With a side of 1, torch is free to choose other strides than the ramp's.
+    # With a side of 1, torch is free to choose other strides than the table's.
     if image.mode not in ("L", "RGB") or min(image.size) < 2 or modes_are_active() or not fetch.variant("to tensor"):
         return None
     if (reason := why_tensors_are_plain(fetch)) is not None:
@@ -115,7 +115,7 @@ _CORE = type(Image.new("L", (1, 1)).im)
 
 def _hook_pointwise(stock: Function) -> Function:
     def hook(*arguments: Any, **keywords: Any) -> Any:
-        if arguments and hasattr(arguments[0], "_stoker_cell"):
+        if arguments and hasattr(arguments[0], "_stoker_storage"):
             result = record_call(stock, arguments, keywords)
             if result is not None:
                 return result
@@ -130,7 +130,7 @@ def _hook_erase(stock: Function) -> Function:
 
     def hook(*arguments: Any, **keywords: Any) -> Any:
         result = None
-        if arguments and hasattr(arguments[0], "_stoker_cell"):
+        if arguments and hasattr(arguments[0], "_stoker_storage"):
             with contextlib.suppress(TypeError):
                 result = record_erase(*arguments, **keywords)
         return stock(*arguments, **keywords) if result is None else result

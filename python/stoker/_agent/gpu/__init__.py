@@ -1,0 +1,1 @@
+"""Hooks torch for remote GPUs and CUDA graphs."""

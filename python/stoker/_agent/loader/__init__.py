@@ -1,0 +1,1 @@
+"""Hooks `DataLoader`, whose fetches are the only time when anything is recorded."""

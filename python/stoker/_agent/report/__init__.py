@@ -1,0 +1,1 @@
+"""What the agent tells `stoker run` about each loader."""

@@ -1,0 +1,1 @@
+"""What runs before any library is hooked: the wait for torch, snapshots, and `stoker doctor`."""

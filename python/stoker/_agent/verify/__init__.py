@@ -1,0 +1,1 @@
+"""Compares native results with stock's: each operator once, and some of each loader's real samples."""
