@@ -1,0 +1,3 @@
+from .startup.doctor import main
+
+__all__ = ["main"]
