@@ -22,7 +22,7 @@ except Exception as error:
     print('torch      not usable: %s' % error)
     print('Nothing would be sped up. To examine another environment, run `stoker doctor PYTHON`.')
     sys.exit()
-from _stoker._agent import doctor
+from _stoker._agent.startup import doctor
 doctor.main()
 ";
 
