@@ -105,6 +105,20 @@ def test_imports_only_itself(tmp_path, images):
     assert [(it["samples"], it["partly_native_share"]) for it in report["loaders"]] == [(7, 0), (2, 1)]
 
 
+@pytest.mark.parametrize("first", ["import torch; from PIL import ImageOps", "from PIL import ImageOps; import torch"])
+def test_a_library_is_hooked_in_any_order_of_imports(tmp_path, images, first):
+    body = f"""
+        {first}
+        from PIL import Image
+        class Files:
+            __len__ = lambda self: 2
+            __getitem__ = lambda self, index: ImageOps.equalize(Image.open("{images}/0/00.jpg"))
+        list(torch.utils.data.DataLoader(Files(), collate_fn=list))
+        """
+    report = run_with_report(PYTHON, script(tmp_path, body))[1]
+    assert (report["loaders"][0]["native_share"], report["notes"]) == (1, [])
+
+
 COUNT_SIGNALS = """
 import os, signal, sys
 signals = [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP, signal.SIGRTMIN, signal.SIGRTMAX]

@@ -10,7 +10,7 @@ from pathlib import Path
 from PIL import Image
 from torchvision import transforms as t
 from _stoker._agent.lazy import fetch, guards
-from _stoker._agent.verify import self_check
+from _stoker._agent.libraries import probing
 
 class TimeLimit(Exception):
     pass
@@ -55,7 +55,7 @@ for _ in range(3):
     list(loader)
 print(interrupt_everywhere(lambda: next(iter(loader)), KeyboardInterrupt))
 print(interrupt_everywhere(lambda: next(iter(loader)), TimeLimit))
-print(interrupt_everywhere(lambda: self_check._passes("to tensor", "same"), KeyboardInterrupt, 3))
+print(interrupt_everywhere(lambda: probing.passes("to tensor", "same"), KeyboardInterrupt, 3))
 assert next(iter(loader)).equal(torch.stack([expected] * 2)) and guarded() == stock
 """
 

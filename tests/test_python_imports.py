@@ -26,6 +26,15 @@ def test_no_modules_import_each_other():
     assert order.index(("_common", "run")) < order.index(("_agent", "lazy", "fetch"))
 
 
+def test_no_folders_import_each_other():
+    graph = {}
+    for module in MODULES:
+        graph.setdefault(module[:2], set()).update({it[:2] for it in imports_of(module)} - {module[:2]})
+    order = list(graphlib.TopologicalSorter(graph).static_order())
+    layers = [("_agent", name) for name in ("report", "verify", "lazy", "libraries", "loader", "startup")]
+    assert sorted(layers, key=order.index) == layers
+
+
 def test_the_agent_needs_only_common_and_the_extension():
     """It runs under another name, in interpreters that don't have the package."""
     assert {it[0] for module in MODULES for it in imports_of(module)} == {"_agent", "_common", "_native"}

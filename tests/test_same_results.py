@@ -7,7 +7,7 @@ import pytest
 from support import FORMATS, PYTHON, ROOT, UV, run, run_with_report
 
 SCENARIOS = Path(__file__).with_name("scenarios")
-NAMES = ["operators", "misuse", "loaders", "other_decoders", "public_files"]
+NAMES = ["operators", "declared", "misuse", "loaders", "other_decoders", "public_files"]
 # With the newest, which the other tests use, these are the three newest Pillows and the two newest torches.
 OLDER = {"pillow-12": ["pillow==12.*"], "pillow-11": ["pillow==11.*"], "torch-2.15": ["torch==2.15.*", "torchvision"]}
 
@@ -49,6 +49,11 @@ def test_operators(images):
     compare("operators", images, {}, {"STOKER_PORTABLE": 1})
 
 
+def test_declared_operators(images):
+    loaders = {loader["dataset"]: loader for loader in compare("declared", images)["loaders"]}
+    assert all(loaders[decoder]["native_share"] == 1 for decoder in ("JPEG", "PNG", "WEBP"))
+
+
 def test_misuse(images):
     compare("misuse", images)
 
@@ -70,7 +75,7 @@ def test_public_files(images, formats):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("name", ["operators", "misuse", "other_decoders", "public_files"])
+@pytest.mark.parametrize("name", ["operators", "declared", "misuse", "other_decoders", "public_files"])
 def test_many_more_cases(name, images, formats):
     compare(name, images, TEST_SEED=1, TEST_SCALE=8)
 

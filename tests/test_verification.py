@@ -39,7 +39,7 @@ print(is_stock("Rarely", lambda image, index: f.to_tensor(darken(image) if index
 print(is_stock("Pixels", lambda image, _: torch.tensor(numpy.array(darken(image)))))
 print(is_stock("Threads", lambda image, _: in_a_thread(torch.clone, f.to_tensor(darken(image)))))
 
-files_module = sys.modules["_stoker._agent.libraries.pillow.decode"]
+files_module = sys.modules["_stoker._agent.libraries.pillow.files"]
 def decode(*arguments, decode=files_module._decode):
     with open("decoded", "a") as file:
         file.write(".")

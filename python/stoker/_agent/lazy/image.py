@@ -6,7 +6,7 @@ that `libraries.pillow.core` trusts ever see a `RecordedCore`; for anything else
 
 import copy
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from PIL import Image
@@ -17,6 +17,8 @@ from .fetch import Fetch, contain, current, engine
 from .replay import Replay, correction, play
 
 Core = Any
+# It takes a recipe and a call's arguments, and gives the longer recipe, or None if it refuses them.
+Step = Callable[..., Recipe | None]
 
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 CHANNELS = {mode: channels for channels, mode in MODES.items()}
@@ -111,7 +113,7 @@ class RecordedCore:
         return self.core
 
     def record(
-        self, operator: str, extend: Callable[[Recipe], Recipe | None], stock: Callable[..., Core], *arguments: Any
+        self, operator: str, step: Step, stock: Callable[..., Core], arguments: tuple[Any, ...]
     ) -> "RecordedCore | None":
         """This and one more step, which is `stock(core, *arguments)`; or None, with this computed."""
         fetch, pending = current.fetch, self.pending()
@@ -122,7 +124,7 @@ class RecordedCore:
             self.compute(f"{operator}, which failed its self-check")
             return None
         try:
-            recipe = extend(pending[0])
+            recipe = step(pending[0], *arguments)
         except BAD_ARGUMENTS:
             recipe = None
         if recipe is None:
@@ -131,10 +133,7 @@ class RecordedCore:
         self.origin.steps.add(operator)
         return RecordedCore(recipe, (pending[1], stock, arguments), self.origin, fetch)
 
-    def _step(self, operator: str, extend: Callable[[Recipe], Recipe | None], method: str, *arguments: Any) -> Core:
-        return self.record(operator, extend, _call, method, *arguments) or _call(self.core, method, *arguments)
-
-    # The rest are the core's own methods.
+    # The rest are the core's own methods. Operators add theirs with `libraries.pillow.bindings.core_method`.
 
     def __getattr__(self, name: str) -> Any:
         if name in RecordedCore.__slots__:
@@ -146,61 +145,6 @@ class RecordedCore:
         if fetch is None or pending is None or not self.is_open():
             return self.compute().copy()
         return RecordedCore(*pending, self.origin, fetch)
-
-    def crop(self, box: tuple[int, ...]) -> Core:
-        return self._step("crop", lambda recipe: recipe.crop(box), "crop", box)
-
-    def transpose(self, method: int) -> Core:
-        return self._step("flip", lambda recipe: recipe.transpose(method), "transpose", method)
-
-    def convert(self, mode: str, *dither: Any) -> Core:
-        def extend(recipe: Recipe) -> Recipe | None:
-            return recipe.convert(CHANNELS[mode]) if all(isinstance(value, int) for value in dither) else None
-
-        return self._step("convert", extend, "convert", mode, *dither)
-
-    def resize(self, size: Any, resample: int, box: Sequence[float]) -> Core:
-        size, box = snapshot(size), snapshot(box)
-
-        def extend(recipe: Recipe) -> Recipe | None:
-            assert current.fetch is not None
-            lost_width, lost_height = self.size[0] - size[0], self.size[1] - size[1]
-            down_first = current.fetch.variant("resize") == "by shape" and lost_height > max(0, 2 * lost_width)
-            return recipe.resize(size, filter_name(resample), box, down_first)
-
-        return self._step("resize", extend, "resize", size, resample, box)
-
-    def point(self, table: Sequence[int], mode: str | None) -> Core:
-        def extend(recipe: Recipe) -> Recipe | None:
-            if mode not in (None, self.mode):
-                return None
-            try:
-                return recipe.table(bytes(table))
-            except ValueError:
-                fits = all(-(1 << 31) <= value < 1 << 31 for value in table)
-                return recipe.table(bytes(min(max(value, 0), 255) for value in table)) if fits else None
-
-        return self._step("table", extend, "point", table, mode)
-
-    def filter(self, size: Sequence[int], divisor: float, offset: float, weights: Sequence[float]) -> Core:
-        size, weights = snapshot(size), snapshot(weights)
-
-        def extend(recipe: Recipe) -> Recipe | None:
-            return recipe.convolve(weights, divisor, offset) if size == (3, 3) else None
-
-        return self._step("filter", extend, "filter", size, divisor, offset, weights)
-
-    def box_blur(self, radii: Sequence[float]) -> Core:
-        fixed = snapshot(radii)
-        return self._step("box blur", lambda recipe: recipe.box_blur(fixed), "box_blur", fixed)
-
-    def gaussian_blur(self, sigmas: Sequence[float]) -> Core:
-        fixed = snapshot(sigmas)
-        return self._step("box blur", lambda recipe: recipe.triple_box_blur(fixed), "gaussian_blur", fixed)
-
-
-def _call(core: Core, method: str, *arguments: Any) -> Core:
-    return getattr(core, method)(*arguments)
 
 
 def snapshot(argument: Any) -> Any:

@@ -10,10 +10,10 @@ from time import perf_counter
 from typing import Any
 
 from ..lazy.fetch import Fetch, contain, current, engine
+from ..libraries import probing
 from ..patching import Function, replace
 from ..report import call_sites
 from ..report.counters import Counters, LoaderName, counters_for
-from ..verify import self_check
 from ..verify.verifier import Verifier
 
 # A process's `_config` is copied to each child that `multiprocessing` starts, whether forked or spawned.
@@ -156,7 +156,7 @@ class _LoaderFetch(Fetch):
     def __init__(
         self, counters: Counters, collate: Function, *, batched: bool, in_worker: bool, is_eager: bool
     ) -> None:
-        super().__init__(counters, self_check.variant)
+        super().__init__(counters, probing.variant)
         self.in_worker = in_worker
         # Without Pillow or OpenCV there is nothing to record, and cheap loaders would notice the rest of the hook.
         self.dormant = False

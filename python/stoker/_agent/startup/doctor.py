@@ -1,29 +1,13 @@
 """The part of `stoker doctor` that runs in the examined interpreter, with the agent attached."""
 
+import contextlib
 import importlib
 import sys
 import textwrap
 
 from ..._common import run
-
-_MODULES = (
-    *(f"PIL.{name}" for name in ("JpegImagePlugin", "PngImagePlugin", "WebPImagePlugin")),
-    *(f"PIL.{name}" for name in ("ImageEnhance", "ImageFilter", "ImageOps")),
-    "torchvision.transforms.v2",
-)
-_NEED_TORCHVISION = {
-    "random crop",
-    "resized crop",
-    "pad from the edges",
-    "hue",
-    "grayscale",
-    "Gaussian blur",
-    "to tensor",
-    "normalize",
-    "erase",
-    "torchvision's JPEG",
-    "tensor geometry",
-}
+from ..libraries.declaration import in_order
+from ..libraries.probing import variant
 
 
 def _say(label: str, text: str) -> None:
@@ -36,22 +20,15 @@ def main() -> None:
             _say(label, importlib.import_module(name).__version__)
         except Exception as error:
             _say(label, f"not usable: {error}")
-    vision = "torchvision" in sys.modules
     native = []
     if "PIL.Image" in sys.modules and not run.notes:
-        from ..libraries.probes import PROBES
-        from ..verify.self_check import variant
-
-        for name in _MODULES if vision else _MODULES[:-1]:
-            importlib.import_module(name)
-        lacking = set() if vision else {*_NEED_TORCHVISION}
-        try:
-            importlib.import_module("cv2")
-        except Exception:
-            lacking.add("OpenCV's JPEG")
-        else:
-            _say("opencv", sys.modules["cv2"].__version__)
-        native = [name for name in PROBES if name not in lacking and variant(name)]
+        with contextlib.suppress(Exception):
+            _say("opencv", importlib.import_module("cv2").__version__)
+        # A library that failed to import may have got far enough to have its operators declared.
+        operators = [it for it in in_order() if {module.partition(".")[0] for module in it.modules} <= set(sys.modules)]
+        for module in (module for operator in operators for module in operator.modules):
+            importlib.import_module(module)
+        native = [operator.name for operator in operators if variant(operator.name)]
         _say("native", ", ".join(native))
     for note in sorted(run.notes):
         _say("note", note)

@@ -10,13 +10,14 @@ from ...._native import Elements, Recipe
 from ...lazy.fetch import Fetch, contain, current
 from ...lazy.replay import correction
 from ...patching import Function, replace
+from ..declaration import Binding, Operator, declare
 from ..jpeg_files import SMALLEST_FILE, read_file
 
 _COLOR, _COLOR_RGB = 1, 256
 _BYTES = Elements(1, bytes(range(256)) * 3)
 
 
-def install(module: Any) -> None:
+def _install(module: Any, _: str) -> None:
     decode = module.imdecode
     replace(module, "imread", lambda stock: _hook(stock, _file_at, decode))
     replace(module, "imdecode", lambda stock: _hook(stock, _file_in, decode))
@@ -51,8 +52,8 @@ def _decoded(file: bytes | None, flags: int, fetch: Fetch, stock: Function, is_o
     opened = fetch.engine().open_jpeg(file, is_on_disk) if file and len(file) >= SMALLEST_FILE else None
     if opened is None or not opened[2] or opened[1].count(b"Exif\0\0") > 1 or not fetch.variant("OpenCV's JPEG"):
         return None
-    recipe: Recipe | None = opened[0].convert(3)
-    recipe = recipe.reverse_channels() if recipe and flags != _COLOR_RGB else recipe
+    recipe: Recipe | None = opened[0].then("convert", 3)
+    recipe = recipe.then("permute", (2, 1, 0)) if recipe and flags != _COLOR_RGB else recipe
     if recipe is None:
         return None
     pixels = np.empty((*recipe.size[::-1], 3), np.uint8)
@@ -67,3 +68,29 @@ def _decoded(file: bytes | None, flags: int, fetch: Fetch, stock: Function, is_o
     replay = (None, stock, (np.frombuffer(file or b"", np.uint8), flags))
     expected = correction(origin, replay, lambda stock: np.array_equal(stock, pixels), "image")
     return pixels if expected is None else expected
+
+
+def _probe(image: Any) -> list[Any]:
+    # It imports Pillow, which the script may not have.
+    from .. import samples
+
+    cv2 = sys.modules["cv2"]
+    files = [np.frombuffer(file.getvalue(), np.uint8) for file in samples.jpegs(image)]
+    arrays = [
+        cv2.imdecode(file, flags) for file in files for flags in {_COLOR, getattr(cv2, "IMREAD_COLOR_RGB", _COLOR)}
+    ]
+    return [(it.tobytes(), it.shape, it.strides) for it in arrays]
+
+
+declare(
+    Operator(
+        "OpenCV's JPEG",
+        takes="file",
+        covers="`cv2.imread` and `cv2.imdecode` of baseline JPEGs, in colour. Only the decode, and its cache.",
+        refuses="Files under 8 KB, EXIF rotation",
+        native=["convert", "permute"],
+        bindings=[Binding("cv2", _install)],
+        probe=_probe,
+        size=(131, 117),
+    )
+)

@@ -1,21 +1,24 @@
 """Hooks `PIL.ImageEnhance`, whose classes blend an image with a "degenerate" one that they make in advance."""
 
+import sys
 from typing import Any
 
+from ...._native import Recipe
+from ...lazy.fetch import current
 from ...lazy.image import image_of, snapshot
 from ...patching import Function, replace
-from .core import record_call, recorded_core
+from ..declaration import Binding, Operator, add_bindings, declare
+from .bindings import on_core, record
+from .core import recorded_core
 
+_MODULE = "PIL.ImageEnhance"
+# Each class's operator, which has the same name in Rust.
 _OPERATORS = {"Brightness": "brightness", "Contrast": "contrast", "Color": "saturation", "Sharpness": "sharpness"}
 
 
-def install(module: Any) -> None:
-    base = module._Enhance
-    for name in _OPERATORS:
-        kind = getattr(module, name)
-        replace(kind, "__init__", lambda stock, kind=kind: _hook_constructor(stock, kind))  # type: ignore[misc]
-    base.__getattr__ = _finish_constructing
-    replace(base, "enhance", _hook_enhance)
+def _install_base(module: Any, _: str) -> None:
+    module._Enhance.__getattr__ = _finish_constructing
+    replace(module._Enhance, "enhance", _hook_enhance)
 
 
 def _hook_constructor(stock: Function, kind: type) -> Function:
@@ -46,20 +49,46 @@ def _finish_constructing(self: Any, name: str) -> Any:
 
 
 def _hook_enhance(stock: Function) -> Function:
-    def enhance(image: Any, kind: Any, factor: Any) -> Any:
-        return stock(kind(image), factor)
+    enhance = on_core(lambda image, kind, factor: stock(kind(image), factor))
 
     def hook(self: Any, factor: Any) -> Any:
         state, name = vars(self), type(self).__name__
         if (pending := state.get("_stoker")) is not None and "degenerate" not in state:
             (_, core, copy), fixed = pending, snapshot(factor)
             unchanged = core.core is None and getattr(self.image, "_im", None) is core
-            result = unchanged and record_call(
-                copy, _OPERATORS[name], lambda recipe: recipe.enhance(name, fixed), enhance, type(self), fixed
-            )
+            result = unchanged and current.fetch and record(copy, _OPERATORS[name], _step, enhance, (type(self), fixed))
             if result:
                 # The result has the degenerate image's `info`, and only these two derive that from the original.
                 return copy._new(result) if name in ("Color", "Sharpness") else image_of(result)
         return stock(self, factor)
 
     return hook
+
+
+def _step(recipe: Recipe, kind: type, factor: Any) -> Recipe | None:
+    return recipe.then(_OPERATORS[kind.__name__], factor)
+
+
+def _operator(name: str) -> Operator:
+    def install(module: Any, _: str) -> None:
+        kind = getattr(module, name)
+        replace(kind, "__init__", lambda stock: _hook_constructor(stock, kind))
+
+    def probe(image: Any) -> list[Any]:
+        enhancer = getattr(sys.modules[_MODULE], name)(image)
+        return [enhancer.enhance(factor) for factor in (0, 0.37, 1, 1.9, -0.2)]
+
+    return Operator(
+        _OPERATORS[name],
+        takes="image",
+        covers=f"`ImageEnhance.{name}`",
+        refuses="",
+        native=[_OPERATORS[name]],
+        bindings=[Binding(_MODULE, install)],
+        probe=probe,
+    )
+
+
+add_bindings(Binding(_MODULE, _install_base))
+for _name in _OPERATORS:
+    declare(_operator(_name))

@@ -3,6 +3,7 @@
 import functools
 import os
 import sys
+import warnings
 from typing import Any
 
 import torch
@@ -13,16 +14,18 @@ from ...lazy.fetch import Fetch, contain, current
 from ...lazy.lookup_table import SIDE, LookupTable, bytes_of
 from ...lazy.replay import modes_are_active
 from ...lazy.storage import LazyStorage
-from ...lazy.tensor import RecordedTensor  # noqa: F401 - it registers itself
 from ...patching import Function, replace
+from .. import samples
+from ..declaration import Binding, Operator, declare
 from ..jpeg_files import MOST_FILE_BYTES, SMALLEST_FILE, is_named_file
 
+_MODULE = "torchvision.io.image"
 # Of `ImageReadMode`. Gray from a colour file is its own luma, and not Pillow's mix.
 _UNCHANGED, _RGB = 0, 3
 _MODES = {"UNCHANGED": _UNCHANGED, "RGB": _RGB}
 
 
-def install(module: Any) -> None:
+def _install(module: Any, _: str) -> None:
     # Newer versions warn at each call.
     warn = getattr(module, "_warn_deprecated", lambda: None)
     read_image = module.read_image.__code__
@@ -86,7 +89,7 @@ def _recorded(data: Any, mode: int, fetch: Fetch, path: Any = None) -> Tensor | 
             return None
         is_on_disk = path is not None and os.path.exists(str(path)) and is_named_file(os.stat(str(path)))
         opened = fetch.engine().open_jpeg(file := array.tobytes(), is_on_disk)
-        recipe = opened and (opened[0].convert(3) if mode == _RGB else opened[0])
+        recipe = opened and (opened[0].then("convert", 3) if mode == _RGB else opened[0])
         if recipe is None or min(recipe.size) < 2 or not fetch.variant("torchvision's JPEG"):
             return None
         if (table := _identity_table(recipe.channels)) is None:
@@ -100,3 +103,26 @@ def _recorded(data: Any, mode: int, fetch: Fetch, path: Any = None) -> Tensor | 
     except BaseException as error:
         contain(error)
         return None
+
+
+def _probe(image: Any) -> list[Any]:
+    module = sys.modules[_MODULE]
+    files = [torch.frombuffer(bytearray(file.getvalue()), dtype=torch.uint8) for file in samples.jpegs(image)]
+    modes = (module.ImageReadMode.UNCHANGED, module.ImageReadMode.RGB)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
+        return [module.decode_image(file, mode) for file in files for mode in modes]
+
+
+declare(
+    Operator(
+        "torchvision's JPEG",
+        takes="file",
+        covers="`decode_image`, `read_image` and `decode_jpeg` of baseline JPEGs, unchanged or as RGB",
+        refuses="Files under 8 KB, `apply_exif_orientation`",
+        native=["convert"],
+        bindings=[Binding(_MODULE, _install)],
+        probe=_probe,
+        size=(131, 117),
+    )
+)

@@ -1,18 +1,19 @@
-"""Hooks torchvision's Gaussian blur of Pillow images, which is a float convolution in torch."""
+"""torchvision's Gaussian blur of Pillow images, which is a float convolution in torch."""
 
-import contextlib
 from typing import Any
 
 import torch
+from PIL import Image
 
 from ...._native import Recipe
-from ...lazy.fetch import current
 from ...lazy.image import snapshot
 from ...lazy.lookup_table import bytes_of
 from ...lazy.replay import modes_are_active
-from ...patching import Function
-from ..pillow.core import record_call
-from .hue import from_array
+from ...patching import Function, wrap
+from ..declaration import Binding, Operator, calls, declare
+from ..pillow.bindings import from_array, hook
+from ..samples import noise
+from .bindings import V1, V2
 
 # Each check costs one stock blur, so images of ever-changing sizes are left to torch after this many.
 _MOST_CHECKS = 32
@@ -21,31 +22,34 @@ _CPU = torch.device("cpu")
 _sums_in_order: dict[tuple[Any, ...], bool] = {}
 
 
-def hook_blur(stock: Function, make_kernel: Function, blur_tensor: Function) -> Function:
+def _install_v1(module: Any, operator: str) -> None:
+    parts = module.F_t._get_gaussian_kernel2d, module.F_t.gaussian_blur
+    module.gaussian_blur = _hook(operator, module.gaussian_blur, *parts)
+
+
+def _install_v2(module: Any, operator: str) -> None:
+    kernels = module._utils._KERNEL_REGISTRY[module.gaussian_blur]
+    parts = module._misc._get_gaussian_kernel2d, module.gaussian_blur_image
+    kernels[Image.Image] = _hook(operator, kernels[Image.Image], *parts)
+
+
+def _bind(image: Any, kernel_size: Any, sigma: Any = None) -> tuple[Any, ...]:
+    return snapshot(kernel_size), snapshot(sigma)
+
+
+def _hook(operator: str, stock: Function, make_kernel: Function, blur_tensor: Function) -> Function:
     """`make_kernel` and `blur_tensor` are the parts of `stock`, in its version of the transforms."""
 
-    def record(image: Any, kernel_size: Any, sigma: Any = None) -> Any:
-        kernel_size, sigma = snapshot(kernel_size), snapshot(sigma)
+    def step(recipe: Recipe, kernel_size: Any, sigma: Any) -> Recipe | None:
+        sizes, sigmas = _pairs(kernel_size, sigma)
+        fits = all(size // 2 < side for size, side in zip(sizes, recipe.size, strict=True))
+        if not fits or recipe.channels > 3 or torch.is_autocast_enabled("cpu") or modes_are_active():
+            return None
+        if not _check_order(recipe, sizes, make_kernel, blur_tensor):
+            return None
+        return recipe.then("gaussian_blur", sizes[0], bytes_of(make_kernel(sizes, sigmas, torch.float32, _CPU)))
 
-        def extend(recipe: Recipe) -> Recipe | None:
-            sizes, sigmas = _pairs(kernel_size, sigma)
-            fits = all(size // 2 < side for size, side in zip(sizes, recipe.size, strict=True))
-            if not fits or recipe.channels > 3 or torch.is_autocast_enabled("cpu") or modes_are_active():
-                return None
-            if not _check_order(recipe, sizes, make_kernel, blur_tensor):
-                return None
-            return recipe.gaussian_blur(sizes[0], bytes_of(make_kernel(sizes, sigmas, torch.float32, _CPU)))
-
-        return record_call(image, "Gaussian blur", extend, stock, kernel_size, sigma)
-
-    def hook(*arguments: Any, **keywords: Any) -> Any:
-        core = None
-        if arguments and not isinstance(arguments[0], torch.Tensor) and current.fetch is not None:
-            with contextlib.suppress(TypeError):
-                core = record(*arguments, **keywords)
-        return from_array(core) if core else stock(*arguments, **keywords)
-
-    return hook
+    return wrap(stock, hook(operator, stock, _bind, step, from_array))
 
 
 def _pairs(kernel_size: Any, sigma: Any) -> tuple[list[int], list[float]]:
@@ -65,8 +69,6 @@ def _check_order(recipe: Recipe, sizes: list[int], make_kernel: Function, blur_t
     """torch picks a convolution by shape, threads and CPU. Checks that this one adds in the order that ours does."""
     key = (recipe.size, recipe.channels, *sizes, torch.get_num_threads(), torch._C._get_mkldnn_enabled(), blur_tensor)
     if key not in _sums_in_order and len(_sums_in_order) < _MOST_CHECKS:
-        from ..probes import noise
-
         (width, height), channels, sigmas = recipe.size, recipe.channels, [size / 3 for size in sizes]
         pixels = torch.frombuffer(bytearray(noise(width * height * channels)), dtype=torch.uint8)
         image = pixels.view(height, width, channels).permute(2, 0, 1)
@@ -79,3 +81,16 @@ def _check_order(recipe: Recipe, sizes: list[int], make_kernel: Function, blur_t
             for plane, sums in zip(image, expected, strict=True)
         )
     return _sums_in_order.get(key, False)
+
+
+declare(
+    Operator(
+        "Gaussian blur",
+        takes="image",
+        covers="torchvision's `gaussian_blur`",
+        refuses=f"Under autocast, or past {_MOST_CHECKS} different sizes of image and kernel",
+        native=["gaussian_blur", "blur_sums"],
+        bindings=[Binding(V1, _install_v1), Binding(V2, _install_v2)],
+        probe=calls([V1, V2], "gaussian_blur", ([5, 7], [1.3, 0.7]), ([9, 9], [0.1, 2.0])),
+    )
+)

@@ -15,8 +15,9 @@ from PIL import Image
 from ...lazy.fetch import Fetch, contain, current
 from ...lazy.image import image_of
 from ...patching import Function, replace
+from ..declaration import Binding, add_bindings
 from ..jpeg_files import read_file
-from ..pillow.decode import recorded_file
+from ..pillow.files import recorded_file
 
 _MOST_REMEMBERED = 64
 _LONGEST_METADATA = 512
@@ -26,7 +27,7 @@ _PLAIN_KEYS = {"jfif", "jfif_version", "jfif_unit", "jfif_density", "dpi", "adob
 _MOST_MISSES = 16
 
 
-def install(module: Any) -> None:
+def _install(module: Any, _: str) -> None:
     replace(module, "pil_loader", lambda stock: _Shortcut(stock, module).hook())
 
 
@@ -83,3 +84,6 @@ class _Shortcut:
                 return False
             self.functions = functions
         return True
+
+
+add_bindings(Binding("torchvision.datasets.folder", _install))

@@ -1,98 +1,62 @@
-"""Hooks v2's flips and resizes of image tensors. A plain crop is a view, so it is left to torch."""
+"""v2's flips and bilinear resizes of image tensors."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import sys
 from typing import Any
 
 from PIL import Image
-from torch import Tensor
 
 from ...._native import Recipe
-from ...lazy.fetch import current
-from ...lazy.image import BAD_ARGUMENTS
-from ...lazy.lookup_table import SIDE
-from ...lazy.replay import modes_are_active
-from ...lazy.storage import RECORDED_KINDS, LazyStorage, open_storage
-from ...lazy.tensor_steps import as_kind
-from ...patching import Function, wrap
-
-_FLIPS = {"horizontal_flip": Image.Transpose.FLIP_LEFT_RIGHT, "vertical_flip": Image.Transpose.FLIP_TOP_BOTTOM}
+from ...lazy.lookup_table import SIDE, LookupTable
+from ...patching import Function
+from ..declaration import Binding, Operator, declare
+from .bindings import V2, NewTensor, geometry_kernel
 
 
-def install(module: Any) -> None:
-    registry = module._utils._KERNEL_REGISTRY
-    for kind in RECORDED_KINDS:
-        resizes = _Resizes(module._geometry, registry[module.resized_crop][kind])
-        recorders = {name: _flip(registry[getattr(module, name)][kind], method) for name, method in _FLIPS.items()}
-        recorders.update(resize=resizes.resize, resized_crop=resizes.resized_crop)
-        for name, record in recorders.items():
-            kernels = registry[getattr(module, name)]
-            kernels[kind] = wrap(kernels[kind], _hook(kernels[kind], record))
+def _flip(name: str, method: int) -> Binding:
+    return geometry_kernel(name, lambda stock, recipe, _: NewTensor(recipe.then("transpose", method), *[stock] * 3))
 
 
-def _hook(stock: Function, record: Function) -> Function:
-    def hook(image: Any, *arguments: Any, **keywords: Any) -> Any:
-        fetch = current.fetch
-        if fetch and open_storage(image) and not modes_are_active() and fetch.variant("tensor geometry"):
-            with fetch.lock, suppress(*BAD_ARGUMENTS):
-                storage = open_storage(image)
-                if (
-                    storage
-                    and not storage.patches
-                    and (result := record(image, storage, *arguments, **keywords)) is not None
-                ):
-                    return result
-        return stock(image, *arguments, **keywords)
+def resizes(filter_: str) -> list[Binding]:
+    """Binds the antialiased resizes of bytes in one filter, which is named as in `InterpolationMode`."""
 
-    return hook
+    def takes(table: LookupTable, interpolation: Any, antialias: Any) -> bool:
+        mode = sys.modules[V2]._geometry._check_interpolation(interpolation)
+        return mode.name == filter_ and antialias is True and table.is_identity
 
-
-def _record(
-    image: Any, storage: LazyStorage, recipe: Recipe | None, key: Any, trial: Function, stock: Callable[[Any], Any]
-) -> Tensor | None:
-    """`trial` gives a table the class and strides that `stock` gives the image. `key` stands for it."""
-
-    def lay_out(table: Tensor) -> Any:
-        result = trial(table)
-        result.as_subclass(Tensor).copy_(table)
-        return result
-
-    kind = image._stoker_kind
-    step = recipe and min(recipe.size) > 1 and storage.table.after(key, kind, lay_out)
-    if not recipe or not step or step.same_memory or step.kind not in RECORDED_KINDS or current.fetch is None:
-        return None
-    storage.note_step("tensor geometry")
-    replay = (storage.replay, as_kind, (kind, stock))
-    return LazyStorage(recipe, step.table, (), replay, storage.origin, current.fetch).tensor(step.kind)
-
-
-def _flip(stock: Function, method: int) -> Function:
-    return lambda image, storage: _record(image, storage, storage.recipe.transpose(method), stock, stock, stock)
-
-
-class _Resizes:
-    """Only bilinear ones. A bicubic weight can round either way, by how torch was compiled."""
-
-    def __init__(self, geometry: Any, stock: Function) -> None:
-        self.geometry, self.stock = geometry, stock
+    def resized(recipe: Recipe, top: Any, left: Any, height: Any, width: Any, size: Any) -> Recipe | None:
+        (full_width, full_height), (new_height, new_width) = recipe.size, size
+        if any(type(it) is not int for it in (top, left, height, width, new_height, new_width)):
+            return None
+        is_inside = 0 <= top < top + height - 1 < full_height and 0 <= left < left + width - 1 < full_width
+        if not is_inside or (new_height, new_width) == (height, width):
+            return None
+        cropped = recipe.then("crop", (left, top, left + width, top + height))
+        return cropped and cropped.then("torch_resize", (new_width, new_height), filter_)
 
     def resize(
-        self,
-        image: Any,
-        storage: LazyStorage,
+        stock: Function,
+        recipe: Recipe,
+        table: LookupTable,
         size: Any,
         interpolation: Any = 2,
         max_size: Any = None,
         antialias: Any = True,
-    ) -> Tensor | None:
-        width, height = storage.recipe.size
-        size = self.geometry._compute_resized_output_size((height, width), size=size, max_size=max_size)
-        return self.resized_crop(image, storage, 0, 0, height, width, size, interpolation, antialias)
+    ) -> NewTensor | None:
+        if not takes(table, interpolation, antialias):
+            return None
+        width, height = recipe.size
+        size = list(sys.modules[V2]._geometry._compute_resized_output_size((height, width), size, max_size))
+        return NewTensor(
+            resized(recipe, 0, 0, height, width, size),
+            lambda real: stock(real, size, interpolation),
+            (stock, filter_),
+            lambda sample: stock(sample[:, 1:].as_subclass(type(sample)), [SIDE, SIDE], interpolation),
+        )
 
     def resized_crop(
-        self,
-        image: Any,
-        storage: LazyStorage,
+        stock: Function,
+        recipe: Recipe,
+        table: LookupTable,
         top: Any,
         left: Any,
         height: Any,
@@ -100,23 +64,42 @@ class _Resizes:
         size: Any,
         interpolation: Any = 2,
         antialias: Any = True,
-    ) -> Tensor | None:
-        (full_width, full_height), (new_height, new_width) = storage.recipe.size, size
-        is_bilinear = self.geometry._check_interpolation(interpolation).value == "bilinear" and antialias is True
-        numbers = (top, left, height, width, new_height, new_width)
-        if not is_bilinear or any(type(it) is not int for it in numbers) or not storage.table.is_identity:
+    ) -> NewTensor | None:
+        if not takes(table, interpolation, antialias):
             return None
-        is_inside = 0 <= top < top + height - 1 < full_height and 0 <= left < left + width - 1 < full_width
-        if not is_inside or (new_height, new_width) == (height, width):
-            return None
-        cropped = storage.recipe.crop((left, top, left + width, top + height))
         # torch keeps channels last only where the crop is of whole rows.
-        stock, columns = self.stock, SIDE if width == full_width else SIDE - 1
-        return _record(
-            image,
-            storage,
-            cropped and cropped.resize_as_torch((new_width, new_height)),
-            (stock, columns),
-            lambda table: stock(table, 0, 0, SIDE - 1, columns, [SIDE, SIDE]),
-            lambda real: stock(real, top, left, height, width, [new_height, new_width]),
+        size, columns = list(size), SIDE if width == recipe.size[0] else SIDE - 1
+        return NewTensor(
+            resized(recipe, top, left, height, width, size),
+            lambda real: stock(real, top, left, height, width, size, interpolation),
+            (stock, filter_, columns),
+            lambda sample: stock(sample, 0, 0, SIDE - 1, columns, [SIDE, SIDE], interpolation),
         )
+
+    return [geometry_kernel("resize", resize), geometry_kernel("resized_crop", resized_crop)]
+
+
+def _probe(image: Any) -> list[Any]:
+    v2, results = sys.modules[V2], []
+    for tensor in (v2.to_image(image), v2.pil_to_tensor(image)):
+        results += [v2.horizontal_flip(tensor), v2.vertical_flip(tensor), v2.resize(tensor, [21])]
+        boxes = (3, 4, 30, 41, [24, 24]), (2, 0, 31, 53, [9, 70]), (0, 5, 38, 11, [60, 11]), (0, 0, 38, 53, [38, 4])
+        results += [v2.horizontal_flip(v2.resized_crop(tensor, *box)) for box in boxes]
+    return results
+
+
+declare(
+    Operator(
+        "tensor geometry",
+        takes="tensor",
+        covers="v2's flips, and its bilinear `Resize` and `RandomResizedCrop`",
+        refuses="Resizes of other than `uint8`, or without antialiasing",
+        native=["transpose", "crop", "torch_resize"],
+        bindings=[
+            _flip("horizontal_flip", Image.Transpose.FLIP_LEFT_RIGHT),
+            _flip("vertical_flip", Image.Transpose.FLIP_TOP_BOTTOM),
+            *resizes("BILINEAR"),
+        ],
+        probe=_probe,
+    )
+)

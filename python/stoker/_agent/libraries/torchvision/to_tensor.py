@@ -1,6 +1,5 @@
-"""Hooks where torchvision turns an image into a tensor, the steps that follow, and collation."""
+"""Where torchvision turns a Pillow image into a tensor."""
 
-import contextlib
 import sys
 from typing import Any
 
@@ -9,38 +8,18 @@ from PIL import Image
 
 from ...lazy.class_tests import why_tensors_are_plain
 from ...lazy.fetch import Fetch, current, within
-from ...lazy.guards import computing_first
 from ...lazy.image import RecordedCore, adopt, image_of
 from ...lazy.lookup_table import SIDE, LookupTable
 from ...lazy.replay import modes_are_active
-from ...lazy.stacking import stack
-from ...lazy.storage import RECORDED_KINDS, LazyStorage, open_storage
-from ...lazy.tensor import RecordedTensor, make_real, stand_in
-from ...lazy.tensor_steps import record_call, record_patch
-from ...patching import Function, replace, wrap
+from ...lazy.storage import LazyStorage, open_storage
+from ...lazy.tensor import RecordedTensor, stand_in
+from ...patching import Function, wrap
+from ..declaration import Binding, Operator, calls, declare, hook
 from ..pillow.core import recorded_core
-from .gaussian_blur import hook_blur
+from .bindings import V1, V2
 
 
-def install(module: Any) -> None:
-    replace(module, "normalize", _hook_pointwise)
-    replace(module, "convert_image_dtype", _hook_pointwise)
-    replace(module, "erase", _hook_erase)
-    collators = torch.utils.data._utils.collate.default_collate_fn_map
-    collators[torch.Tensor] = _hook_collate(collators[torch.Tensor])
-    # Scripts import this one by name, so its guard stays up.
-    for owner in (torch, torch.utils.dlpack):
-        replace(owner, "to_dlpack", computing_first)
-
-
-def install_conversions(module: Any) -> None:
-    replace(module, "to_tensor", _hook_to_tensor)
-    replace(module, "pil_to_tensor", _hook_to_tensor)
-    parts = module.F_t._get_gaussian_kernel2d, module.F_t.gaussian_blur
-    replace(module, "gaussian_blur", lambda stock: hook_blur(stock, *parts))
-
-
-def install_tv_tensors(module: Any) -> None:
+def _install_tv_tensors(module: Any, _: str) -> None:
     kind, stock = module.Image, module.Image.__new__
 
     class RecordedImage(RecordedTensor, kind):  # type: ignore[misc, valid-type]
@@ -53,24 +32,13 @@ def install_tv_tensors(module: Any) -> None:
     def construct(cls: type, data: Any, **keywords: Any) -> Any:
         if cls is kind and not keywords:
             if isinstance(data, Image.Image) and recorded_core(data):
-                data = sys.modules["torchvision.transforms.functional"].pil_to_tensor(data)
+                data = sys.modules[V1].pil_to_tensor(data)
             if open_storage(data):
                 return data.as_subclass(kind)
         return stock(getattr(cls, "_stoker_kind", cls), data, **keywords)
 
     stand_in(RecordedImage)
     kind.__new__ = staticmethod(wrap(stock, construct))
-
-
-def install_v2(module: Any) -> None:
-    registry = module._utils._KERNEL_REGISTRY
-    hooks = {module.normalize: _hook_pointwise, module.to_dtype: _hook_pointwise, module.erase: _hook_erase}
-    for functional, make_hook in hooks.items():
-        for kind in RECORDED_KINDS:
-            kernel = registry[functional][kind]
-            registry[functional][kind] = wrap(kernel, make_hook(kernel))
-    blurs, parts = registry[module.gaussian_blur], (module._misc._get_gaussian_kernel2d, module.gaussian_blur_image)
-    blurs[Image.Image] = wrap(blurs[Image.Image], hook_blur(blurs[Image.Image], *parts))
 
 
 def _hook_to_tensor(stock: Function) -> Function:
@@ -84,7 +52,7 @@ def _hook_to_tensor(stock: Function) -> Function:
             tables[key] = LookupTable.of(tensor, core.bands)
         return tables[key]
 
-    def hook(pic: Any) -> Any:
+    def recording(pic: Any) -> Any:
         core = _core_for_tensor(pic, current.fetch) if isinstance(pic, Image.Image) and current.fetch else None
         table = None if core is None else table_for(core)
         if core is None or table is None or current.fetch is None or (pending := core.pending()) is None:
@@ -92,7 +60,7 @@ def _hook_to_tensor(stock: Function) -> Function:
         replay = ((pending[1], image_of, ()), stock, ())
         return LazyStorage(pending[0], table, (), replay, core.origin, current.fetch).tensor(torch.Tensor)
 
-    return hook
+    return recording
 
 
 def _core_for_tensor(image: Any, fetch: Fetch) -> RecordedCore | None:
@@ -113,39 +81,23 @@ def _core_for_tensor(image: Any, fetch: Fetch) -> RecordedCore | None:
 _CORE = type(Image.new("L", (1, 1)).im)
 
 
-def _hook_pointwise(stock: Function) -> Function:
-    def hook(*arguments: Any, **keywords: Any) -> Any:
-        if arguments and hasattr(arguments[0], "_stoker_storage"):
-            result = record_call(stock, arguments, keywords)
-            if result is not None:
-                return result
-        return stock(*arguments, **keywords)
-
-    return hook
+def _probe(image: Any) -> list[Any]:
+    functions = (V1, "to_tensor"), (V1, "pil_to_tensor"), (V2, "to_image")
+    return [tensor for module, name in functions for tensor in calls(module, name, ())(image)]
 
 
-def _hook_erase(stock: Function) -> Function:
-    def record_erase(tensor: Any, i: Any, j: Any, h: Any, w: Any, v: Any, inplace: Any = False) -> Any:
-        return record_patch(tensor, stock, (i, j, h, w), v, inplace) if type(inplace) is bool else None
-
-    def hook(*arguments: Any, **keywords: Any) -> Any:
-        result = None
-        if arguments and hasattr(arguments[0], "_stoker_storage"):
-            with contextlib.suppress(TypeError):
-                result = record_erase(*arguments, **keywords)
-        return stock(*arguments, **keywords) if result is None else result
-
-    return hook
-
-
-def _hook_collate(stock: Function) -> Function:
-    def hook(batch: Any, **keywords: Any) -> Any:
-        fetch = current.fetch
-        if fetch is not None and fetch.tensors:
-            result = stack(batch)
-            if result is not None:
-                return result
-            make_real(list(batch), "default_collate")
-        return stock(batch, **keywords)
-
-    return wrap(stock, hook)
+declare(
+    Operator(
+        "to tensor",
+        takes="tensor",
+        covers="`ToTensor`, `PILToTensor`, `ToImage`",
+        refuses="A side of one pixel",
+        native=["cast"],
+        bindings=[
+            hook(V1, "to_tensor", _hook_to_tensor),
+            hook(V1, "pil_to_tensor", _hook_to_tensor),
+            Binding("torchvision.tv_tensors", _install_tv_tensors),
+        ],
+        probe=_probe,
+    )
+)

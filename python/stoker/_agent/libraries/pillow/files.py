@@ -1,0 +1,154 @@
+"""Starts recording from an opened file, leaving the image as Pillow's `load` would."""
+
+import io
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from ...._common.interruptions import let_interruptions_through, let_signals_through
+from ...._native import Recipe, Unusual
+from ...lazy.fetch import Fetch, contain, current
+from ...lazy.image import CHANNELS, Core, RecordedCore, pixels_of
+from ..jpeg_files import MOST_FILE_BYTES, is_named_file
+
+# Subclasses may load differently, so they are not included.
+_FORMATS = {
+    ("PIL.JpegImagePlugin", "JpegImageFile"): "JPEG",
+    ("PIL.PngImagePlugin", "PngImageFile"): "PNG",
+    ("PIL.WebPImagePlugin", "WebPImageFile"): "WEBP",
+}
+
+
+def start_recording(image: Any, fetch: Fetch) -> RecordedCore | None:
+    """Makes a recorded core the image's own, or leaves the image for Pillow to load. Never raises for a bad file."""
+    kind, state = type(image), vars(image)
+    if state.get("fp") is None or state.get("_stoker_declined") is fetch.generation:
+        return None
+    format_ = _FORMATS.get((kind.__module__, kind.__name__))
+    try:
+        if format_ is None:
+            raise Unusual(f"file of format {image.format}")
+        file, is_on_disk = _read(image, format_, fetch), _is_on_disk(image.fp)
+        try:
+            recipe = fetch.engine().open(format_, file, image.size, CHANNELS[image.mode], is_on_disk)
+        except Unusual:
+            if format_ == "JPEG":
+                image._stoker_offer = file, is_on_disk
+            raise
+        if format_ == "PNG":
+            image.fp.seek(_end_of_png(file))
+    except Unusual as unusual:
+        image._stoker_declined = fetch.generation
+        fetch.leave(fetch.admit(0, "Pillow"), f"decoding a {unusual}")
+        return None
+    except BaseException as error:
+        contain(error)
+        return None
+
+    core = image._im = recorded_file(recipe, kind, file, fetch)
+    _mark_loaded(image, format_)
+    return core
+
+
+def recorded_file(recipe: Recipe, kind: Any, file: bytes, fetch: Fetch) -> RecordedCore:
+    """`kind` is Pillow's class for the file's format."""
+    return RecordedCore(recipe, (None, _decode, (kind, file)), fetch.admit(recipe.held_bytes, kind.format), fetch)
+
+
+def _decode(kind: Any, file: bytes) -> Core:
+    image = kind(io.BytesIO(file))
+    image.load()
+    return image.im
+
+
+def _read(image: Any, format_: str, fetch: Fetch) -> bytes:
+    if image.mode not in CHANNELS:
+        raise Unusual(f"{format_} file in mode {image.mode}")
+    if not fetch.variant(format_):
+        raise Unusual(f"{format_} file, which failed its self-check")
+    if format_ == "WEBP":
+        file = vars(image).pop("_stoker_file", None)
+        if file is None or image.n_frames != 1:
+            raise Unusual("WebP file that is animated, or was opened earlier")
+        return file  # type: ignore[no-any-return]
+    if image.decoderconfig or len(image.tile) != 1 or image.tile[0][1] != (0, 0, *image.size):
+        raise Unusual(f"{format_} file in part, or after draft() or thumbnail()")
+    file = _contents(image.fp)
+    _, _, offset, arguments = image.tile[0]
+    if file is None:
+        raise Unusual("file that is over 256 MiB or can't be read again")
+    if (file.find(b"IDAT") + 4 != offset) if format_ == "PNG" else (offset, arguments) != (0, (image.mode, "")):
+        raise Unusual(f"{format_} image inside another file")
+    return file
+
+
+def _contents(stream: Any) -> bytes | None:
+    try:
+        stream.seek(0, io.SEEK_END)
+        length = stream.tell()
+        stream.seek(0)
+        file = stream.read(length) if length <= MOST_FILE_BYTES else None
+    except Exception as error:
+        # A stream that runs other code than Python's own may raise anything, and Pillow will meet that again.
+        is_builtin = type(_unbuffered(stream)) in (io.FileIO, io.BytesIO)
+        (let_interruptions_through if is_builtin else let_signals_through)(error)
+        return None
+    return file if type(file) is bytes and len(file) == length else None
+
+
+def _unbuffered(stream: Any) -> Any:
+    return stream.raw if type(stream) in (io.BufferedReader, io.BufferedRandom) else stream
+
+
+def _is_on_disk(stream: Any) -> bool:
+    """Any other object may have downloaded or decrypted what it gives."""
+    raw = _unbuffered(stream)
+    return type(raw) is io.FileIO and not raw.closed and is_named_file(os.fstat(raw.fileno()))
+
+
+def _end_of_png(file: bytes) -> int:
+    """Where Pillow stops reading: before the last chunk's checksum. A script may read on from there."""
+    chunk = 8
+    while chunk < len(file) and file[chunk + 4 : chunk + 8] != b"IEND":
+        chunk += 12 + int.from_bytes(file[chunk : chunk + 4], "big")
+    return min(chunk + 8, len(file))
+
+
+def _mark_loaded(image: Any, format_: str) -> None:
+    image.tile, image.readonly, image.map = [], 0, None
+    if format_ == "PNG":
+        image._text = image.png.im_text
+        image.png.close()
+        image.png = None
+    elif format_ == "WEBP":
+        image.info.update(timestamp=0, duration=0)
+        image._WebPImageFile__loaded = 0
+    if image._exclusive_fp and image._close_exclusive_fp_after_loading:
+        image.fp.close()
+    image.fp = None
+
+
+def hook_webp_open(stock: Callable[[Any], None]) -> Callable[[Any], None]:
+    """Pillow reads all of a WebP file as it opens it, so that is when the snapshot is due."""
+
+    def hook(self: Any) -> None:
+        at_start = current.fetch is not None and self.fp.tell() == 0
+        stock(self)
+        if at_start:
+            self._stoker_file = _contents(self.fp)
+
+    return hook
+
+
+def offer_to_cache(image: Any) -> None:
+    """After Pillow has loaded a JPEG, such as a progressive one, so that it need not again."""
+    vars(image).pop("_stoker_file", None)
+    file, is_on_disk = vars(image).pop("_stoker_offer", (None, False))
+    # With this flag, a load that succeeds doesn't show that the file is sound.
+    if file is not None and current.fetch is not None and not sys.modules["PIL.ImageFile"].LOAD_TRUNCATED_IMAGES:
+        try:
+            channels = CHANNELS[image.mode]
+            current.fetch.engine().remember(file, image.size, channels, is_on_disk, lambda: pixels_of(image.im))
+        except BaseException as error:
+            contain(error)

@@ -1,0 +1,51 @@
+"""Runs an operator's probe once the stock way and once recorded, when the operator is first used."""
+
+from typing import Any
+
+from ... import _native
+from ..lazy.fetch import Fetch, current, within
+from ..verify import self_check
+from .declaration import OPERATORS
+
+
+class _Variants(dict[str, "str | None"]):
+    def __missing__(self, operator: str) -> str | None:
+        self[operator] = self_check.choose(operator, OPERATORS[operator].variants, passes)
+        return self[operator]
+
+
+# How an operator must be computed to match the installed libraries, or None if it can't be.
+variant = _Variants().__getitem__
+
+
+class _Trial(Fetch):
+    def engine(self) -> _native.Engine:
+        return _native.Engine(None, None)
+
+
+def passes(name: str, candidate: str) -> bool:
+    # It imports Pillow, which the script may not have.
+    from . import samples
+
+    operator = OPERATORS[name]
+
+    def in_trial(other: str) -> str | None:
+        variants = OPERATORS[other].variants
+        return candidate if other == name else variant(other) if len(variants) > 1 else variants[0]
+
+    def described() -> list[Any]:
+        fetch = None if operator.takes == "file" else current.fetch
+        images = [samples.noise_image(mode, operator.size, fetch) for mode in operator.modes]
+        values = [value for image in images for value in operator.probe(image)]
+        if current.fetch is not None and any(map(samples.was_computed_by_stock, values)):
+            raise RuntimeError("the operation was not recorded")
+        return [samples.describe(value) for value in values]
+
+    trial = _Trial(None, in_trial)
+    try:
+        is_same = within(None, described) == within(trial, described)
+        trial.close()
+    except BaseException:
+        trial.close()
+        raise
+    return is_same

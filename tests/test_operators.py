@@ -1,0 +1,29 @@
+"""The agent's declarations agree with the docs and with the extension. Run this file to rewrite the docs' table."""
+
+import re
+
+from stoker._agent import libraries
+from stoker._agent.libraries.declaration import in_order
+from support import ROOT
+
+COVERAGE = ROOT / "docs" / "coverage.md"
+TABLE = re.compile(r"^\| Operator \|.*?\n\n", re.MULTILINE | re.DOTALL)
+
+
+def operators():
+    for folder in libraries.FOLDERS.values():
+        libraries.load(folder)
+    return in_order()
+
+
+def table():
+    rows = [f"| {it.name} | {it.takes}s | {it.covers} | {it.refuses} |" for it in operators()]
+    return "\n".join(["| Operator | On | Native | Left to Python |", "|---|---|---|---|", *rows, "\n"])
+
+
+def test_the_table_in_the_docs_is_current():
+    assert TABLE.findall(COVERAGE.read_text()) == [table()], "run `python tests/test_operators.py`"
+
+
+if __name__ == "__main__":
+    COVERAGE.write_text(TABLE.sub(lambda _: table(), COVERAGE.read_text()))
