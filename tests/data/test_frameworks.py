@@ -10,15 +10,15 @@ from support import PYTHON, ROOT, run, script
 NO_COPY = """
 import sys, numpy
 from stoker import data
-from stoker.data import _session
+from stoker.data._workers import session
 
-framework, addresses, wrapper_for = sys.argv[1], [], _session.wrapper_for
+framework, addresses, wrapper_for = sys.argv[1], [], session.wrapper_for
 
 def spy(memory, flavor):
     addresses.append(memory.__array_interface__["data"][0])
     return wrapper_for(framework)(memory, flavor)
 
-_session.wrapper_for = lambda _: spy
+session.wrapper_for = lambda _: spy
 rows = [{"x": numpy.full((3, 5000), n, numpy.float32), "y": n, "ok": True, "name": "a"} for n in range(4)]
 (batch,) = data.sequence(rows).map(dict).batch(4).load(framework=framework)
 assert framework in type(batch["x"]).__module__ and batch["name"] == ["a"] * 4

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _native
 from ._errors import DataError, as_data_error, whole
+from ._frameworks.ranks import check_same_seed, ranks_of
 from ._input_wait import input_wait
-from ._ranks import check_same_seed, ranks_of
 
 if TYPE_CHECKING:
     from ._pipeline import Pipeline
@@ -42,7 +42,7 @@ class Loader:
 
     def _start(self) -> None:
         # It needs NumPy, which importing this package does not.
-        from ._session import Session
+        from ._workers.session import Session
 
         self._session: Session = Session(*self._arguments)
         self._process = os.getpid()
@@ -137,7 +137,7 @@ class Loader:
 
         An epoch has `steps` batches. By default a loader with an end but no `len` is read once to count them.
         """
-        from ._keras import Batches, as_ragged_dataset, count_batches
+        from ._frameworks.keras import Batches, as_ragged_dataset, count_batches
 
         fields = tuple(field for field in (x, y, sample_weight) if field is not None)
         if fields != (x, y, sample_weight)[: len(fields)]:

@@ -7,10 +7,10 @@ from typing import Any
 
 from ._errors import choice, key, whole
 from ._loader import Loader
-from ._operator import Operator
-from ._options import options_of
-from ._steps import Join, Key, Source, Step, name_of
-from ._targets import Targets, declare, following, joined
+from ._plan.operator import Operator
+from ._plan.options import options_of
+from ._plan.steps import Join, Key, Source, Step, name_of
+from ._plan.targets import Targets, declare, following, joined
 
 _Function = Callable[[Any], Any]
 _LARGEST_BATCH = 2**24

@@ -13,7 +13,7 @@ from typing import Any
 from .. import _native
 from ._errors import as_data_error, choice, names, whole
 from ._pipeline import Pipeline, placement
-from ._steps import Source, Step, name_of
+from ._plan.steps import Source, Step, name_of
 
 _Path = str | bytes | os.PathLike[str]
 _Paths = _Path | Iterable[_Path]

@@ -5,7 +5,7 @@ A waveform is float32 `[channel, time]`, and a spectrogram is `[channel, frequen
 
 from dataclasses import KW_ONLY, dataclass
 
-from ._operator import Operator
+from ._plan.operator import Operator
 
 __all__ = [
     "AmplitudeToDB",

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ._operator import Operator
+from ._plan.operator import Operator
 
 __all__ = [
     "AutoAugment",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ._operator import Operator
+from ._plan.operator import Operator
 
 __all__ = ["AddToken", "Embedding", "Tokenize", "Truncate"]
 

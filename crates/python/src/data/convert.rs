@@ -1,4 +1,4 @@
-//! Between values and Python's objects. `stoker.data._objects` deals with all that is not built in.
+//! Between values and Python's objects. `stoker.data._frameworks.objects` deals with all that is not built in.
 
 use std::sync::Arc;
 
@@ -11,12 +11,14 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 use stoker_values::{Array, Dtype, Flavor, MAX_DEPTH, Object, Value};
 
-/// In the order of the constants in `_objects`.
+/// In the order of the constants in `objects`.
 const FLAVORS: [Flavor; 4] = [Flavor::Plain, Flavor::Scalar, Flavor::Torch, Flavor::Pillow];
 
 pub fn objects(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
     static MODULE: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
-    MODULE.get_or_try_init(py, || py.import("stoker.data._objects").map(Bound::unbind)).map(|module| module.bind(py))
+    MODULE
+        .get_or_try_init(py, || py.import("stoker.data._frameworks.objects").map(Bound::unbind))
+        .map(|module| module.bind(py))
 }
 
 /// Lends an array's memory to NumPy, which keeps this alive.

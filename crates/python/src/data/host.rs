@@ -1,4 +1,4 @@
-//! Runs a pipeline's Python, through a `stoker.data._runner.Runner`.
+//! Runs a pipeline's Python, through a `stoker.data._workers.runner.Runner`.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -180,7 +180,8 @@ impl Fallback for Pillow {
         };
         gate::enter(|py| {
             let arguments = (PyBytes::new(py, file), mode, upright, max_pixels);
-            let decode = || from_python(&py.import("stoker.data._pillow")?.call_method1("decode", arguments)?);
+            let decode =
+                || from_python(&py.import("stoker.data._frameworks.pillow")?.call_method1("decode", arguments)?);
             decode().map_err(|error| error.value(py).to_string())?.to_array()
         })
     }

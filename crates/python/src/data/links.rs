@@ -36,7 +36,7 @@ struct Process {
     board: Arc<Board>,
 }
 
-/// Shared words, which `stoker.data._processes` lays out: the step plus one, the sample, and then how it ended.
+/// Shared words, which `stoker.data._workers.processes` lays out: the step plus one, the sample, and then how it ended.
 struct Board(File);
 
 impl Progress for Board {

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import keras
 
 if TYPE_CHECKING:
-    from ._loader import Loader
+    from .._loader import Loader
 
 
 def _pick(batch: Any, fields: Any) -> Any:

@@ -6,13 +6,13 @@ import json
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
-from .. import _native
-from ._holdings import Holdings
-from ._steps import Join, Key, Source, Step
-from ._targets import refuse_leaving_behind
+from ... import _native
+from .holdings import Holdings
+from .steps import Join, Key, Source, Step
+from .targets import refuse_leaving_behind
 
 if TYPE_CHECKING:
-    from ._pipeline import Pipeline
+    from .._pipeline import Pipeline
 
 _DEEPEST_JOIN = 20
 

@@ -17,8 +17,8 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from .. import _native
-from . import _open_files
+from ... import _native
+from . import open_files
 
 # A worker's board has its step plus one, its sample, and from this offset how it ended.
 _FATE, _BOARD_BYTES = 16, 64
@@ -57,11 +57,11 @@ def _finish(child: Callable[[], None]) -> NoReturn:
         os._exit(status)
 
 
-def _work(make_server: _Serve, link: socket.socket, board: int, parent: int, files: _open_files.Positions) -> None:
+def _work(make_server: _Serve, link: socket.socket, board: int, parent: int, files: open_files.Positions) -> None:
     _native.die_with_parent()
     if os.getppid() != parent:
         return
-    _open_files.open_anew(files)
+    open_files.open_anew(files)
     if "torch" in sys.modules:
         sys.modules["torch"].set_num_threads(1)
     os.environ["OMP_NUM_THREADS"] = "1"
@@ -77,7 +77,7 @@ class _Parent:
         self.make_server = make_server
         self.control = control
         self.trainer = trainer
-        self.files = _open_files.positions()
+        self.files = open_files.positions()
         self.boards: dict[int, int] = {}
 
     def run(self) -> None:

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from .. import _native
-from ._fingerprint import fingerprint
-from ._operator import Operator
+from ... import _native
+from .fingerprint import fingerprint
+from .operator import Operator
 
 if TYPE_CHECKING:
-    from ._targets import Target
+    from .targets import Target
 
 Key = str | int | None
 

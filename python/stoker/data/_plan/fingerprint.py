@@ -9,7 +9,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from ._variables import cells_of, globals_of, is_users
+from .variables import cells_of, globals_of, is_users
 
 
 def _of_function(function: types.FunctionType) -> Any:

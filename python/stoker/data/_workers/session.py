@@ -3,16 +3,16 @@
 import json
 from typing import TYPE_CHECKING, Any
 
-from .. import _native
-from ._frameworks import wrapper_for
-from ._generators import find_generators
-from ._plan import Plan
-from ._processes import Processes
-from ._ray import Cluster
-from ._runner import Runner
+from ... import _native
+from .._frameworks.arrays import wrapper_for
+from .._plan.tree import Plan
+from .generators import find_generators
+from .processes import Processes
+from .ray import Cluster
+from .runner import Runner
 
 if TYPE_CHECKING:
-    from ._pipeline import Pipeline
+    from .._pipeline import Pipeline
 
 
 class _Starter:

@@ -4,9 +4,9 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from .. import _native
-from ._errors import choice, names, size, whole
-from ._ranks import local_ranks, ranks_of
+from ... import _native
+from .._errors import choice, names, size, whole
+from .._frameworks.ranks import local_ranks, ranks_of
 
 RULES = ("fuse", "prefetch", "reorder", "cache", "place", "scale")
 _MOST_THREADS = 1024

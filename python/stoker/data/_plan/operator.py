@@ -5,7 +5,7 @@ import enum
 import json
 from typing import Any, ClassVar
 
-from .. import _native
+from ... import _native
 
 _PILLOW_FILTERS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")
 

@@ -5,7 +5,7 @@ import os
 import sys
 from collections import Counter
 
-from ._errors import whole
+from .._errors import whole
 
 _MOST_RANKS = 2**20
 _VARIABLES = (

@@ -1,4 +1,4 @@
-"""Seeds the generators that Python steps hold or make themselves, as `_seeding` does the global ones."""
+"""Seeds the generators that Python steps hold or make themselves, as `seeding` does the global ones."""
 
 import hashlib
 import pickle
@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy
 
-from ._holdings import Holdings
-from ._steps import Step
+from .._plan.holdings import Holdings
+from .._plan.steps import Step
 
 
 def _number(text: str) -> int:

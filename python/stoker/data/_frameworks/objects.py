@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy
 
-from . import _open_files
+from .._workers import open_files
 
 PLAIN, SCALAR, TORCH, PILLOW = range(4)
 _NUMERIC = frozenset("?bBhHiIlLqQefdFD")
@@ -103,9 +103,9 @@ def private_copy(value: Any) -> Any:
 def describe(error: BaseException) -> str:
     """The error, and then its traceback from the user's own code on."""
     frames = error.__traceback__
-    while frames is not None and frames.tb_frame.f_globals.get("__package__") == __package__:
+    while frames is not None and frames.tb_frame.f_globals.get("__name__", "").startswith("stoker.data."):
         frames = frames.tb_next
-    summary = "".join(traceback.format_exception_only(error)).strip() + _open_files.hint(error)
+    summary = "".join(traceback.format_exception_only(error)).strip() + open_files.hint(error)
     text = (
         f"{summary}\n\n{''.join(traceback.format_exception(type(error), error, frames)).rstrip()}"
         if frames

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy
 
-from ._errors import choice
-from ._objects import SCALAR, as_tensor
+from .._errors import choice
+from .objects import SCALAR, as_tensor
 
 
 def _to_numpy(memory: Any, flavor: int) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy
 
-from ._variables import cells_of, globals_of, is_users
+from .variables import cells_of, globals_of, is_users
 
 # Each is seeded for each sample.
 MOST_GENERATORS = 1024

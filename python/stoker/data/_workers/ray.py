@@ -6,11 +6,11 @@ import pickle
 import uuid
 from typing import Any
 
-from .. import _native
-from ._generators import Generators
-from ._plan import Plan
-from ._runner import Runner
-from ._steps import Step
+from ... import _native
+from .._plan.steps import Step
+from .._plan.tree import Plan
+from .generators import Generators
+from .runner import Runner
 
 _MOST_TASKS = 256
 _SERVERS_KEPT = 4

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy
 
-from . import _seeding
-from ._generators import Generators, entropy, hook_new_generators, restore
-from ._objects import describe, private_copy
-from ._steps import Step
+from .._frameworks.objects import describe, private_copy
+from .._plan.steps import Step
+from . import seeding
+from .generators import Generators, entropy, hook_new_generators, restore
 
 _DROPPED = object()
 
@@ -119,7 +119,7 @@ class Runner:
         steps = [self.steps[id] for id in ids]
         is_seeded = not all(step.pure for step in steps)
         # The training loop draws from the same generators.
-        outer = _seeding.save() if is_seeded and not self.is_worker else None
+        outer = seeding.save() if is_seeded and not self.is_worker else None
         own = [it for id in ids if outer and id in self.generators for it in self.generators[id].save()]
         plan = [(at, id, _action(steps[at], at + 1 < len(ids)), not steps[at].pure) for at, id in enumerate(ids)]
         times, board, clock, stride = [0] * len(ids), self.board, time.perf_counter_ns, len(ids) + 1
@@ -127,7 +127,7 @@ class Runner:
         is_shared = not is_seeded and not all(step.volatile for step in steps)
         try:
             if is_seeded:
-                _seeding.seed_torch_on_import()
+                seeding.seed_torch_on_import()
             with self.one_thread if is_shared else contextlib.nullcontext():
                 for index in range(len(samples)):
                     sample, samples[index], board[1] = samples[index], None, index
@@ -151,13 +151,13 @@ class Runner:
         finally:
             board[0], entropy.seed = 0, None
             if outer is not None:
-                _seeding.stop_seeding_torch()
-                _seeding.restore(outer)
+                seeding.stop_seeding_torch()
+                seeding.restore(outer)
                 restore(own)
         yield times
 
     def _seed(self, id: int, of_step: int, of_sample: int) -> None:
-        _seeding.seed(of_step)
+        seeding.seed(of_step)
         entropy.seed, entropy.drawn = of_step, 0
         self.generators[id].seed(of_sample)
 
@@ -185,17 +185,17 @@ class _Pass:
         self.outer: tuple[Any, ...] = ()
 
     def enter(self) -> Iterator[Any]:
-        self.outer = _seeding.save()
+        self.outer = seeding.save()
         if self.items is None:
-            _seeding.seed(self.seed)
-            _seeding.seed_torch_on_import()
+            seeding.seed(self.seed)
+            seeding.seed_torch_on_import()
             is_factory = callable(self.iterable) and not isinstance(self.iterable, Iterable)
             self.items = (item for item in (self.iterable() if is_factory else self.iterable))
         else:
-            _seeding.restore(self.own)
+            seeding.restore(self.own)
         return self.items
 
     def leave(self) -> None:
-        _seeding.stop_seeding_torch()
-        self.own = _seeding.save()
-        _seeding.restore(self.outer)
+        seeding.stop_seeding_torch()
+        self.own = seeding.save()
+        seeding.restore(self.outer)

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ._operator import Operator
-from ._steps import Key, Step
+from .operator import Operator
+from .steps import Key, Step
 
 _RANDOM_GEOMETRY = (
     *("RandomCrop", "RandomResizedCrop", "RandomHorizontalFlip", "RandomVerticalFlip", "RandomRotation"),

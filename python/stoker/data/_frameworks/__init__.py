@@ -1,0 +1,1 @@
+"""What is particular to other libraries: their arrays, their ranks, Keras's data sets and Pillow's decoders."""
