@@ -1,5 +1,6 @@
 //! Crops, pads and resizes.
 
+use stoker_diagnostic::Diagnostic;
 use stoker_kernels::image::Rect;
 use stoker_kernels::image::geometry::Border;
 use stoker_kernels::image::resize::Filter;
@@ -92,9 +93,8 @@ pub fn random_crop(arguments: &Arguments) -> Outcome<Operator> {
         let lacking = [size.0.saturating_sub(width), size.1.saturating_sub(height)];
         if lacking != [0; 2] && !may_pad {
             let (across, down) = size;
-            return Err(format!(
-                "the image of {width}×{height} is smaller than the crop of {across}×{down}\nhint: give pad_if_needed=True"
-            ));
+            let message = format!("the image of {width}×{height} is smaller than the crop of {across}×{down}");
+            return Err(Diagnostic::new(message).hint("give pad_if_needed=True"));
         }
         canvas.pad([0, 1, 2, 3].map(|side| sides[side] + lacking[side % 2]), border)?;
         canvas.crop(place(size, canvas.size(), random))

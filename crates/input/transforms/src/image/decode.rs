@@ -27,7 +27,7 @@ pub enum Mode {
 /// Decodes what the native decoders refuse.
 pub trait Fallback: Send + Sync {
     /// With `upright`, the file's EXIF orientation is applied.
-    fn decode(&self, file: &[u8], mode: Mode, upright: bool, max_pixels: usize) -> Result<Array, String>;
+    fn decode(&self, file: &[u8], mode: Mode, upright: bool, max_pixels: usize) -> Outcome<Array>;
 }
 
 /// A JPEG whose damage would show only while it is decoded.
@@ -46,7 +46,9 @@ impl Retry {
 
 fn check_size((width, height): (usize, usize), max_pixels: usize) -> Outcome {
     if width.saturating_mul(height) > max_pixels {
-        return Err(format!("the image has {width}×{height} pixels, over the limit of {max_pixels} (max_pixels=)"));
+        return Err(
+            format!("the image has {width}×{height} pixels, over the limit of {max_pixels} (max_pixels=)").into()
+        );
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! SSD's augmentations, which need boxes.
 
+use stoker_diagnostic::Diagnostic;
 use stoker_kernels::image::Rect;
 use stoker_kernels::image::geometry::Border;
 use stoker_values::{Array, Value};
@@ -9,10 +10,12 @@ use super::{on_canvas, pixels};
 use crate::arguments::{NOT_NEGATIVE, POSITIVE, UNIT};
 use crate::{Arguments, Operator, Outcome, Random, Target, TargetKind, Traits, expected};
 
-const NO_BOXES: &str =
-    "this step needs boxes\nhint: name them with .with_targets(\"image\", boxes=\"boxes\") before it";
 /// torchvision never gives up, and so hangs on a sample that no crop suits.
 const MOST_ROUNDS: usize = 100;
+
+fn no_boxes() -> Diagnostic {
+    Diagnostic::new("this step needs boxes").hint("name them with .with_targets(\"image\", boxes=\"boxes\") before it")
+}
 
 pub fn random_zoom_out(arguments: &Arguments) -> Outcome<Operator> {
     let (sides, fill, probability) =
@@ -61,7 +64,7 @@ pub fn random_iou_crop(arguments: &Arguments) -> Outcome<Operator> {
         boxes.iter().any(suits).then_some(rect)
     };
     on_canvas(pixels(0.02).resizing().random(), move |canvas, random| {
-        let boxes = canvas.boxes.clone().ok_or(NO_BOXES)?;
+        let boxes = canvas.boxes.clone().ok_or_else(no_boxes)?;
         for _ in 0..MOST_ROUNDS {
             let least = overlaps[random.below(overlaps.len())];
             if least >= 1.0 {
@@ -116,7 +119,7 @@ pub fn sanitize(arguments: &Arguments) -> Outcome<Operator> {
         let targets = [TargetKind::Boxes, TargetKind::Masks, TargetKind::Labels];
         let [all_boxes, masks, labels] = targets.map(|kind| fields.targets_in(sample, kind));
         if all_boxes.is_empty() {
-            return Err(NO_BOXES.into());
+            return Err(no_boxes());
         }
         for (index, Target { key, .. }) in all_boxes.iter().enumerate() {
             let field = sample.field(Some(key))?;

@@ -69,14 +69,15 @@ impl Picture {
         if let Some(image) = value.to_array().ok().as_ref().and_then(image_of) {
             return Ok(Self::new(Source::from_pixels(image), None));
         }
+        let wrong = expected("a uint8 image of shape [height, width, 1 or 3]", value);
         let hint = match value.plain() {
-            Value::Bytes(_) => "\nhint: put image.Decode() before this step",
-            Value::Array(array) if array.flavor == Flavor::Pillow => "\nhint: convert the image to RGB or L",
-            Value::Array(array) if array.shape().len() == 4 => "\nhint: put this step before batch()",
-            Value::Array(_) | Value::Deferred(_) => "\nhint: put this step before ToTensor",
-            _ => "",
+            Value::Bytes(_) => "put image.Decode() before this step",
+            Value::Array(array) if array.flavor == Flavor::Pillow => "convert the image to RGB or L",
+            Value::Array(array) if array.shape().len() == 4 => "put this step before batch()",
+            Value::Array(_) | Value::Deferred(_) => "put this step before ToTensor",
+            _ => return Err(wrong),
         };
-        Err(expected("a uint8 image of shape [height, width, 1 or 3]", value) + hint)
+        Err(wrong.hint(hint))
     }
 
     pub fn size(&self) -> Shape {
@@ -111,7 +112,7 @@ impl Picture {
         let image = match (self.recipe.source().read(plan.region, None, false), &self.retry) {
             (Ok(read), _) => read.image,
             (Err(_), Some(retry)) => retry.read(self.recipe.source().shape(), plan.region)?,
-            (Err(reason), None) => return Err(format!("it is a {reason}")),
+            (Err(reason), None) => return Err(format!("it is a {reason}").into()),
         };
         Ok((plan, image))
     }

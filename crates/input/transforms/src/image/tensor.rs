@@ -142,7 +142,7 @@ pub fn to_dtype(arguments: &Arguments) -> Outcome<Operator> {
 /// Fails unless there is one of `values`, or one for each channel.
 fn check_channels(values: &[f64], name: &str, axes: Axes) -> Outcome {
     if values.len() != 1 && values.len() != axes.channels {
-        return Err(format!("{name} has {} numbers, and the image has {} channels", values.len(), axes.channels));
+        return Err(format!("{name} has {} numbers, and the image has {} channels", values.len(), axes.channels).into());
     }
     Ok(())
 }
@@ -154,8 +154,9 @@ pub fn normalize(arguments: &Arguments) -> Outcome<Operator> {
     let step = Pointwise::new(move |value, channel| (value - of(&means, channel)) / of(&deviations, channel));
     Operator::on_field(TENSOR, move |value, _| {
         let (dtype @ (Dtype::F16 | Dtype::F32), axes) = Axes::of(&value)? else {
-            return Err(expected("an image of float32 or float16", &value)
-                + "\nhint: put ToTensor() or ToDtype() before this step");
+            return Err(
+                expected("an image of float32 or float16", &value).hint("put ToTensor() or ToDtype() before this step")
+            );
         };
         check_channels(&mean, "mean", axes).and(check_channels(&deviation, "std", axes))?;
         step.apply(&value, axes, dtype)
