@@ -3,8 +3,8 @@
 use std::io::{self, Cursor, Read};
 use std::sync::mpsc::{Receiver, sync_channel};
 
-use crate::Reader;
 use crate::retry::{stop_flag, stop_retrying_when};
+use crate::store::Reader;
 
 const FIRST_BLOCK: u64 = 32 << 10;
 const LARGEST_BLOCK: u64 = 1 << 20;

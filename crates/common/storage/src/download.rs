@@ -7,10 +7,11 @@ use std::sync::Arc;
 use ureq::http::Response;
 use ureq::{Body, BodyReader};
 
+use crate::error::Error;
 use crate::pin::{Pin, changed};
 use crate::remote::{Client, header, stamp, whole_size};
 use crate::retry::Failure;
-use crate::{Error, Reader};
+use crate::store::Reader;
 
 /// A server may still be reading a file of this size from its disk while it answers.
 pub const LONG_ANSWER: u64 = 1 << 20;

@@ -13,6 +13,16 @@ pub enum Error {
     Unavailable(String),
 }
 
+impl Error {
+    /// Puts a file's name before the message.
+    pub fn context(self, context: impl std::fmt::Display) -> Self {
+        match self {
+            Self::Bad(reason) => Self::Bad(format!("{context}: {reason}")),
+            Self::Unavailable(reason) => Self::Unavailable(format!("{context}: {reason}")),
+        }
+    }
+}
+
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         use io::ErrorKind::*;

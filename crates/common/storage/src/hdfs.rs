@@ -13,10 +13,13 @@ use serde::de::DeserializeOwned;
 use ureq::SendBody;
 
 use crate::download::{Answer, LONG_ANSWER, Remote, download};
+use crate::entry::Entry;
+use crate::error::Error;
 use crate::pin::{Pin, changed};
 use crate::remote::{Client, found, header, text_of, whole_size};
 use crate::retry::Failure;
-use crate::{Condition, Entry, Error, Reader, Store, variable};
+use crate::store::{Condition, Reader, Store};
+use crate::variables::variable;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'=');
 /// The name node's own protocol listens on these, and they speak no HTTP.

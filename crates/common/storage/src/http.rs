@@ -5,10 +5,13 @@ use std::sync::Arc;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use crate::download::{Answer, Remote, download, request_range};
+use crate::entry::Entry;
+use crate::error::Error;
 use crate::pin::Pin;
 use crate::remote::Client;
 use crate::retry::Failure;
-use crate::{Entry, Error, Reader, Store, without_secrets};
+use crate::secrets::without_secrets;
+use crate::store::{Reader, Store};
 
 /// What a browser would escape. A URL that is escaped already stays as it is.
 const UNSAFE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');

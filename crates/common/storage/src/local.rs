@@ -8,8 +8,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::entry::Entry;
+use crate::error::Error;
 use crate::pin::{Pin, changed};
-use crate::{Entry, Error, Reader, Store};
+use crate::store::{Reader, Store};
 
 pub struct Local {
     /// Relative paths keep their meaning if the script changes its folder later.

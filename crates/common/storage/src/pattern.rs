@@ -7,7 +7,10 @@ use std::sync::Arc;
 
 use globset::GlobBuilder;
 
-use crate::{Error, Listing, Store, locate};
+use crate::error::Error;
+use crate::listing::Listing;
+use crate::locate::locate;
+use crate::store::Store;
 
 /// The most names that the braces of one pattern may stand for.
 const MOST_EXPANSIONS: usize = 1 << 20;
@@ -18,10 +21,10 @@ pub fn find<P: AsRef<[u8]>>(patterns: impl IntoIterator<Item = P>) -> Result<Lis
     let mut finder = Finder::default();
     for pattern in patterns {
         let (store, path) = finder.locate(pattern.as_ref())?;
-        let named = |error| about(&store, &path, error);
+        let named = |error: Error| error.context(store.name(&path));
         if store.is_remote() || !finder.add_literal(&store, &path).map_err(named)? {
             for path in expand(&path).map_err(named)? {
-                finder.add(&store, &path).map_err(|error| about(&store, &path, error))?;
+                finder.add(&store, &path).map_err(|error| error.context(store.name(&path)))?;
             }
         }
     }
@@ -32,15 +35,8 @@ pub fn find<P: AsRef<[u8]>>(patterns: impl IntoIterator<Item = P>) -> Result<Lis
 pub fn find_under(folder: &[u8], wanted: impl Fn(&[u8]) -> bool) -> Result<Listing, Error> {
     let (store, path) = locate(folder)?;
     let mut finder = Finder::default();
-    finder.add_under(&store, &path, usize::MAX, wanted).map_err(|error| about(&store, &path, error))?;
+    finder.add_under(&store, &path, usize::MAX, wanted).map_err(|error| error.context(store.name(&path)))?;
     Ok(finder.listing)
-}
-
-pub(crate) fn about(store: &Arc<dyn Store>, path: &[u8], error: Error) -> Error {
-    match error {
-        Error::Bad(reason) => Error::Bad(format!("{}: {reason}", store.name(path))),
-        Error::Unavailable(reason) => Error::Unavailable(format!("{}: {reason}", store.name(path))),
-    }
 }
 
 /// Whether any part of a path starts with a dot, as macOS's `._photo.jpg` and Jupyter's checkpoints do.

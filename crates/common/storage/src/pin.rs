@@ -2,7 +2,8 @@
 
 use std::sync::OnceLock;
 
-use crate::{Entry, Error};
+use crate::entry::Entry;
+use crate::error::Error;
 
 /// A local file's inode and its time of change. A copy that took its name differs in both. `chmod` alters only the
 /// second, and a FUSE mount may alter the first.

@@ -8,8 +8,9 @@ use ureq::http::{Request, Response};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, AsSendBody, Body};
 
+use crate::entry::Entry;
+use crate::error::Error;
 use crate::retry::{Failure, Patience};
-use crate::{Entry, Error};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(20);

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use crate::{Error, variable};
+use crate::error::Error;
+use crate::variables::variable;
 
 /// The variable that says how long a failing server is tried, and its default.
 pub const RETRY_SECONDS: (&str, u64) = ("STOKER_RETRY_SECONDS", 60);

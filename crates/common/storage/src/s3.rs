@@ -10,10 +10,14 @@ use rusty_s3::actions::{CreateMultipartUpload, ListObjectsV2};
 use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
 
 use crate::download::{Answer, Remote, download, request_range};
+use crate::entry::Entry;
+use crate::error::Error;
 use crate::pin::Pin;
 use crate::remote::{self, Client, header, text_of};
 use crate::retry::Failure;
-use crate::{Condition, Entry, Error, Reader, Store, variable, without_secrets};
+use crate::secrets::without_secrets;
+use crate::store::{Condition, Reader, Store};
+use crate::variables::variable;
 
 const SIGNED_FOR: Duration = Duration::from_secs(3600);
 /// A larger file is sent in parts, of which S3 takes at most 10,000.

@@ -3,8 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::pattern::about;
-use crate::{Condition, Entry, Error, File, Store, locate};
+use crate::entry::Entry;
+use crate::error::Error;
+use crate::file::File;
+use crate::locate::locate;
+use crate::store::Store;
 
 /// A file or a folder, whose files share their connections.
 pub struct Root {
@@ -40,34 +43,7 @@ impl Root {
             })?;
             Ok(files)
         };
-        list().map_err(|error| about(store, path, error))
-    }
-}
-
-/// The errors of these name the file.
-impl File {
-    fn named<T>(&self, action: impl FnOnce(&str) -> Result<T, Error>) -> Result<T, Error> {
-        action(&String::from_utf8_lossy(&self.path)).map_err(|error| about(&self.store, &self.path, error))
-    }
-
-    /// What is under its name now, whichever version has been read.
-    pub fn look_up(&self) -> Result<Option<Entry>, Error> {
-        self.named(|_| self.store.stat(&self.path))
-    }
-
-    /// The version that has been read.
-    pub fn version_read(&self) -> u64 {
-        self.pin.get().map_or(0, |entry| entry.version)
-    }
-
-    /// Sends a local file, and puts it in this one's place if `condition` then holds. Gives whether it did.
-    pub fn replace_if(&self, source: &std::fs::File, condition: Condition) -> Result<bool, Error> {
-        self.named(|path| self.store.write(path, source, Some(condition)))
-    }
-
-    /// Deletes it from S3 or HDFS, if it is there.
-    pub fn remove(&self) -> Result<(), Error> {
-        self.named(|path| self.store.remove(path))
+        list().map_err(|error: Error| error.context(store.name(path)))
     }
 }
 

@@ -8,7 +8,9 @@ use std::sync::{Arc, Mutex};
 use stoker_cuda_wire::message::MOST_BYTES;
 use stoker_cuda_wire::status::{self, Status};
 
-use crate::{hold, server};
+use crate::fork;
+use crate::lock::hold;
+use crate::logs::not_carried;
 
 pub enum Binary {
     /// In one of the program's libraries, which unregisters it before it is unloaded.
@@ -41,7 +43,7 @@ pub static UNLOADS: AtomicU64 = AtomicU64::new(0);
 
 /// A forked child leaves it alone, since it may have inherited the lock.
 fn with<T>(action: impl FnOnce(&mut Registry) -> Option<T>) -> Option<T> {
-    if server::is_forked() { None } else { action(&mut hold(&REGISTRY)) }
+    if fork::is_forked() { None } else { action(&mut hold(&REGISTRY)) }
 }
 
 impl Registry {
@@ -123,5 +125,5 @@ pub unsafe fn measure<'a>(start: u64) -> Status<&'a [u8]> {
 
 pub fn within_limit(size: u64) -> Status {
     let fits = size < MOST_BYTES as u64 - 1024;
-    if fits { Ok(()) } else { Err(crate::not_carried("a kernel binary of 512 MiB or more")) }
+    if fits { Ok(()) } else { Err(not_carried("a kernel binary of 512 MiB or more")) }
 }

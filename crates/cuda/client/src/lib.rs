@@ -1,39 +1,25 @@
 //! Takes the place of CUDA's libraries, and sends their work to a GPU server.
 //!
-//! This one library exports the functions of them all, so that they share one state. `api` has those functions.
-//! `session` has the connection, and what is remembered so as not to ask.
+//! This one library exports the functions of the runtime, the driver, cuBLAS, cuBLASLt, cuFFT, cuRAND and NVML, so that
+//! they share one state. It is preloaded, and has no Rust interface.
+//!
+//! # Terms
+//!
+//! - A call is *carried* if the server can make it. The others are listed in `not-carried`, and fail by name.
+//! - The *session* is the connection that all threads share, with the answers that are remembered so as not to ask.
+//! - A *deferred failure* is that of a call that did not wait. Each thread hears of it at its next call that does.
+//!
+//! # Flow
+//!
+//! `api` has the exported functions. The first that needs a GPU connects. Each then answers from what `session` knows,
+//! or adds a request to its queue, which goes out in order: when it is full, on a timer, or with a call that waits.
+//! `binaries` holds the program's kernels, and one is sent when it is first used.
 
 mod api;
 mod binaries;
+mod fork;
+mod lock;
 mod logs;
-mod pinned;
 mod ranges;
-mod server;
 mod session;
 mod thread;
-
-use std::collections::BTreeSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-use stoker_cuda_wire::status::{self, Code};
-
-use crate::logs::tell;
-
-const USERS_OF_PRIVATE_TABLES: &str =
-    ", so neither are cuDNN, cuSOLVER, cuSPARSE, NCCL, CUPTI, or a program built without `nvcc -cudart shared`";
-
-/// No panic unwinds out of a C function, so nothing is ever poisoned.
-fn hold<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Names what was asked for, the first time.
-fn not_carried(what: &'static str) -> Code {
-    static NAMED: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
-    // A forked child may have inherited the lock.
-    if NAMED.try_lock().map_or(true, |mut named| named.insert(what)) {
-        let users = if what.ends_with("GetExportTable") { USERS_OF_PRIVATE_TABLES } else { "" };
-        tell(&format!("{what} is not supported on a remote GPU{users}"));
-    }
-    status::NOT_SUPPORTED
-}

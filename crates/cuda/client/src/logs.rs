@@ -1,9 +1,12 @@
 //! What this library has to say. It goes to stderr, and to the program's log callbacks as the driver's messages would.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::sync::Mutex;
 
-use crate::hold;
+use stoker_cuda_wire::status::{self, Code};
+
+use crate::lock::hold;
 
 /// Takes the program's own word, a level, and a message with its length.
 pub type Callback = unsafe extern "C" fn(u64, u32, *const u8, usize);
@@ -44,4 +47,18 @@ pub fn tell(text: &str) {
         // SAFETY: the program registered it for this.
         unsafe { callback(data, ERROR, line.as_ptr(), line.len() - 1) };
     }
+}
+
+const USERS_OF_PRIVATE_TABLES: &str =
+    ", so neither are cuDNN, cuSOLVER, cuSPARSE, NCCL, CUPTI, or a program built without `nvcc -cudart shared`";
+
+/// Names what was asked for, the first time.
+pub fn not_carried(what: &'static str) -> Code {
+    static NAMED: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+    // A forked child may have inherited the lock.
+    if NAMED.try_lock().map_or(true, |mut named| named.insert(what)) {
+        let users = if what.ends_with("GetExportTable") { USERS_OF_PRIVATE_TABLES } else { "" };
+        tell(&format!("{what} is not supported on a remote GPU{users}"));
+    }
+    status::NOT_SUPPORTED
 }

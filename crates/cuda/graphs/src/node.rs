@@ -6,8 +6,8 @@ use std::ops::Range;
 use stoker_cuda_wire::kernel::{Layout, NodeParameters};
 use stoker_cuda_wire::message::words_of;
 
-use crate::Error;
 use crate::driver::{DriverError, Gpu, at};
+use crate::error::Error;
 use crate::find::{Capture, Work};
 
 /// `CUDA_MEMCPY3D`, as words: 11 for the source, 11 for the target, and the extent.

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::Error;
 use crate::driver::{DriverError, Gpu};
+use crate::error::Error;
 use crate::find::{Site, find};
 use crate::node::{Graph, Node};
 

@@ -1,7 +1,18 @@
 //! Lends this machine's GPUs to programs elsewhere.
 //!
-//! The [`listener`] checks each client's token and starts a [`worker`] process for it. Only workers load CUDA, so a
-//! client that crashes its own takes nothing else with it, and the driver frees all that it held.
+//! # Terms
+//!
+//! - The [`listener`] accepts clients and checks their tokens. It never loads CUDA.
+//! - A [`worker`] is the process that serves one client. A client that crashes its own takes nothing else with it, and
+//!   the driver frees all that it held.
+//! - An *image* is a kernel binary. The server keeps them by their hashes, so that a client need send each only once.
+//! - The *quota* is the memory that a client may allocate on each device.
+//!
+//! # Flow
+//!
+//! The listener hands a client's socket to a new worker, which starts the driver and greets the client with its
+//! devices. `execution` then carries out each request in order, through NVIDIA's own `libraries`. It replies only where
+//! the client asks, and a failure before that goes with the next reply.
 
 mod clients;
 mod devices;
@@ -9,25 +20,9 @@ mod execution;
 mod images;
 mod libraries;
 pub mod listener;
+mod log;
 mod printed;
+mod settings;
 pub mod worker;
 
-use std::path::PathBuf;
-
-use serde::{Deserialize, Serialize};
-
-/// What the server's owner chose.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Settings {
-    /// The bytes that a client may allocate on each device.
-    pub quota: Option<u64>,
-    /// Where kernel binaries are kept.
-    pub cache: Option<PathBuf>,
-}
-
-fn log(text: impl std::fmt::Display) {
-    use std::io::Write;
-    // Part of it may be a client's words.
-    let line = format!("stoker: {text}").replace(char::is_control, " ") + "\n";
-    let _ = std::io::stderr().write_all(line.as_bytes());
-}
+pub use settings::Settings;

@@ -13,10 +13,13 @@ use std::time::Duration;
 use socket2::{Socket, TcpKeepalive};
 use stoker_cuda_wire::address::Address;
 use stoker_cuda_wire::greeting::Greeting;
-use stoker_cuda_wire::handshake::{self, Refusal, Secret, Side};
+use stoker_cuda_wire::handshake::{self, Refusal, Secret};
+use stoker_cuda_wire::link::Side;
 
+use crate::clients;
+use crate::log::log;
+use crate::settings::Settings;
 use crate::worker::{self, Orders};
-use crate::{Settings, clients, log};
 
 /// Counting those that have yet to show a token.
 const MOST_CONNECTIONS: usize = 256;

@@ -13,15 +13,17 @@ use socket2::Socket;
 use stoker_cuda_wire::arena::Arena;
 use stoker_cuda_wire::call::Call;
 use stoker_cuda_wire::greeting::{self, Client};
-use stoker_cuda_wire::handshake::{self, Secret, Side};
-use stoker_cuda_wire::link::{BEAT, Link};
+use stoker_cuda_wire::handshake::{self, Secret};
+use stoker_cuda_wire::link::{BEAT, Link, Side};
 use stoker_cuda_wire::message::{Malformed, Reply, Request, read_frame};
 use stoker_cuda_wire::variables;
 
 use crate::execution::Execution;
 use crate::libraries::Libraries;
+use crate::log::log;
 use crate::printed::Printed;
-use crate::{Settings, clients, devices, log};
+use crate::settings::Settings;
+use crate::{clients, devices};
 
 /// The argument after `internal` that makes this program a worker.
 pub const COMMAND: &str = "gpu-worker";

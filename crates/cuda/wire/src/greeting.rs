@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::address::Address;
 use crate::arena::Arena;
-use crate::handshake::{self, Refusal, Secret, Side};
-use crate::link::{Link, PATIENCE};
+use crate::handshake::{self, Refusal, Secret};
+use crate::link::{Link, PATIENCE, Side};
 
 /// What a client wants.
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -15,7 +15,7 @@ use socket2::{SockAddr, Socket};
 
 use crate::address::is_local;
 use crate::call::fingerprint;
-use crate::link::{Link, PATIENCE, Patient};
+use crate::link::{Link, PATIENCE, Patient, Side};
 use crate::tls;
 
 /// Holds the token, on both sides.
@@ -71,18 +71,9 @@ impl Secret {
         token.map(|token| Self::new(token.as_encoded_bytes())).ok_or(Refusal::NoToken)
     }
 
-    pub(crate) fn derive(&self, purpose: &[u8]) -> hmac::Tag {
+    fn derive(&self, purpose: &[u8]) -> hmac::Tag {
         hmac::sign(&self.0, purpose)
     }
-}
-
-/// Which end this is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Side {
-    /// It connected.
-    Client,
-    /// It accepted.
-    Server,
 }
 
 const OPENING: usize = 53;
@@ -149,7 +140,7 @@ pub fn link(socket: Socket, secret: Option<&Secret>, side: Side) -> io::Result<L
         Side::Server => Patient::new(socket, Duration::MAX)?,
     };
     match secret {
-        Some(secret) => tls::wrap(stream, secret, side).map_err(io::Error::other),
+        Some(secret) => tls::wrap(stream, secret.derive(b"TLS key").as_ref(), side).map_err(io::Error::other),
         None => Ok(Link::new(stream)),
     }
 }

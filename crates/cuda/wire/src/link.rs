@@ -17,6 +17,15 @@ pub const BEAT: Duration = Duration::from_secs(1);
 /// A peer that shows no sign of life for this long is lost.
 pub const PATIENCE: Duration = Duration::from_secs(6);
 
+/// Which end this is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    /// It connected.
+    Client,
+    /// It accepted.
+    Server,
+}
+
 /// The socket, below any TLS.
 pub struct Patient {
     socket: Socket,

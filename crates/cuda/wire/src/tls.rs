@@ -15,8 +15,7 @@ use rustls::{
     ServerConnection, SignatureScheme, StreamOwned,
 };
 
-use crate::handshake::{Secret, Side};
-use crate::link::{Link, Patient};
+use crate::link::{Link, Patient, Side};
 
 /// What comes before the seed in an Ed25519 private key (RFC 8410).
 const PKCS8_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
@@ -123,12 +122,12 @@ impl ClientCertVerifier for OnlyKey {
     signature_methods!();
 }
 
-pub fn wrap(stream: Patient, secret: &Secret, side: Side) -> Result<Link, Error> {
+pub fn wrap(stream: Patient, seed: &[u8], side: Side) -> Result<Link, Error> {
     #[allow(deprecated, reason = "the other provider takes minutes longer to build")]
     let provider = ring::default_provider();
     let cipher_suites = vec![ring::cipher_suite::TLS13_AES_128_GCM_SHA256];
     let provider = Arc::new(CryptoProvider { cipher_suites, ..provider });
-    let private = PrivatePkcs8KeyDer::from([PKCS8_PREFIX, secret.derive(b"TLS key").as_ref()].concat());
+    let private = PrivatePkcs8KeyDer::from([PKCS8_PREFIX, seed].concat());
     let private = provider.key_provider.load_private_key(private.into())?;
     let public = private.public_key().ok_or(Error::General("the key has no public half".into()))?.into_owned();
     let key = Arc::new(CertifiedKey::new(vec![public.to_vec().into()], private));

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use stoker_storage::{Error, Listing, find_under};
 use stoker_values::Value;
 
-use crate::MAX_RECORD_BYTES;
+use crate::format::MAX_RECORD_BYTES;
 
 /// Those that torchvision's `ImageFolder` takes.
 const IMAGE_EXTENSIONS: [&str; 9] = ["jpg", "jpeg", "png", "ppm", "bmp", "pgm", "tif", "tiff", "webp"];

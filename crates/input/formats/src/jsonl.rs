@@ -3,8 +3,9 @@
 use stoker_storage::{Error, File};
 use stoker_values::Value;
 
+use crate::format::{Format, Position, Records};
+use crate::json;
 use crate::lines::Lines;
-use crate::{Format, Position, Records, json};
 
 /// Gives each line's JSON value.
 pub struct JsonLines(Lines);

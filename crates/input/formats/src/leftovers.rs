@@ -2,14 +2,7 @@
 
 use stoker_storage::{Error, Listing};
 
-use crate::Format;
-
-/// Whether a file or folder of this name holds a writer's markers or its unfinished output.
-pub(crate) fn is_bookkeeping(name: &[u8]) -> bool {
-    const NAMES: [&[u8]; 5] = [b"_temporary", b"_SUCCESS", b"_metadata", b"_common_metadata", b"_spark_metadata"];
-    const STARTS: [&[u8]; 3] = [b"_started_", b"_committed_", b"_tmp."];
-    NAMES.contains(&name) || STARTS.iter().any(|start| name.starts_with(start)) || name.ends_with(b"_$folder$")
-}
+use crate::format::Format;
 
 /// The indexes of the files that hold records. A file that was named itself always does.
 pub fn data_files(listing: &Listing, format: &dyn Format) -> Result<Vec<usize>, Error> {

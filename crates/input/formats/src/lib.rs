@@ -1,7 +1,43 @@
-//! Record formats and their indexes.
+//! Reads the files of a data set as records: CSV, JSON Lines, lines of text, Parquet, TFRecord and WebDataset.
+//!
+//! # Terms
+//!
+//! - A [`Format`] is a way to keep many records in one file. Each has a module.
+//! - A [`Record`] is one row, line or example as it was read. *Parsing* makes a sample of it.
+//! - A [`Position`] lies between two records. Loader states hold positions, so what one means never changes.
+//! - A [`Folder`](folder::Folder) is the other kind of source, in which each file is one sample.
+//!
+//! # Flow
+//!
+//! [`data_files`] leaves a writer's bookkeeping out of a listing, and [`Format::survey`] learns what must be the same
+//! for all the files. [`Format::open`] undoes a file's compression, decodes any text to UTF-8, and gives its
+//! [`Records`]. Reading is serial and does little, so that [`Format::parse`] can do the rest on many threads.
+//!
+//! A bad record carries its own diagnostic, and reading goes on. An error from [`Records::next`] ends the file.
+//!
+//! ```
+//! use stoker_formats::jsonl::JsonLines;
+//! use stoker_formats::{Format, Position};
+//!
+//! let folder = tempfile::tempdir()?;
+//! std::fs::write(folder.path().join("a.jsonl"), "7\n\nseven\n")?;
+//! let file = stoker_storage::find([folder.path().as_os_str().as_encoded_bytes()])?.file(0);
+//!
+//! let format = JsonLines::new(None)?;
+//! let mut records = format.open(&file, Position::default())?;
+//! let first = records.next()?.expect("a line");
+//! assert!(matches!(format.parse(first.raw?)?, stoker_values::Value::Int(7)));
+//!
+//! // Another reader goes on from the same position.
+//! let second = format.open(&file, records.position())?.next()?.expect("a line");
+//! assert_eq!(second.number, 3);
+//! assert!(format.parse(second.raw?).is_err());
+//! # Ok::<(), std::io::Error>(())
+//! ```
 
 pub mod csv;
 pub mod folder;
+mod format;
 mod input;
 mod json;
 pub mod jsonl;
@@ -12,92 +48,5 @@ mod text;
 pub mod tfrecord;
 pub mod webdataset;
 
+pub use format::{Format, MAX_RECORD_BYTES, Position, Record, Records, RowGroups};
 pub use leftovers::data_files;
-use stoker_storage::{Error, File, Listing};
-use stoker_values::Value;
-
-/// The largest record or whole-file sample, after decompression.
-pub const MAX_RECORD_BYTES: u64 = 256 << 20;
-
-/// A place between two records of a file. It is part of a loader's state, so its meaning never changes.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Position {
-    /// Bytes of the decompressed and decoded file; for Parquet, nothing.
-    pub offset: u64,
-    /// How many lines, rows or records lie before it.
-    pub passed: u64,
-}
-
-/// One record as it was read.
-pub struct Record {
-    /// Its line, row or record number, from 1.
-    pub number: u64,
-    /// What [`Format::parse`] takes, or why this record alone is bad.
-    pub raw: Result<Value, String>,
-}
-
-/// How a file's rows are stored, for a format that can start at any row. Seeded streams depend on these figures, so
-/// their formulas never change.
-#[derive(Debug, Clone, Default)]
-pub struct RowGroups {
-    /// The rows in each group, in the file's order.
-    pub rows: Vec<u64>,
-    /// Roughly the sum of [`Value::size`] over all rows.
-    pub value_bytes: u64,
-    /// Roughly the most that an open reader holds.
-    pub reader_bytes: u64,
-}
-
-/// Reads one file.
-pub trait Records: Send {
-    /// The next record. After an error, nothing more can be read from this file.
-    fn next(&mut self) -> Result<Option<Record>, Error>;
-    /// Where the next record will be looked for.
-    fn position(&self) -> Position;
-    /// How far [`Value::size`] of the latest record is above the figure that the windows of a version 1 state go by.
-    fn growth(&self) -> isize {
-        0
-    }
-    /// For a format that [has them](Format::has_row_groups).
-    fn row_groups(&self) -> RowGroups {
-        RowGroups::default()
-    }
-    /// For such a format, makes the row with this many before it the next one, forwards or backwards.
-    fn seek(&mut self, _row: u64) {}
-}
-
-/// A way to keep many records in a file. Reading is serial, so it does little, and leaves the rest to parsing.
-pub trait Format: Send + Sync {
-    /// What [`Record::number`] counts.
-    fn unit(&self) -> &'static str;
-    /// Reads from a position that an earlier reader gave, or from the default one.
-    fn open(&self, file: &File, position: Position) -> Result<Box<dyn Records>, Error>;
-    /// As [`open`](Self::open), with the file cut into the records that a state of version 1 counts.
-    fn open_as_version_1(&self, file: &File, position: Position) -> Result<Box<dyn Records>, Error> {
-        self.open(file, position)
-    }
-    /// Learns what has to be the same for all of a source's files, before any is opened, and gives it in words.
-    fn survey(&mut self, _listing: &Listing) -> Result<String, Error> {
-        Ok(String::new())
-    }
-    /// Whether a file or folder of this name holds no records, when it is found in a folder or by a wildcard.
-    fn ignores(&self, name: &[u8]) -> bool {
-        leftovers::is_bookkeeping(name)
-    }
-    /// Makes a sample of a record.
-    fn parse(&self, raw: Value) -> Result<Value, String> {
-        Ok(raw)
-    }
-    /// How many records reading would give, if that is known without reading them.
-    fn count(&self, _file: &File) -> Result<Option<u64>, Error> {
-        Ok(None)
-    }
-    /// Whether its readers can start at any row.
-    fn has_row_groups(&self) -> bool {
-        false
-    }
-}
-
-fn too_large(what: &str) -> Error {
-    Error::Bad(format!("the {what} is larger than the limit of {} MiB", MAX_RECORD_BYTES >> 20))
-}

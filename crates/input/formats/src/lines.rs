@@ -6,9 +6,9 @@ use encoding_rs::Encoding;
 use stoker_storage::{Error, File};
 use stoker_values::Value;
 
+use crate::format::{Format, MAX_RECORD_BYTES, Position, Record, Records, too_large};
 use crate::input::Input;
 use crate::text::{self, BYTE_ORDER_MARK};
-use crate::{Format, MAX_RECORD_BYTES, Position, Record, Records, too_large};
 
 /// Gives each line as text, without its ending.
 pub struct Lines {

@@ -20,7 +20,7 @@ pub struct Error {
 
 impl Error {
     /// The file, record and step.
-    pub(crate) fn place(&self) -> String {
+    pub(crate) fn location(&self) -> String {
         let record = self.record.map(|record| format!("{} {record}", self.unit));
         let parts = [self.file.clone(), record, self.step.as_ref().map(|step| format!("step {step}"))];
         parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
@@ -35,9 +35,9 @@ impl From<String> for Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self.place().as_str() {
+        match self.location().as_str() {
             "" => formatter.write_str(&self.message),
-            place => write!(formatter, "{place}: {}", self.message),
+            location => write!(formatter, "{location}: {}", self.message),
         }
     }
 }

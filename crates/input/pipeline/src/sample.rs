@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use stoker_values::Value;
 
-use crate::run::memory::footprint;
+use crate::memory::footprint;
 
 /// The [gap](Sample::gap) of a sample at which bad records were left out, and their places with them.
 pub const LOST_PLACE: u64 = u64::MAX;

@@ -2,8 +2,8 @@
 
 use std::sync::OnceLock;
 
-use stoker_formats::Format;
 use stoker_formats::folder::Folder;
+use stoker_formats::{Format, Position, RowGroups};
 use stoker_storage::Listing;
 use twox_hash::XxHash3_128;
 
@@ -29,6 +29,14 @@ pub enum Kind {
         /// It can be read more than once.
         replayable: bool,
     },
+}
+
+/// How many records a file has, and where reading can start.
+#[derive(Default)]
+pub struct Layout {
+    pub groups: RowGroups,
+    /// For a file that has no row groups: some numbers of records, in order, each with the position after so many.
+    pub marks: Vec<(u64, Position)>,
 }
 
 /// A source, with its files found.

@@ -17,7 +17,7 @@ const NOTICEABLE_WAIT: f64 = 0.05;
 
 /// What the training loop has been given.
 #[derive(Default)]
-pub struct Tally {
+pub struct Stats {
     pub batches: u64,
     pub samples: u64,
     /// In seconds.
@@ -66,7 +66,7 @@ fn work<'a>(engine: &'a Engine, tuning: Option<&Tuning>) -> Vec<(String, &'a Met
     sources.chain(steps).chain(others).filter(|(_, meter, _)| meter.seconds() > 0.0).collect()
 }
 
-impl Tally {
+impl Stats {
     pub fn resume(&mut self, now: Instant) {
         self.since.get_or_insert(now);
     }

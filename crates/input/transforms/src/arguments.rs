@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 use stoker_recipes::op::MAX_SIDE;
 use stoker_values::Array;
 
-use crate::Outcome;
+use crate::checks::Outcome;
 
 pub const ANY: RangeInclusive<f64> = -1e5..=1e5;
 pub const NOT_NEGATIVE: RangeInclusive<f64> = 0.0..=1e5;

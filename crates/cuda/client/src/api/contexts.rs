@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering;
 use stoker_cuda_wire::status::{self, Status};
 
 use super::Out;
-use crate::not_carried;
-use crate::server::{connected, device};
+use crate::logs::not_carried;
+use crate::session::server::{connected, device};
 use crate::session::session;
 use crate::thread::{DEVICE, PUSHED};
 

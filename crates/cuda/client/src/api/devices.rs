@@ -4,7 +4,7 @@ use stoker_cuda_wire::greeting::Device;
 use stoker_cuda_wire::status::{self, Status};
 
 use super::{Out, properties, put_text, required};
-use crate::server::{connected, device};
+use crate::session::server::{connected, device};
 
 pub fn attribute(device: &Device, number: usize) -> Option<i32> {
     device.attributes.get(number).copied().flatten()

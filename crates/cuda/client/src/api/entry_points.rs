@@ -5,7 +5,7 @@ use std::ffi::{CString, c_char};
 use stoker_cuda_wire::status::{self, Status};
 
 use super::{Out, text};
-use crate::server;
+use crate::session::server;
 
 /// The CUDA whose interface this is.
 pub const VERSION: i32 = 13020;

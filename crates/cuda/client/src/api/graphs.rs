@@ -7,7 +7,7 @@ use stoker_cuda_wire::message::MOST_POINTED;
 use stoker_cuda_wire::status::Status;
 
 use super::{Out, required};
-use crate::not_carried;
+use crate::logs::not_carried;
 use crate::session::session;
 use crate::thread::CAPTURE_MODE;
 

@@ -6,7 +6,7 @@ use stoker_cuda_wire::message::Argument::{Bytes, Word};
 use stoker_cuda_wire::status::{self, Status};
 
 use super::{Out, required};
-use crate::not_carried;
+use crate::logs::not_carried;
 use crate::session::session;
 use crate::thread::{CONFIGURATIONS, Configuration};
 

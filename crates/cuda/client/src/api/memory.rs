@@ -9,8 +9,8 @@ use stoker_cuda_wire::status::{self, Status};
 
 use super::contexts::context;
 use super::{Out, required};
-use crate::not_carried;
-use crate::pinned::{self, Origin};
+use crate::logs::not_carried;
+use crate::session::pinned::{self, Origin};
 use crate::session::session;
 use crate::thread::DEVICE;
 
@@ -122,7 +122,7 @@ export! {
         (0..count as usize).try_for_each(|index| put_attribute(*places.add(index), *attributes.add(index), address))
     }
     fn cudaPointerGetAttributes(place: Out<PointerAttributes>, address: u64) {
-        crate::server::connected()?;
+        crate::session::server::connected()?;
         let (kind, device) = locate(address)?.map_or((0, -2), |(kind, device, _)| (kind, device as i32));
         let (on_device, on_host) = if kind == ON_DEVICE { (address, 0) } else { (0, address) };
         place.put(PointerAttributes { kind, device, on_device, on_host })

@@ -4,7 +4,7 @@ use stoker_cuda_wire::status::{Status, code};
 
 #[inline(never)]
 fn refuse(name: &'static str, status: i32) -> Status {
-    crate::not_carried(name);
+    crate::logs::not_carried(name);
     crate::thread::finish(name, Err(code(status)))
 }
 

@@ -8,7 +8,7 @@ use stoker_cuda_wire::status::{Code, Status, code};
 
 use super::devices::attribute;
 use super::{Out, put_text, text};
-use crate::server;
+use crate::session::server;
 
 const UNINITIALIZED: Code = code(1);
 const INVALID: Code = code(2);

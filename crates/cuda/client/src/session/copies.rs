@@ -7,8 +7,8 @@ use stoker_cuda_wire::message::Argument::Word;
 use stoker_cuda_wire::status::{self, Status};
 
 use super::order::wait;
-use super::{Session, session};
-use crate::{not_carried, pinned};
+use super::{Session, pinned, session};
+use crate::logs::not_carried;
 
 // The values of `cudaMemcpyKind`.
 pub const TO_DEVICE: u32 = 1;

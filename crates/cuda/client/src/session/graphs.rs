@@ -12,7 +12,7 @@ use stoker_cuda_wire::message::word_of;
 use stoker_cuda_wire::status::Status;
 
 use super::Session;
-use crate::not_carried;
+use crate::logs::not_carried;
 use crate::ranges::overlap;
 
 /// The server goes on allocating and querying during a capture, which the other modes forbid.

@@ -5,7 +5,9 @@ pub mod copies;
 mod graphs;
 mod kernels;
 pub mod order;
-pub mod sender;
+pub mod pinned;
+mod sender;
+pub mod server;
 mod table;
 mod transfers;
 
@@ -21,9 +23,10 @@ use stoker_cuda_wire::message::Argument::Word;
 use stoker_cuda_wire::message::{Argument, Outputs, Reply, Request, read_frame};
 use stoker_cuda_wire::status::{self, Code, Status};
 
+use crate::lock::hold;
+use crate::logs::{self, tell};
 use crate::ranges::Ranges;
 use crate::thread::{DEVICE, FAILURES_SEEN};
-use crate::{hold, logs, server, tell};
 
 /// This much is sent without waiting for the timer.
 const BATCH_BYTES: usize = 32 << 10;
@@ -76,7 +79,7 @@ pub fn session_for(call: Call) -> Status<MutexGuard<'static, Session>> {
 }
 
 impl Session {
-    pub fn new(link: Link, arena: Option<Arena>, sender: Option<sender::Sender>) -> Self {
+    fn new(link: Link, arena: Option<Arena>, sender: Option<sender::Sender>) -> Self {
         Self {
             link: Some(link),
             sender,

@@ -9,8 +9,9 @@ use stoker_cuda_wire::status::{self, Status};
 
 use super::Execution;
 use super::table::Buffer;
+use crate::images;
 use crate::libraries::driver;
-use crate::{images, log};
+use crate::log::log;
 
 pub struct Function {
     pub name: String,

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use super::Options;
 use super::cell::{Decimal, Kind};
 use super::header::Column;
+use super::options::Options;
 use super::quotes::Quotes;
 use super::rows::Rows;
-use crate::Position;
+use crate::format::Position;
 use crate::text::{self, BYTE_ORDER_MARK, SAMPLE_BYTES};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";

@@ -3,39 +3,24 @@
 mod cell;
 mod header;
 mod layout;
+mod options;
 mod quotes;
 mod rows;
 
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
-use serde::Deserialize;
 use stoker_storage::{Error, File};
 use stoker_values::Value;
 
+use crate::format::{Format, Position, Record, Records};
 use crate::input::Input;
-use crate::{Format, Position, Record, Records, text};
+use crate::text;
 pub use cell::Kind;
 use layout::Layout;
+pub use options::Options;
 use quotes::Quotes;
 use rows::Rows;
-
-/// What the user said of the files. The rest is found out from each.
-#[derive(Debug, Default, Deserialize)]
-#[allow(missing_docs)]
-pub struct Options {
-    pub delimiter: Option<char>,
-    /// The lines above the header.
-    pub skip: Option<u64>,
-    /// For files with no header.
-    pub names: Option<Vec<String>>,
-    /// The columns that are not text.
-    pub types: Vec<(String, Kind)>,
-    pub decimal: Option<char>,
-    /// Whether quotes enclose cells, or are ordinary text.
-    pub quotes: Option<bool>,
-    pub encoding: Option<String>,
-}
 
 /// Gives each row as a map from the names of the columns.
 pub struct Csv {

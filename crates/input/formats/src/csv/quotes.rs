@@ -1,7 +1,7 @@
 //! Tells the quotes that enclose cells, as in RFC 4180, from those that are part of the text.
 
 use super::rows::Rows;
-use crate::Position;
+use crate::format::Position;
 use crate::text::{BYTE_ORDER_MARK, SAMPLE_BYTES};
 
 const HINT: &str = "hint: give quotes=False if quotes are ordinary text in this file";

@@ -5,8 +5,8 @@ use std::io::BufRead;
 use csv_core::{ReadRecordResult, ReaderBuilder};
 use stoker_storage::Error;
 
+use crate::format::{MAX_RECORD_BYTES, Position, too_large};
 use crate::text::BYTE_ORDER_MARK;
-use crate::{MAX_RECORD_BYTES, Position, too_large};
 
 const MOST_CELLS: usize = 1 << 20;
 

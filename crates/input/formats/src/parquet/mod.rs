@@ -13,7 +13,8 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use stoker_storage::{Error, File, Listing};
 use stoker_values::{Value, guard};
 
-use crate::{Format, MAX_RECORD_BYTES, Position, Record, Records, RowGroups, data_files, leftovers, too_large};
+use crate::format::{Format, MAX_RECORD_BYTES, Position, Record, Records, RowGroups, is_bookkeeping, too_large};
+use crate::leftovers::data_files;
 use chunks::Chunks;
 use column::{Column, Meaning};
 use nesting::{Assembler, Node};
@@ -114,7 +115,7 @@ impl Format for Parquet {
 
     /// As for Spark, whose partitions' keys may start with an underscore.
     fn ignores(&self, name: &[u8]) -> bool {
-        (name.starts_with(b"_") && !name.contains(&b'=')) || leftovers::is_bookkeeping(name)
+        (name.starts_with(b"_") && !name.contains(&b'=')) || is_bookkeeping(name)
     }
 
     fn count(&self, file: &File) -> Result<Option<u64>, Error> {

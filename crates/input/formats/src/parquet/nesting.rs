@@ -11,7 +11,7 @@ use parquet::schema::types::Type;
 use stoker_values::{Array, Dtype, MAX_DEPTH, Value};
 
 use super::column::{Column, Meaning};
-use crate::{MAX_RECORD_BYTES, too_large};
+use crate::format::{MAX_RECORD_BYTES, too_large};
 
 /// A field of the schema.
 pub struct Node {

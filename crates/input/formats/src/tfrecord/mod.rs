@@ -8,8 +8,9 @@ use std::io::Read;
 use stoker_storage::{Error, File, Listing};
 use stoker_values::Value;
 
+use crate::format::{Format, MAX_RECORD_BYTES, Position, Record, Records, too_large};
 use crate::input::{Compression, Input};
-use crate::{Format, MAX_RECORD_BYTES, Position, Record, Records, data_files, too_large};
+use crate::leftovers::data_files;
 
 /// How much of a source shows which of its features are lists. Another figure would change the types of some.
 const SURVEY_RECORDS: u64 = 1000;

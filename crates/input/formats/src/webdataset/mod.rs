@@ -9,8 +9,9 @@ use bytes::Bytes;
 use stoker_storage::{Error, File};
 use stoker_values::Value;
 
+use crate::format::{Format, MAX_RECORD_BYTES, Position, Record, Records, too_large};
 use crate::input::{Compression, Input};
-use crate::{Format, MAX_RECORD_BYTES, Position, Record, Records, text, too_large};
+use crate::text;
 use members::{Member, next_member};
 
 /// Gives each sample as a map from extensions, with its name under `__key__`.

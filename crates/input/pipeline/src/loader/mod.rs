@@ -21,7 +21,7 @@ use crate::run::tuning::Tuning;
 use crate::sample::{Fault, Sample, Work};
 use crate::source::Source;
 use crate::state::State;
-use crate::stats::Tally;
+use crate::stats::Stats;
 use crate::step::Step;
 use crate::stream::zip;
 use passes::Passes;
@@ -55,7 +55,7 @@ pub struct Loader {
     state: State,
     passes: Passes,
     reader: Option<(Reader, Scaler)>,
-    tally: Tally,
+    stats: Stats,
 }
 
 fn order_of(plan: &Plan) -> Vec<usize> {
@@ -82,7 +82,7 @@ impl Loader {
             state,
             passes: Passes::default(),
             reader: None,
-            tally: Tally::default(),
+            stats: Stats::default(),
         })
     }
 
@@ -96,8 +96,8 @@ impl Loader {
         (self.trial, self.tuning) = (None, Some(Arc::new(Tuning::new(shape, &self.engine, false))));
     }
 
-    /// Chooses the order of the steps, and says whether that was done within `patience`.
-    pub fn prepare(&mut self, patience: Duration) -> Result<bool, Error> {
+    /// Chooses the order of the steps, and says whether that was done within `timeout`.
+    pub fn prepare(&mut self, timeout: Duration) -> Result<bool, Error> {
         if self.tuning.is_some() {
             return Ok(true);
         }
@@ -107,7 +107,7 @@ impl Loader {
         let ratios = self
             .trial
             .as_mut()
-            .map_or(Some(Ok(Vec::new())), |trial| trial.finish(&self.engine, Instant::now() + patience));
+            .map_or(Some(Ok(Vec::new())), |trial| trial.finish(&self.engine, Instant::now() + timeout));
         let Some(ratios) = ratios else { return Ok(false) };
         self.trial = None;
         self.adopt(self.shape(&ratios.map_err(|fault| self.engine.explain(&fault))?, None, false));
@@ -141,7 +141,7 @@ impl Loader {
     /// Stops computing ahead. The position stays.
     pub fn stop(&mut self) {
         self.reader = None;
-        self.tally.pause();
+        self.stats.pause();
     }
 
     /// Makes `epoch` the current one. A position that was loaded within it is kept.
@@ -164,18 +164,18 @@ impl Loader {
         shape.count(shape.nodes.len(), &self.engine.sources)
     }
 
-    /// The next batch. With no `patience` it runs no Python and does not block. After an error, it tries again from
+    /// The next batch. With no `timeout` it runs no Python and does not block. After an error, it tries again from
     /// the same position.
-    pub fn poll(&mut self, patience: Option<Duration>) -> Result<Poll, Error> {
+    pub fn poll(&mut self, timeout: Option<Duration>) -> Result<Poll, Error> {
         let started = Instant::now();
-        self.tally.resume(started);
-        if self.tuning.is_none() && !patience.map_or(Ok(false), |patience| self.prepare(patience))? {
+        self.stats.resume(started);
+        if self.tuning.is_none() && !timeout.map_or(Ok(false), |timeout| self.prepare(timeout))? {
             return Ok(Poll::Waiting);
         }
-        let result = self.advance(patience.map(|patience| started + patience));
-        self.tally.waited += patience.map_or(0.0, |_| started.elapsed().as_secs_f64());
+        let result = self.advance(timeout.map(|timeout| started + timeout));
+        self.stats.waited += timeout.map_or(0.0, |_| started.elapsed().as_secs_f64());
         if let Some((_, scaler)) = &mut self.reader {
-            scaler.tick(&self.engine, self.tally.batches, self.tally.waited);
+            scaler.tick(&self.engine, self.stats.batches, self.stats.waited);
         }
         result.map_err(|fault| {
             self.stop();
@@ -195,10 +195,10 @@ impl Loader {
                         mix(self.state.seed, self.state.epoch),
                         &self.state.position,
                     )?;
-                    &mut none.insert((reader, Scaler::new(&self.engine, self.tally.batches, self.tally.waited))).0
+                    &mut none.insert((reader, Scaler::new(&self.engine, self.stats.batches, self.stats.waited))).0
                 }
             };
-            if deadline.is_none() && reader.has_errands() {
+            if deadline.is_none() && reader.has_callbacks() {
                 return Ok(Poll::Waiting);
             }
             let Some(next) = reader.next(deadline) else { return Ok(Poll::Waiting) };
@@ -239,23 +239,23 @@ impl Loader {
         if let Some(fault) = sample.skipped.iter().find(|fault| fault.fatal || !self.engine.options.skip_errors) {
             return Err(Arc::clone(fault));
         }
-        sample.skipped.iter().for_each(|fault| self.tally.skip(|| self.engine.explain(fault)));
-        if value.is_none() && self.tally.batches == 0 && self.tally.skipped >= HOPELESS {
-            let first = &self.tally.errors[0];
+        sample.skipped.iter().for_each(|fault| self.stats.skip(|| self.engine.explain(fault)));
+        if value.is_none() && self.stats.batches == 0 && self.stats.skipped >= HOPELESS {
+            let first = &self.stats.errors[0];
             return Err(Fault::fatal(
                 None,
                 format!("all of the first {HOPELESS} records are bad, starting with {first}"),
             ));
         }
         if value.is_some() {
-            (self.tally.batches, self.tally.samples) = (self.tally.batches + 1, self.tally.samples + sample.records);
+            (self.stats.batches, self.stats.samples) = (self.stats.batches + 1, self.stats.samples + sample.records);
         }
         Ok(value)
     }
 
     /// The record and step that have been under way for longest.
     pub fn stalled(&self) -> Error {
-        self.engine.watch.oldest(&self.engine)
+        self.engine.stalled()
     }
 
     /// The position after the last batch, as JSON. It must have been [prepared](Self::prepare).
@@ -297,7 +297,7 @@ impl Loader {
 
     /// The first bad record that was left out.
     pub fn first_skipped(&self) -> Option<&Error> {
-        self.tally.errors.first()
+        self.stats.errors.first()
     }
 
     /// What the user should be told of the epochs so far, short of an error.
@@ -307,7 +307,7 @@ impl Loader {
 
     /// Counts and times so far, as JSON.
     pub fn stats(&self) -> String {
-        self.tally.report(&self.engine, self.tuning.as_deref()).to_string()
+        self.stats.report(&self.engine, self.tuning.as_deref()).to_string()
     }
 }
 

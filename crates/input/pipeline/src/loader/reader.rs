@@ -8,7 +8,7 @@ use crossbeam_channel::{Receiver, Select, unbounded};
 
 use crate::plan::Node;
 use crate::run::tuning::Tuning;
-use crate::run::{Engine, Errand, Pass};
+use crate::run::{Callback, Engine, Pass};
 use crate::sample::Fault;
 use crate::stream::ahead::{Ahead, Cut};
 use crate::stream::{Context, Next, Saved, Stream, open};
@@ -16,17 +16,17 @@ use crate::stream::{Context, Next, Saved, Stream, open};
 pub struct Reader {
     pass: Arc<Pass>,
     ahead: Ahead,
-    errands: Receiver<Errand>,
+    callbacks: Receiver<Callback>,
 }
 
 impl Reader {
     pub fn start(engine: &Arc<Engine>, tuning: &Arc<Tuning>, seed: u64, position: &[u64]) -> Result<Self, Arc<Fault>> {
-        let (sender, errands) = unbounded();
+        let (sender, callbacks) = unbounded();
         let pass = Arc::new(Pass {
             engine: Arc::clone(engine),
             tuning: Arc::clone(tuning),
             abandoned: Arc::default(),
-            errands: sender,
+            callbacks: sender,
             fingerprints: Arc::clone(&engine.fingerprints.lock().unwrap()),
         });
         let (end, cut) = match &tuning.shape.nodes[..] {
@@ -37,25 +37,28 @@ impl Reader {
         };
         let (context, saved) = (Context { pass: Arc::clone(&pass), seed }, position.to_vec());
         let open = move || open(&context.pass.tuning.shape, end, &context, &mut Saved(saved.iter()));
-        Ok(Self { ahead: Ahead::start(open, position.to_vec(), cut, &pass)?, pass, errands })
+        Ok(Self { ahead: Ahead::start(open, position.to_vec(), cut, &pass)?, pass, callbacks })
     }
 
     /// Whether there is work for this thread, which [`next`](Self::next) does only if it may wait.
-    pub fn has_errands(&self) -> bool {
-        !self.errands.is_empty()
+    pub fn has_callbacks(&self) -> bool {
+        !self.callbacks.is_empty()
     }
 
     /// The next sample, if it comes before the `deadline`. With none, nothing is waited for.
     pub fn next(&mut self, deadline: Option<Instant>) -> Option<Next> {
         loop {
-            self.errands.try_iter().take(deadline.map_or(0, |_| self.errands.len())).for_each(|errand| errand());
+            self.callbacks
+                .try_iter()
+                .take(deadline.map_or(0, |_| self.callbacks.len()))
+                .for_each(|callback| callback());
             let awaited = match self.ahead.try_next() {
                 Ok(next) => return Some(next),
                 Err(awaited) => awaited,
             };
             let mut select = Select::new();
             awaited.add_to(&mut select);
-            select.recv(&self.errands);
+            select.recv(&self.callbacks);
             select.ready_deadline(deadline.filter(|&deadline| Instant::now() < deadline)?).ok()?;
         }
     }

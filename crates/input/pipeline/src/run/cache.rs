@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use stoker_values::{Value, wire};
 use twox_hash::XxHash3_128;
 
-use super::{Engine, Pass, memory};
+use super::engine::Engine;
+use crate::memory;
 use crate::options::Tier;
 use crate::plan::Stage;
 use crate::source::Kind;
@@ -42,10 +43,10 @@ pub fn disk_key(meaning: &str, input: u128) -> u128 {
 }
 
 /// Stands for the input of a stage's cacheable steps, and for what the Python ones among them hold in this pass.
-pub fn key_of(pass: &Pass, stage: &Stage, input: &Value) -> Option<u128> {
-    let held = stage.steps[stage.cacheable.clone()].iter().filter_map(|&id| pass.fingerprints.get(id)?.as_ref());
+pub fn key_of(engine: &Engine, fingerprints: &[Option<String>], stage: &Stage, input: &Value) -> Option<u128> {
+    let held = stage.steps[stage.cacheable.clone()].iter().filter_map(|&id| fingerprints.get(id)?.as_ref());
     let add = |key: u128, held: &String| XxHash3_128::oneshot(&[&key.to_le_bytes(), held.as_bytes()].concat());
-    Some(held.fold(identity(&pass.engine, stage, input)?, add))
+    Some(held.fold(identity(engine, stage, input)?, add))
 }
 
 /// A file is known by its name and version, and is not read.

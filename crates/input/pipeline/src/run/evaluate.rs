@@ -6,9 +6,11 @@ use std::time::{Duration, Instant};
 
 use stoker_values::Value;
 
+use super::pass::Pass;
 use super::tuning::Probe;
-use super::{Pass, memory, remote, steps};
+use super::{remote, steps};
 use crate::host::{Slot, Stop};
+use crate::memory;
 use crate::plan::Stage;
 use crate::rules::Measure;
 use crate::sample::{Fault, Origin, Sample, Work};
@@ -135,7 +137,7 @@ impl Run<'_> {
     }
 
     fn key(&self, slot: &Slot) -> Option<u128> {
-        super::cache::key_of(self.pass, self.stage, slot.value.as_ref().ok()?)
+        super::cache::key_of(&self.pass.engine, &self.pass.fingerprints, self.stage, slot.value.as_ref().ok()?)
     }
 
     fn through_cache(&self, slots: &mut [Slot], origins: &[Origin]) {

@@ -9,9 +9,9 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 use stoker_transforms::mix;
 use stoker_values::{Value, guard};
 
-use super::Pass;
 use super::collate::{self, Columns};
 use super::evaluate::evaluate;
+use super::pass::Pass;
 use crate::plan::Collate;
 use crate::sample::{Fault, LOST_PLACE, Sample, Work};
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use stoker_values::{Key, Value};
 
-use super::Pass;
+use super::pass::Pass;
 use super::serve::{Reply, read_reply, write_request};
 use super::workers::Workers;
 use crate::host::{Slot, Stop};
@@ -31,14 +31,14 @@ struct Trip<'a> {
 impl Trip<'_> {
     fn attempt(&self, samples: &[(u64, Value)], origins: &[Origin], fresh: bool) -> Result<Reply, Trouble> {
         let engine = &self.pass.engine;
-        let mut link = self.workers.take(self.pass, fresh).map_err(Trouble::NoWorker)?;
+        let mut link = self.workers.take(&*engine.host, &self.pass.abandoned, fresh).map_err(Trouble::NoWorker)?;
         let (progress, started) = (link.progress(), Instant::now());
         let _watched = engine.watch.begin(self.ids, origins, progress.clone());
         let sent = write_request(&mut BufWriter::with_capacity(BUFFER_BYTES, &mut link), self.ids, samples);
         let reply = sent.and_then(|()| {
             read_reply(&mut BufReader::with_capacity(BUFFER_BYTES, &mut link), self.ids.len(), samples.len())
         });
-        self.workers.give_back(self.pass, reply.is_ok().then_some(link));
+        self.workers.give_back(&self.pass.abandoned, reply.is_ok().then_some(link));
         if self.pass.is_abandoned() {
             return Err(Trouble::NoWorker("the pass was abandoned".into()));
         }

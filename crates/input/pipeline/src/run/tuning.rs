@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, RwLock};
 
 use stoker_values::Value;
 
-use super::Engine;
 use super::cache::Cache;
+use super::engine::Engine;
 use crate::plan::{Node, Plan, Stage};
 use crate::rules::{self, Facts, Measure};
 
@@ -40,14 +40,6 @@ pub struct Tuning {
     /// Each with whether it is still being measured.
     stages: RwLock<HashMap<usize, (Arc<Stage>, bool)>>,
     measuring: Mutex<Measuring>,
-}
-
-impl Engine {
-    /// The facts that hold before anything has run.
-    pub fn facts<'a>(&'a self, measures: &'a [Option<Measure>]) -> Facts<'a> {
-        let (steps, sources, options) = (&self.steps[..], &self.sources[..], &self.options);
-        Facts { steps, sources, options, ratios: &[], order: None, measures, room: self.room }
-    }
 }
 
 /// How many of a stage's steps the rules need measures of.

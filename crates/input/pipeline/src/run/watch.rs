@@ -3,8 +3,6 @@
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use super::Engine;
-use crate::error::Error;
 use crate::host::Progress;
 use crate::sample::Origin;
 
@@ -41,23 +39,16 @@ impl Watch {
         *self.reading.lock().unwrap() = Some(origin);
     }
 
-    /// Where the oldest activity is, as closely as that is known.
-    pub fn oldest(&self, engine: &Engine) -> Error {
+    /// The record of the oldest activity, if that is known, and the steps that it may be in; none for reading.
+    pub fn oldest(&self) -> (Option<Origin>, Vec<usize>) {
         let activities = self.activities.lock().unwrap();
         let Some(Activity { steps, origins, progress, .. }) = activities.iter().flatten().min_by_key(|it| it.since)
         else {
-            let origin = *self.reading.lock().unwrap();
-            return Error { step: Some("read".into()), ..engine.locate(origin, None) };
+            return (*self.reading.lock().unwrap(), Vec::new());
         };
         match progress.as_ref().and_then(|progress| progress.position()).filter(|(step, _)| steps.contains(step)) {
-            Some((step, sample)) => engine.locate(origins.get(sample).copied(), Some(step)),
-            None => {
-                let names: Vec<&str> = steps.iter().map(|&id| engine.steps[id].name.as_str()).collect();
-                Error {
-                    step: Some(names.join(" or ")),
-                    ..engine.locate(origins.first().copied().filter(|_| origins.len() == 1), None)
-                }
-            }
+            Some((step, sample)) => (origins.get(sample).copied(), vec![step]),
+            None => (origins.first().copied().filter(|_| origins.len() == 1), steps.clone()),
         }
     }
 }

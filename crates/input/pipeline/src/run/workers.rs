@@ -1,11 +1,11 @@
 //! The workers of one place. They start when they are needed, and end when fewer are allowed.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex};
 use std::time::Instant;
 
-use super::Pass;
 use super::meters::Usage;
-use crate::host::Link;
+use crate::host::{Host, Link};
 use crate::step::Place;
 
 struct State {
@@ -30,14 +30,14 @@ impl Workers {
     }
 
     /// Waits for a worker, which must be [given back](Self::give_back). A `fresh` one has never run anything.
-    pub fn take(&self, pass: &Pass, fresh: bool) -> Result<Box<dyn Link>, String> {
+    pub fn take(&self, host: &dyn Host, abandoned: &AtomicBool, fresh: bool) -> Result<Box<dyn Link>, String> {
         let state = self.state.lock().unwrap();
         let mut state =
             self.freed.wait_while(state, |state| state.busy.count() >= state.allowed.max(1) && !state.closed).unwrap();
         if state.closed {
             return Err("the loader was closed".into());
         }
-        if pass.is_abandoned() {
+        if abandoned.load(Relaxed) {
             drop(state);
             self.freed.notify_one();
             return Err("the pass was abandoned".into());
@@ -45,16 +45,16 @@ impl Workers {
         state.busy.change(1, Instant::now());
         let idle = state.idle.pop();
         drop(state);
-        let start = || pass.engine.host.start_worker(self.place);
-        idle.filter(|_| !fresh).map_or_else(start, Ok).inspect_err(|_| self.give_back(pass, None))
+        let start = || host.start_worker(self.place);
+        idle.filter(|_| !fresh).map_or_else(start, Ok).inspect_err(|_| self.give_back(abandoned, None))
     }
 
-    /// With no `link`, the worker was lost. One that an abandoned `pass` had may be from an earlier epoch, and ends.
-    pub fn give_back(&self, pass: &Pass, mut link: Option<Box<dyn Link>>) {
+    /// With no `link`, the worker was lost. One that an `abandoned` pass had may be from an earlier epoch, and ends.
+    pub fn give_back(&self, abandoned: &AtomicBool, mut link: Option<Box<dyn Link>>) {
         let mut state = self.state.lock().unwrap();
         state.busy.change(-1, Instant::now());
-        state.lost += u64::from(link.is_none() && !pass.is_abandoned());
-        if state.busy.count() + state.idle.len() < state.allowed && !state.closed && !pass.is_abandoned() {
+        state.lost += u64::from(link.is_none() && !abandoned.load(Relaxed));
+        if state.busy.count() + state.idle.len() < state.allowed && !state.closed && !abandoned.load(Relaxed) {
             state.idle.extend(link.take());
         }
         // Ending a worker may need the interpreter, whose holder may want this lock.

@@ -15,7 +15,7 @@ use crate::run::job::{Done, Gauge, Job};
 use crate::sample::{Fault, Sample};
 
 /// Samples from a slow source are not held back for longer than this to make a larger job.
-const PATIENCE: Duration = Duration::from_millis(5);
+const LONGEST_WAIT: Duration = Duration::from_millis(5);
 
 /// What the reader waits for next.
 pub enum Awaited<'a> {
@@ -58,7 +58,7 @@ impl Feeder {
                 Err(fault) if batch.is_some() => return (Vec::new(), Vec::new(), Some(Err(fault))),
                 Err(fault) => break Some(Err(fault)),
             };
-            let is_cut = if batch.is_some() { sample.ends_batch } else { started.elapsed() > PATIENCE };
+            let is_cut = if batch.is_some() { sample.ends_batch } else { started.elapsed() > LONGEST_WAIT };
             positions.extend(batch.is_none().then(|| input.position()));
             samples.push(sample);
             if is_cut || samples.len() >= most {

@@ -7,7 +7,7 @@ use stoker_formats::{Format, Position};
 use stoker_storage::{Error, File, stop_retrying_when};
 use stoker_values::guard;
 
-use super::files::{files_of, open_file};
+use super::records::{files_of, open_file};
 use crate::run::Pass;
 use crate::sample::{Fault, Origin};
 

@@ -3,21 +3,19 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use stoker_formats::{Format, Position, Record, Records};
-use stoker_storage::{Error, File, Listing};
+use stoker_formats::{Position, Record, Records};
+use stoker_storage::Error;
 use stoker_transforms::{Random, mix};
 use stoker_values::guard;
 
-use super::layout::{self, Layout};
+use super::records::{INTERLEAVED_FILES, files_of, open_file};
 use super::scatter::{self, Route};
-use super::{Context, Next, Purpose, Saved, Stream, counts, sample_seed};
+use super::{Context, Next, Purpose, Saved, Stream, counts, layout, sample_seed};
 use crate::plan::{Scatter, Split};
 use crate::run::Pass;
 use crate::sample::{Fault, LOST_PLACE, Origin, Sample};
 use crate::shares::Hand;
-use crate::source::{Kind, Source};
-
-pub const INTERLEAVED_FILES: usize = 8;
+use crate::source::{Layout, Source};
 
 /// The records of a file that this rank reads.
 #[derive(Clone)]
@@ -68,17 +66,6 @@ pub struct Files {
     next_part: usize,
     /// The first one's turn is next.
     readings: std::collections::VecDeque<Reading>,
-}
-
-pub fn files_of(source: &Source) -> (&Listing, &dyn Format) {
-    let Kind::Records { listing, format, .. } = &source.kind else {
-        unreachable!("other sources are indexed or iterable")
-    };
-    (listing, &**format)
-}
-
-pub fn open_file(format: &dyn Format, file: &File, position: Position, pass: &Pass) -> Result<Box<dyn Records>, Error> {
-    if pass.is_as_version_1() { format.open_as_version_1(file, position) } else { format.open(file, position) }
 }
 
 /// The parts that hold `length` records from the `start`th on, going round again if they run out.

@@ -9,9 +9,10 @@ use stoker_storage::{Error, File};
 use stoker_values::guard;
 
 use super::counts;
-use super::files::{INTERLEAVED_FILES, files_of};
+use super::records::{INTERLEAVED_FILES, files_of};
 use crate::run::Pass;
 use crate::sample::{Fault, Origin};
+use crate::source::Layout;
 
 /// With more files, those that are open at once are spread well enough.
 const MOST_PARQUET_FILES: usize = 2 * INTERLEAVED_FILES - 1;
@@ -20,13 +21,6 @@ const WORTH_READING: std::ops::RangeInclusive<u64> = 200_000..=4 << 30;
 /// A compressed file is read again up to each place where reading starts.
 const MOST_DECOMPRESSED: u64 = 1 << 30;
 const MOST_MARKS: usize = 256;
-
-#[derive(Default)]
-pub struct Layout {
-    pub groups: RowGroups,
-    /// For a file that has no row groups: some numbers of records, in order, each with the position after so many.
-    pub marks: Vec<(u64, Position)>,
-}
 
 /// The number of records, their size, and then three numbers for each mark.
 fn read_through(file: &File, format: &dyn Format, pass: &Pass) -> Result<Vec<u64>, Error> {

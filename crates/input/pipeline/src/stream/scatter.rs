@@ -10,9 +10,9 @@ use stoker_formats::{Position, Records, RowGroups};
 use stoker_storage::Error;
 use stoker_transforms::Random;
 
-use super::files::INTERLEAVED_FILES;
-use super::layout::Layout;
+use super::records::INTERLEAVED_FILES;
 use super::window;
+use crate::source::Layout;
 
 /// What the readers of all lanes should hold. A wide table therefore has fewer.
 const READERS_BYTES: u64 = 512 << 20;

@@ -119,7 +119,7 @@ impl Zip {
             "zip() would pair this with {}, but the two inputs have left out different rows, as blank or by a filter\n\
              hint: keep blank lines with lines(keep_blank=True) or remove them, and filter after zip(); \
              {LOOSELY} pairs them anyway",
-            self.context.pass.engine.locate(Some(other.origin), None).place()
+            self.context.pass.engine.locate(Some(other.origin), None).location()
         );
         Err(Fault::fatal(Some(first.origin), message))
     }

@@ -11,24 +11,7 @@ use stoker_recipes::source::Source;
 use stoker_values::{Array, Value};
 
 use super::picture::{Picture, image_of};
-use crate::{Arguments, Operator, Outcome, Traits, encoded};
-
-/// What a file is converted to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
-    /// Three channels.
-    Rgb,
-    /// One channel.
-    Gray,
-    /// The numbers that it stores, such as a palette's indexes.
-    Stored,
-}
-
-/// Decodes what the native decoders refuse.
-pub trait Fallback: Send + Sync {
-    /// With `upright`, the file's EXIF orientation is applied.
-    fn decode(&self, file: &[u8], mode: Mode, upright: bool, max_pixels: usize) -> Outcome<Array>;
-}
+use crate::{Arguments, Fallback, Mode, Operator, Outcome, Traits, encoded};
 
 /// A JPEG whose damage would show only while it is decoded.
 pub struct Retry {

@@ -15,7 +15,6 @@ use stoker_recipes::op::Op;
 
 use crate::{Arguments, Operator, Outcome, Random, Traits};
 use canvas::Canvas;
-pub use decode::{Fallback, Mode};
 
 pub fn build(name: &str, arguments: &Arguments) -> Option<Outcome<Operator>> {
     Some(match name {

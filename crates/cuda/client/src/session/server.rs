@@ -9,8 +9,9 @@ use stoker_cuda_wire::greeting::{self, Connection, Device, Greeting, Program, Re
 use stoker_cuda_wire::status::{self, Status};
 use stoker_cuda_wire::variables;
 
-use crate::session::{Session, sender};
-use crate::{logs, tell};
+use super::{Session, sender};
+use crate::fork;
+use crate::logs::{self, tell};
 
 pub struct Server {
     pub greeting: Greeting,
@@ -20,19 +21,6 @@ pub struct Server {
 }
 
 static SERVER: OnceLock<Status<Server>> = OnceLock::new();
-static DESCRIPTOR: AtomicI32 = AtomicI32::new(-1);
-static IS_FORKED: AtomicBool = AtomicBool::new(false);
-
-/// As with a local GPU, a child that was forked after CUDA started can't use it.
-pub fn is_forked() -> bool {
-    IS_FORKED.load(Ordering::Relaxed)
-}
-
-extern "C" fn in_child() {
-    IS_FORKED.store(true, Ordering::Relaxed);
-    // SAFETY: the child never uses the session. Its copy of the socket would keep a dead parent's memory allocated.
-    unsafe { libc::close(DESCRIPTOR.swap(-1, Ordering::Relaxed)) };
-}
 
 fn open(request: Request) -> Status<Connection> {
     let text = env::var(SERVER_VARIABLE).unwrap_or_default();
@@ -51,8 +39,7 @@ fn give_up() -> ! {
 }
 
 fn start() -> Status<Server> {
-    // SAFETY: the handler makes only calls that are safe after a fork.
-    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+    fork::watch();
     let path = env::current_exe().unwrap_or_default();
     let name = path.file_name().unwrap_or_default().to_string_lossy().into();
     let host = rustix::system::uname().nodename().to_string_lossy().into();
@@ -63,16 +50,16 @@ fn start() -> Status<Server> {
     if greeting.devices.is_empty() {
         return Err(status::NO_DEVICE);
     }
-    DESCRIPTOR.store(descriptor, Ordering::Relaxed);
+    fork::close_in_children(descriptor);
     let is_set = |name, value| env::var(name).is_ok_and(|it| it == value);
     let is_batching = !is_set("STOKER_GPU_BATCH", "0") && !is_set("CUDA_LAUNCH_BLOCKING", "1");
-    let sender = is_batching.then(sender::start).flatten();
+    let sender = is_batching.then(|| sender::start(|| Some(&connected().ok()?.session))).flatten();
     let is_active = greeting.devices.iter().map(|_| AtomicBool::new(false)).collect();
     Ok(Server { greeting, is_active, session: Mutex::new(Session::new(link, arena, sender)) })
 }
 
 pub fn connected() -> Status<&'static Server> {
-    if is_forked() {
+    if fork::is_forked() {
         return Err(status::NOT_INITIALIZED);
     }
     SERVER.get_or_init(start).as_ref().map_err(|code| *code)

@@ -5,9 +5,9 @@ use std::sync::Mutex;
 
 use stoker_cuda_wire::status::{self, Status};
 
+use super::{server, session};
+use crate::lock::hold;
 use crate::ranges::Ranges;
-use crate::session::session;
-use crate::{hold, server};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Origin {

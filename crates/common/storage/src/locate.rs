@@ -1,0 +1,35 @@
+//! Chooses the store for a URL.
+
+use std::sync::Arc;
+
+use crate::error::Error;
+use crate::store::Store;
+use crate::{hdfs, http, local, s3};
+
+/// The store that `url` is in, and the path there.
+pub fn locate(url: &[u8]) -> Result<(Arc<dyn Store>, Vec<u8>), Error> {
+    let is_scheme = |scheme: &str| !scheme.is_empty() && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    let parts = str::from_utf8(url).ok().and_then(|url| url.split_once("://")).filter(|(scheme, _)| is_scheme(scheme));
+    let Some((scheme, rest)) = parts else { return Ok((Arc::new(local::Local::new()), url.to_vec())) };
+    let (host, path) = rest.split_once('/').unwrap_or((rest, ""));
+    let scheme = scheme.to_ascii_lowercase();
+    let is_web = scheme == "http" || scheme == "https";
+    // A slash in a password ends the host early, and leaves what is no port after its colon.
+    let port = host.rsplit(['@', ']']).next().and_then(|host| host.split('?').next()?.split_once(':'));
+    let is_cut = port.is_some_and(|(_, port)| port.parse::<u16>().is_err()) && rest.contains('@');
+    let store: Arc<dyn Store> = match &*scheme {
+        "file" => return locate(rest.as_bytes()),
+        _ if is_web && is_cut => {
+            return Err(Error::Bad("write / ? and # in a URL's password as %2F %3F and %23".into()));
+        }
+        _ if !is_web && (is_cut || host.contains('@')) && (scheme.contains("s3") || scheme.contains("hdfs")) => {
+            let hint = "hint: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or HADOOP_USER_NAME";
+            return Err(Error::Bad(format!("{scheme}:// takes no user or password in the URL\n{hint}")));
+        }
+        "s3" | "s3a" => Arc::new(s3::S3::new(host)?),
+        "http" | "https" => Arc::new(http::Http::new(&scheme, host)?),
+        "hdfs" | "webhdfs" | "swebhdfs" => Arc::new(hdfs::Hdfs::new(&scheme, host)?),
+        _ => return Err(Error::Bad(format!("{scheme}:// is not known; use a path, s3, http, https, hdfs or webhdfs"))),
+    };
+    Ok((store, path.into()))
+}
