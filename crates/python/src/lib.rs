@@ -19,7 +19,7 @@ mod _native {
     #[pymodule_export]
     use super::{
         Unusual,
-        data::{Loader, Operator, Server, Source, Trouble, die_with_parent, leave_python, parse_size, usable_cores},
+        data::{Loader, Operator, Server, Source, die_with_parent, leave_python, parse_size, usable_cores},
         engine::{Claim, Engine, set_grant},
         graphs::{Gpu, Graph, Patcher},
         libraries::{libraries_loaded, libraries_that_see, library_paths},

@@ -1,8 +1,7 @@
 """The one exception, and checks of arguments."""
 
 import operator
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 from .. import _native
@@ -19,14 +18,6 @@ class DataError(Exception):
 
 
 DataError.__module__ = "stoker.data"
-
-
-@contextmanager
-def as_data_error() -> Iterator[None]:
-    try:
-        yield
-    except _native.Trouble as trouble:
-        raise DataError(*trouble.args) from None
 
 
 def whole(name: str, value: Any, least: int, most: int = 2**62) -> int:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from .. import _native
-from ._errors import DataError, as_data_error, whole
+from ._errors import DataError, whole
 from ._frameworks.ranks import check_same_seed, ranks_of
 from ._input_wait import input_wait
 
@@ -58,9 +58,8 @@ class Loader:
     def _prepared(self) -> _native.Loader:
         native, wait = self._extension, _Wait(self._timeout)
         self._session.prepare_trial()
-        with as_data_error():
-            while not native.prepare():
-                wait.check(native)
+        while not native.prepare():
+            wait.check(native)
         return native
 
     def __iter__(self) -> Iterator[Any]:
@@ -184,8 +183,8 @@ class _Wait:
             self.warn_after *= 4
             try:
                 native.stalled(f"it may have stalled: nothing has come for {waited:.0f} s\n{_STALL_HINT}")
-            except _native.Trouble as trouble:
-                warnings.warn(trouble.args[0], RuntimeWarning, stacklevel=3)
+            except DataError as error:
+                warnings.warn(str(error), RuntimeWarning, stacklevel=3)
 
 
 class _Epoch(Iterator[Any]):
@@ -226,8 +225,6 @@ class _Epoch(Iterator[Any]):
                 self.owed += outcome == "lost"
                 wait = wait or _Wait(self.loader._timeout)
                 wait.check(self.native)
-        except _native.Trouble as trouble:
-            raise DataError(*trouble.args) from None
         finally:
             if self.input_wait:
                 self.input_wait.add(asked_at, is_last=self.ended)

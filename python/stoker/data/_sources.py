@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .. import _native
-from ._errors import as_data_error, choice, names, whole
+from ._errors import choice, names, whole
 from ._pipeline import Pipeline, placement
 from ._plan.steps import Source, Step, name_of
 
@@ -52,8 +52,7 @@ def _of_files(source: _native.Source, settings: str) -> Pipeline:
 
 def _records(function: str, paths: _Paths, **options: Any) -> Pipeline:
     settings = json.dumps(options)
-    with as_data_error():
-        return _of_files(_native.Source.records(*_join(function, paths), function, settings), f"{function} {settings}")
+    return _of_files(_native.Source.records(*_join(function, paths), function, settings), f"{function} {settings}")
 
 
 def image_folder(root: _Path, *, classes: Sequence[str] | None = None) -> Pipeline:
@@ -69,14 +68,12 @@ def image_folder(root: _Path, *, classes: Sequence[str] | None = None) -> Pipeli
         known = sorted(
             name for name in folders if not name.startswith(b".") and name not in (b"lost+found", b"__MACOSX")
         )
-    with as_data_error():
-        return _of_files(_native.Source.image_folder(_name("image_folder", path), path, known), "image_folder")
+    return _of_files(_native.Source.image_folder(_name("image_folder", path), path, known), "image_folder")
 
 
 def files(paths: _Paths) -> Pipeline:
     """`{"path": str, "bytes": bytes}` for each file."""
-    with as_data_error():
-        return _of_files(_native.Source.files(*_join("files", paths)), "files")
+    return _of_files(_native.Source.files(*_join("files", paths)), "files")
 
 
 def webdataset(paths: _Paths, *, raw: bool = False) -> Pipeline:

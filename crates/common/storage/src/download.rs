@@ -10,7 +10,7 @@ use ureq::{Body, BodyReader};
 use crate::error::Error;
 use crate::pin::{Pin, changed};
 use crate::remote::{Client, header, stamp, whole_size};
-use crate::retry::Failure;
+use crate::retry::AttemptError;
 use crate::store::Reader;
 
 /// A server may still be reading a file of this size from its disk while it answers.
@@ -29,7 +29,7 @@ pub struct Answer {
 pub trait Remote: Send + Sync + 'static {
     fn client(&self) -> &Client;
     /// One attempt at a file from `start`. Gives `None` if the file ends before that.
-    fn request(&self, path: &str, start: u64, end: Option<u64>, pin: &Pin) -> Result<Option<Answer>, Failure>;
+    fn request(&self, path: &str, start: u64, end: Option<u64>, pin: &Pin) -> Result<Option<Answer>, AttemptError>;
     /// After a long answer, fails if the file was written to meanwhile.
     fn confirm(&self, path: &str, pin: &Pin) -> Result<(), Error>;
 }
@@ -41,7 +41,7 @@ pub fn request_range(
     start: u64,
     end: Option<u64>,
     pin: &Pin,
-) -> Result<Option<Answer>, Failure> {
+) -> Result<Option<Answer>, AttemptError> {
     let response = client.get(url, (start > 0 || end.is_some()).then_some((start, end)))?;
     let response = response.ok_or_else(|| pin.missing())?;
     if response.status() == 416 {
@@ -52,7 +52,7 @@ pub fn request_range(
         .and_then(|range| range.strip_prefix("bytes ")?.split('-').next()?.parse().ok());
     match (response.status().as_u16(), stated) {
         (206, Some(from)) if from <= start => Ok(Some(Answer { response, from, size })),
-        (206, _) => Err(Error::Unavailable("the server sent another range than was asked for".into()).into()),
+        (206, _) => Err(Error::unavailable("the server sent another range than was asked for").into()),
         _ => Ok(Some(Answer { response, from: 0, size })),
     }
 }
@@ -85,12 +85,12 @@ pub fn download(remote: Arc<dyn Remote>, path: &[u8], start: u64, end: Option<u6
     Box::new(Download { remote, path, pin, start, position: start, end, body: None, given: None, has_ended: false })
 }
 
-fn broken(error: io::Error) -> Failure {
-    Failure::Passing(format!("the connection broke: {error}"))
+fn broken(error: io::Error) -> AttemptError {
+    AttemptError::Transient(format!("the connection broke: {error}"))
 }
 
 /// Reads `length` bytes, and shows them to `see`.
-fn pass(reader: &mut impl Read, mut length: u64, mut see: impl FnMut(&[u8])) -> Result<(), Failure> {
+fn pass(reader: &mut impl Read, mut length: u64, mut see: impl FnMut(&[u8])) -> Result<(), AttemptError> {
     let mut block = vec![0; length.min(64 << 10) as usize];
     while length > 0 {
         let block = &mut block[..length.min(64 << 10) as usize];
@@ -102,7 +102,7 @@ fn pass(reader: &mut impl Read, mut length: u64, mut see: impl FnMut(&[u8])) -> 
 }
 
 impl Download {
-    fn connect(&mut self) -> Result<Option<Part>, Failure> {
+    fn connect(&mut self) -> Result<Option<Part>, AttemptError> {
         let wanted = if self.given.is_some() { self.start } else { self.position };
         let Some(Answer { response, from, size }) = self.remote.request(&self.path, wanted, self.end, &self.pin)?
         else {
@@ -123,7 +123,7 @@ impl Download {
         Ok(Some(Part { reader, began: self.position, goal: size.into_iter().chain(self.end).min(), is_chunked }))
     }
 
-    fn attempt(&mut self, buffer: &mut [u8]) -> Result<usize, Failure> {
+    fn attempt(&mut self, buffer: &mut [u8]) -> Result<usize, AttemptError> {
         loop {
             let Some(mut part) = self.body.take().map_or_else(|| self.connect(), |part| Ok(Some(part)))? else {
                 return Ok(0);
@@ -139,7 +139,7 @@ impl Download {
             match (part.goal, self.position == part.began) {
                 (Some(goal), _) if self.position >= goal => return Ok(0),
                 (Some(_), true) => {
-                    return Err(Failure::Passing("the server's answer ends before the file does".into()));
+                    return Err(AttemptError::Transient("the server's answer ends before the file does".into()));
                 }
                 (None, is_empty) if is_empty || part.is_chunked => return Ok(0),
                 _ => {}
@@ -154,7 +154,7 @@ impl Read for Download {
             return Ok(0);
         }
         let remote = Arc::clone(&self.remote);
-        let count = remote.client().patience.retry(|| self.attempt(buffer))?;
+        let count = remote.client().backoff.retry(|| self.attempt(buffer))?;
         if count == 0 && self.position - self.start >= LONG_ANSWER {
             remote.confirm(&self.path, &self.pin)?;
         }

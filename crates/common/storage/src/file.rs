@@ -41,7 +41,7 @@ impl File {
 
     /// Reads all of it, unless it has over `limit` bytes.
     pub fn read(&self, limit: u64) -> Result<Vec<u8>, Error> {
-        let too_large = || Error::Bad(format!("the file is larger than the limit of {} MiB", limit >> 20));
+        let too_large = || Error::bad(format!("the file is larger than the limit of {} MiB", limit >> 20));
         let size = if self.is_remote() { 0 } else { self.stat()?.size };
         if size > limit {
             return Err(too_large());

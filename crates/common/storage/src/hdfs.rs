@@ -17,7 +17,7 @@ use crate::entry::Entry;
 use crate::error::Error;
 use crate::pin::{Pin, changed};
 use crate::remote::{Client, found, header, text_of, whole_size};
-use crate::retry::Failure;
+use crate::retry::AttemptError;
 use crate::store::{Condition, Reader, Store};
 use crate::variables::variable;
 
@@ -70,7 +70,7 @@ impl Status {
 impl Hdfs {
     pub fn new(scheme: &str, authority: &str) -> Result<Self, Error> {
         if authority.is_empty() {
-            return Err(Error::Bad(format!("{scheme}:/// names no name node; write {scheme}://HOST:PORT/PATH")));
+            return Err(Error::bad(format!("{scheme}:/// names no name node; write {scheme}://HOST:PORT/PATH")));
         }
         let (protocol, usual_port) = if scheme == "swebhdfs" { ("https", "9871") } else { ("http", "9870") };
         let (host, port) = match authority.rsplit_once(':').filter(|_| !authority.ends_with(']')) {
@@ -85,7 +85,7 @@ impl Hdfs {
             .or_else(|| parameter("user.name", "HADOOP_USER_NAME"))
             .or_else(|| parameter("user.name", "USER"));
         Ok(Self {
-            client: Client::new("\nhint: check HADOOP_USER_NAME, or STOKER_HDFS_TOKEN on a secured cluster")?,
+            client: Client::new(Some("check HADOOP_USER_NAME, or STOKER_HDFS_TOKEN on a secured cluster"))?,
             name: format!("{scheme}://{authority}"),
             root: format!("{protocol}://{host}:{port}/webhdfs/v1"),
             identity: identity.unwrap_or_default(),
@@ -99,7 +99,7 @@ impl Hdfs {
     fn ask<T: DeserializeOwned>(&self, path: &str, operation: &str) -> Result<Option<T>, Error> {
         let answer = self.client.text(|| self.url(path.trim_end_matches('/'), operation))?;
         let parsed = answer.map(|text| serde_json::from_str(&text)).transpose();
-        parsed.map_err(|error| Error::Unavailable(format!("the server's answer is not WebHDFS's: {error}")))
+        parsed.map_err(|error| Error::unavailable(format!("the server's answer is not WebHDFS's: {error}")))
     }
 
     fn walk(&self, root: &str, prefix: &str, depth: usize, found: &mut dyn FnMut(&[u8], Entry)) -> Result<(), Error> {
@@ -120,7 +120,7 @@ impl Hdfs {
     }
 
     /// One attempt. Unless it may `overwrite`, it gives false if `to` exists.
-    fn rename(&self, from: &str, to: &str, overwrite: bool) -> Result<bool, Failure> {
+    fn rename(&self, from: &str, to: &str, overwrite: bool) -> Result<bool, AttemptError> {
         let (to, options) =
             (utf8_percent_encode(to, NON_ALPHANUMERIC), if overwrite { "&renameoptions=OVERWRITE" } else { "" });
         let answer =
@@ -129,12 +129,12 @@ impl Hdfs {
     }
 
     /// One attempt.
-    fn delete(&self, path: &str) -> Result<(), Failure> {
+    fn delete(&self, path: &str) -> Result<(), AttemptError> {
         self.client.send_with("DELETE", &self.url(path, "DELETE"), None, ()).map(drop)
     }
 
     /// HDFS can't replace a file on a condition. So writers take turns, through a name that only one can have.
-    fn commit(&self, partial: &str, path: &str, condition: Condition) -> Result<bool, Failure> {
+    fn commit(&self, partial: &str, path: &str, condition: Condition) -> Result<bool, AttemptError> {
         let (next, began) = (format!("{path}.next{PARTIAL}"), Instant::now());
         while !self.rename(partial, &next, began.elapsed() > LONGEST_TURN)? {
             std::thread::sleep(Duration::from_millis(100));
@@ -153,7 +153,7 @@ impl Remote for Hdfs {
     }
 
     /// An answer doesn't name its version. It is the pinned one if the name node said so before and says so after.
-    fn request(&self, path: &str, start: u64, end: Option<u64>, pin: &Pin) -> Result<Option<Answer>, Failure> {
+    fn request(&self, path: &str, start: u64, end: Option<u64>, pin: &Pin) -> Result<Option<Answer>, AttemptError> {
         // A data node refuses an offset at the end of a file, so this asks for one byte more.
         let from = start.saturating_sub(1);
         let length = end.map(|end| format!("&length={}", end - from)).unwrap_or_default();
@@ -171,7 +171,7 @@ impl Remote for Hdfs {
             self.identify(path.as_bytes(), pin)?;
         }
         let response = match open() {
-            Err(Failure::Passing(reason)) => return Err(Failure::Passing(reason)),
+            Err(AttemptError::Transient(reason)) => return Err(AttemptError::Transient(reason)),
             response => response,
         };
         let size = self.identify(path.as_bytes(), pin)?.size;
@@ -204,10 +204,10 @@ impl Store for Hdfs {
         let partial = format!("{path}.{:x}{PARTIAL}", RandomState::new().hash_one(std::process::id()));
         // By default every user of the cluster could read it.
         let create = format!("CREATE&overwrite=true&permission={:o}", source.metadata()?.mode() & 0o060 | 0o600);
-        let result = self.client.patience.retry(|| {
+        let result = self.client.backoff.retry(|| {
             let answer = self.client.send("PUT", &self.url(&partial, &create), &[][..])?;
             let data_node = header(&answer, "location");
-            let data_node = data_node.ok_or_else(|| Error::Unavailable("the server named no data node".into()))?;
+            let data_node = data_node.ok_or_else(|| Error::unavailable("the server named no data node"))?;
             source.rewind().map_err(Error::from)?;
             let length = source.metadata().map_err(Error::from)?.len();
             // The client would wait for ever for the rest of a file that has shrunk.
@@ -226,12 +226,12 @@ impl Store for Hdfs {
     }
 
     fn remove(&self, path: &str) -> Result<(), Error> {
-        self.client.patience.retry(|| self.delete(path))
+        self.client.backoff.retry(|| self.delete(path))
     }
 
     fn make_private_folder(&self, path: &str) -> Result<(), Error> {
         let url = self.url(path.trim_end_matches('/'), "MKDIRS&permission=700");
-        self.client.patience.retry(|| self.client.send("PUT", &url, &[][..]).map(drop))
+        self.client.backoff.retry(|| self.client.send("PUT", &url, &[][..]).map(drop))
     }
 
     fn name(&self, path: &[u8]) -> String {

@@ -9,7 +9,7 @@ use crate::entry::Entry;
 use crate::error::Error;
 use crate::pin::Pin;
 use crate::remote::Client;
-use crate::retry::Failure;
+use crate::retry::AttemptError;
 use crate::secrets::without_secrets;
 use crate::store::{Reader, Store};
 
@@ -24,7 +24,7 @@ pub struct Http {
 
 impl Http {
     pub fn new(scheme: &str, host: &str) -> Result<Self, Error> {
-        Ok(Self { client: Client::new("")?, scheme: scheme.into(), host: host.into() })
+        Ok(Self { client: Client::new(None)?, scheme: scheme.into(), host: host.into() })
     }
 
     fn url(&self, path: &str) -> String {
@@ -37,7 +37,7 @@ impl Remote for Http {
         &self.client
     }
 
-    fn request(&self, path: &str, start: u64, end: Option<u64>, pin: &Pin) -> Result<Option<Answer>, Failure> {
+    fn request(&self, path: &str, start: u64, end: Option<u64>, pin: &Pin) -> Result<Option<Answer>, AttemptError> {
         request_range(&self.client, &self.url(path), start, end, pin)
     }
 
@@ -58,11 +58,11 @@ impl Store for Http {
             return self.list(b"", 0, &mut |_, _| {}).map(|()| None);
         }
         let entry = self.client.stat(|| self.url(&path))?;
-        entry.map(Some).ok_or_else(|| Error::Bad("there is no such file (404)".into()))
+        entry.map(Some).ok_or_else(|| Error::bad("there is no such file (404)"))
     }
 
     fn list(&self, _: &[u8], _: usize, _: &mut dyn FnMut(&[u8], Entry)) -> Result<(), Error> {
-        Err(Error::Bad("a web server can't be listed; give a list of URLs, or a range such as {000..127}".into()))
+        Err(Error::bad("a web server can't be listed; give a list of URLs, or a range such as {000..127}"))
     }
 
     fn open(self: Arc<Self>, path: &[u8], start: u64, end: Option<u64>, pin: Arc<Pin>) -> Result<Reader, Error> {

@@ -31,9 +31,7 @@ impl Local {
     fn metadata(&self, path: &[u8]) -> Result<Option<fs::Metadata>, Error> {
         match fs::metadata(self.resolve(path)) {
             Ok(file) if file.is_file() => Ok(Some(file)),
-            Ok(other) if !other.is_dir() => {
-                Err(Error::Bad("it is a pipe or a device, which can't be read twice".into()))
-            }
+            Ok(other) if !other.is_dir() => Err(Error::bad("it is a pipe or a device, which can't be read twice")),
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Err(error.into()),
             _ => Ok(None),
         }
@@ -78,7 +76,7 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn visit(&mut self, folder: &Path, prefix: &[u8], depth: usize) -> Result<(), Error> {
-        let unreadable = |error: io::Error| Error::Bad(format!("{} can't be listed: {error}", folder.display()));
+        let unreadable = |error: io::Error| Error::bad(format!("{} can't be listed: {error}", folder.display()));
         let metadata = fs::metadata(folder).map_err(unreadable)?;
         if self.inside.contains(&(metadata.dev(), metadata.ino())) {
             return Ok(());

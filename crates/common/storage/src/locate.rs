@@ -20,16 +20,16 @@ pub fn locate(url: &[u8]) -> Result<(Arc<dyn Store>, Vec<u8>), Error> {
     let store: Arc<dyn Store> = match &*scheme {
         "file" => return locate(rest.as_bytes()),
         _ if is_web && is_cut => {
-            return Err(Error::Bad("write / ? and # in a URL's password as %2F %3F and %23".into()));
+            return Err(Error::bad("write / ? and # in a URL's password as %2F %3F and %23"));
         }
         _ if !is_web && (is_cut || host.contains('@')) && (scheme.contains("s3") || scheme.contains("hdfs")) => {
-            let hint = "hint: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or HADOOP_USER_NAME";
-            return Err(Error::Bad(format!("{scheme}:// takes no user or password in the URL\n{hint}")));
+            let hint = "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or HADOOP_USER_NAME";
+            return Err(Error::bad(format!("{scheme}:// takes no user or password in the URL")).hint(hint));
         }
         "s3" | "s3a" => Arc::new(s3::S3::new(host)?),
         "http" | "https" => Arc::new(http::Http::new(&scheme, host)?),
         "hdfs" | "webhdfs" | "swebhdfs" => Arc::new(hdfs::Hdfs::new(&scheme, host)?),
-        _ => return Err(Error::Bad(format!("{scheme}:// is not known; use a path, s3, http, https, hdfs or webhdfs"))),
+        _ => return Err(Error::bad(format!("{scheme}:// is not known; use a path, s3, http, https, hdfs or webhdfs"))),
     };
     Ok((store, path.into()))
 }

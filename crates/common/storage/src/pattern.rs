@@ -87,23 +87,19 @@ impl Finder {
         let first_wild = path.iter().position(|byte| b"*?[".contains(byte)).filter(|_| store.can_list());
         let Some(first_wild) = first_wild else {
             let found = self.add_literal(store, path)?;
-            return if found {
-                Ok(())
-            } else {
-                Err(Error::Bad("there is no such file, or it is an empty folder".into()))
-            };
+            return if found { Ok(()) } else { Err(Error::bad("there is no such file, or it is an empty folder")) };
         };
         let (folder, rest) =
             path.split_at(path[..first_wild].iter().rposition(|&byte| byte == b'/').map_or(0, |at| at + 1));
         let rest = String::from_utf8_lossy(rest);
         let glob =
-            GlobBuilder::new(&rest).literal_separator(true).build().map_err(|error| Error::Bad(error.to_string()))?;
+            GlobBuilder::new(&rest).literal_separator(true).build().map_err(|error| Error::bad(error.to_string()))?;
         let (glob, depth) =
             (glob.compile_matcher(), if rest.contains("**") { usize::MAX } else { rest.split('/').count() });
         if self.add_under(store, folder, depth, |path| glob.is_match(OsStr::from_bytes(path)))? {
             return Ok(());
         }
-        Err(Error::Bad("no file matches this pattern".into()))
+        Err(Error::bad("no file matches this pattern"))
     }
 
     fn add_under(
@@ -128,7 +124,7 @@ impl Finder {
 
 /// Writes out the alternatives and ranges in braces, as a shell does.
 fn expand(pattern: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
-    let too_many = || Error::Bad(format!("a pattern's braces stand for over {MOST_EXPANSIONS} names"));
+    let too_many = || Error::bad(format!("a pattern's braces stand for over {MOST_EXPANSIONS} names"));
     let (mut names, mut rest) = (vec![Vec::new()], pattern);
     while let Some(close) = rest.iter().position(|&byte| byte == b'}') {
         let open = rest[..close].iter().rposition(|&byte| byte == b'{');

@@ -19,8 +19,8 @@ pub struct Pin {
 
 /// It is no fault of one record, so it can't be skipped.
 pub fn changed() -> Error {
-    let hint = "hint: write new data under a new name, or start again when it is complete";
-    Error::Unavailable(format!("the file changed while it was being read\n{hint}"))
+    let hint = "write new data under a new name, or start again when it is complete";
+    Error::unavailable("the file changed while it was being read").hint(hint)
 }
 
 impl Pin {
@@ -34,7 +34,7 @@ impl Pin {
 
     /// The error for a file that is not there.
     pub fn missing(&self) -> Error {
-        if self.get().is_some() { changed() } else { Error::Bad("there is no such file".into()) }
+        if self.get().is_some() { changed() } else { Error::bad("there is no such file") }
     }
 
     pub fn check_local(&self, entry: Entry, marks: Marks) -> Result<(), Error> {
@@ -60,7 +60,7 @@ impl Pin {
         match size {
             _ if !has_tag_of(known) => Err(changed()),
             _ if known.size == 0 => Ok(size),
-            Some(size) if size != known.size => Err(Error::Unavailable(format!(
+            Some(size) if size != known.size => Err(Error::unavailable(format!(
                 "the file changed while it was being read, or is cut short: it had {} bytes, and now has {size}",
                 known.size
             ))),

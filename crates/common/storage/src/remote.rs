@@ -10,14 +10,14 @@ use ureq::{Agent, AsSendBody, Body};
 
 use crate::entry::Entry;
 use crate::error::Error;
-use crate::retry::{Failure, Patience};
+use crate::retry::{AttemptError, Backoff};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(20);
 const MOST_IDLE_CONNECTIONS: usize = 64;
 const LARGEST_LISTING_PAGE: u64 = 1 << 30;
-/// Failures that pass, though HDFS sends them as 403 and S3 as 400 or 409.
-const PASSING: [&str; 6] = [
+/// Errors that are transient, though HDFS sends them as 403 and S3 as 400 or 409.
+const TRANSIENT: [&str; 6] = [
     "RetriableException",
     "StandbyException",
     "SafeModeException",
@@ -29,9 +29,9 @@ const PASSING: [&str; 6] = [
 pub struct Client {
     /// With the process that made it: a forked child must not share its parent's connections.
     agent: Mutex<Option<(u32, Agent)>>,
-    pub patience: Patience,
-    /// Added to a refusal.
-    hint: &'static str,
+    pub backoff: Backoff,
+    /// For a request that the server refuses.
+    hint: Option<&'static str>,
 }
 
 /// An HTTP client with the system's certificates and time limits, for which no status is an error.
@@ -54,27 +54,27 @@ pub fn new_agent() -> Agent {
     config.build().into()
 }
 
-fn failure(error: ureq::Error) -> Failure {
+fn failure(error: ureq::Error) -> AttemptError {
     use ureq::Error::*;
     match error {
         // These would repeat the URL, whose query may be a signature.
-        BadUri(_) | Http(_) => Error::Bad("it is not a valid URL".into()).into(),
+        BadUri(_) | Http(_) => Error::bad("it is not a valid URL").into(),
         Protocol(error) if error.to_string().contains("location header") => {
-            Error::Unavailable("the server sent a redirect that can't be followed".into()).into()
+            Error::unavailable("the server sent a redirect that can't be followed").into()
         }
-        Io(error) if error.kind() == io::ErrorKind::InvalidData => Error::Unavailable(error.to_string()).into(),
-        Tls(_) | Rustls(_) | TooManyRedirects => Error::Unavailable(error.to_string()).into(),
-        _ => Failure::Passing(format!("the server can't be reached: {error}")),
+        Io(error) if error.kind() == io::ErrorKind::InvalidData => Error::unavailable(error.to_string()).into(),
+        Tls(_) | Rustls(_) | TooManyRedirects => Error::unavailable(error.to_string()).into(),
+        _ => AttemptError::Transient(format!("the server can't be reached: {error}")),
     }
 }
 
 /// For a request that can't do without its file.
-pub fn found(response: Option<Response<Body>>) -> Result<Response<Body>, Failure> {
-    response.ok_or_else(|| Error::Unavailable("the server answered 404 Not Found".into()).into())
+pub fn found(response: Option<Response<Body>>) -> Result<Response<Body>, AttemptError> {
+    response.ok_or_else(|| Error::unavailable("the server answered 404 Not Found").into())
 }
 
 /// The body of a short answer.
-pub fn text_of(mut response: Response<Body>) -> Result<String, Failure> {
+pub fn text_of(mut response: Response<Body>) -> Result<String, AttemptError> {
     response.body_mut().read_to_string().map_err(failure)
 }
 
@@ -95,8 +95,8 @@ pub fn whole_size(response: &Response<Body>) -> Option<u64> {
 }
 
 impl Client {
-    pub fn new(hint: &'static str) -> Result<Self, Error> {
-        Ok(Self { agent: Mutex::new(None), patience: Patience::new()?, hint })
+    pub fn new(hint: Option<&'static str>) -> Result<Self, Error> {
+        Ok(Self { agent: Mutex::new(None), backoff: Backoff::new()?, hint })
     }
 
     fn agent(&self) -> Agent {
@@ -108,7 +108,7 @@ impl Client {
     }
 
     /// One attempt. Gives `None` if there is no such file.
-    pub fn get(&self, url: &str, range: Option<(u64, Option<u64>)>) -> Result<Option<Response<Body>>, Failure> {
+    pub fn get(&self, url: &str, range: Option<(u64, Option<u64>)>) -> Result<Option<Response<Body>>, AttemptError> {
         let mut request = self.agent().get(url);
         if let Some((start, end)) = range {
             let last = end.map(|end| (end - 1).to_string()).unwrap_or_default();
@@ -117,14 +117,14 @@ impl Client {
         match self.judge(request.call().map_err(failure)?)? {
             // Such as "202 Accepted", whose body is not the file.
             Some(other) if ![200, 203, 206, 416].contains(&other.status().as_u16()) => {
-                Err(Error::Unavailable(format!("the server answered {}", other.status())).into())
+                Err(Error::unavailable(format!("the server answered {}", other.status())).into())
             }
             response => Ok(response),
         }
     }
 
     /// One attempt at a request that changes something. A redirect is an answer, and is not followed.
-    pub fn send(&self, method: &str, url: &str, body: impl AsSendBody) -> Result<Response<Body>, Failure> {
+    pub fn send(&self, method: &str, url: &str, body: impl AsSendBody) -> Result<Response<Body>, AttemptError> {
         found(self.send_with(method, url, None, body)?)
     }
 
@@ -135,7 +135,7 @@ impl Client {
         url: &str,
         header: Option<(&str, &str)>,
         body: impl AsSendBody,
-    ) -> Result<Option<Response<Body>>, Failure> {
+    ) -> Result<Option<Response<Body>>, AttemptError> {
         let request = Request::builder().method(method).uri(url).header("content-type", "application/octet-stream");
         let request = header.into_iter().fold(request, |request, (name, value)| request.header(name, value));
         let (agent, request) = (self.agent(), request.body(body).map_err(|error| failure(error.into()))?);
@@ -143,8 +143,8 @@ impl Client {
         self.judge(response)
     }
 
-    fn judge(&self, mut response: Response<Body>) -> Result<Option<Response<Body>>, Failure> {
-        self.patience.heard();
+    fn judge(&self, mut response: Response<Body>) -> Result<Option<Response<Body>>, AttemptError> {
+        self.backoff.heard();
         let status = response.status();
         if status.is_success() || status == 416 || status == 307 {
             return Ok(Some(response));
@@ -155,24 +155,24 @@ impl Client {
         let detail = field("<Message>", '<').or_else(|| field("\"message\":\"", '"'));
         let reason = format!("the server answered {status}{}", detail.map(|it| format!(": {it}")).unwrap_or_default());
         match status.as_u16() {
-            404 if text.contains("NoSuchBucket") => Err(Error::Unavailable(reason).into()),
+            404 if text.contains("NoSuchBucket") => Err(Error::unavailable(reason).into()),
             404 | 410 => Ok(None),
-            408 | 429 | 500 | 502.. => Err(Failure::Passing(reason)),
-            _ if PASSING.iter().any(|name| text.contains(name)) => Err(Failure::Passing(reason)),
-            _ => Err(Error::Unavailable(format!("{reason}{}", self.hint)).into()),
+            408 | 429 | 500 | 502.. => Err(AttemptError::Transient(reason)),
+            _ if TRANSIENT.iter().any(|name| text.contains(name)) => Err(AttemptError::Transient(reason)),
+            _ => Err(self.hint.into_iter().fold(Error::unavailable(reason), Error::hint).into()),
         }
     }
 
     /// A whole answer, such as a page of a listing. `url` is asked for each attempt, since signatures expire.
     pub fn text(&self, url: impl Fn() -> String) -> Result<Option<String>, Error> {
-        self.patience.retry(|| {
+        self.backoff.retry(|| {
             let Some(mut response) = self.get(&url(), None)? else { return Ok(None) };
             response.body_mut().with_config().limit(LARGEST_LISTING_PAGE).read_to_string().map(Some).map_err(failure)
         })
     }
 
     /// One attempt at a file's entry and validator. It asks for the first byte, since a signed URL may allow only GET.
-    pub fn look(&self, url: &str) -> Result<Option<(Entry, Option<String>)>, Failure> {
+    pub fn look(&self, url: &str) -> Result<Option<(Entry, Option<String>)>, AttemptError> {
         let response = match self.get(url, Some((0, Some(1))))? {
             // The file is empty, and this answer doesn't name its version.
             Some(response) if response.status() == 416 => self.get(url, None)?,
@@ -186,6 +186,6 @@ impl Client {
     }
 
     pub fn stat(&self, url: impl Fn() -> String) -> Result<Option<Entry>, Error> {
-        Ok(self.patience.retry(|| self.look(&url()))?.map(|it| it.0))
+        Ok(self.backoff.retry(|| self.look(&url()))?.map(|it| it.0))
     }
 }

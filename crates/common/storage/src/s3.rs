@@ -14,7 +14,7 @@ use crate::entry::Entry;
 use crate::error::Error;
 use crate::pin::Pin;
 use crate::remote::{self, Client, header, text_of};
-use crate::retry::Failure;
+use crate::retry::AttemptError;
 use crate::secrets::without_secrets;
 use crate::store::{Condition, Reader, Store};
 use crate::variables::variable;
@@ -23,7 +23,7 @@ const SIGNED_FOR: Duration = Duration::from_secs(3600);
 /// A larger file is sent in parts, of which S3 takes at most 10,000.
 const PART: u64 = 32 << 20;
 const MOST_PARTS: u64 = 10_000;
-const HINT: &str = "\nhint: check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or AWS_PROFILE, and AWS_REGION";
+const HINT: &str = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or AWS_PROFILE, and AWS_REGION";
 
 /// Makes a request's URL, anew for each attempt.
 trait Signer: Fn(Option<&Credentials>) -> String {}
@@ -76,12 +76,12 @@ impl S3 {
         let endpoint = endpoint.unwrap_or_else(|| format!("https://s3.{region}.amazonaws.com"));
         let unusable = |reason: String| {
             let endpoint = without_secrets(&endpoint);
-            Error::Unavailable(format!("s3://{bucket} at {endpoint:?}: {reason}\nhint: check AWS_ENDPOINT_URL"))
+            Error::unavailable(format!("s3://{bucket} at {endpoint:?}: {reason}")).hint("check AWS_ENDPOINT_URL")
         };
         let url = endpoint.parse().map_err(|error| unusable(format!("{error}")))?;
         let [key, secret, token] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"].map(variable);
         Ok(Self {
-            client: Client::new(HINT)?,
+            client: Client::new(Some(HINT))?,
             bucket: Bucket::new(url, style, bucket.to_owned(), region).map_err(|error| unusable(error.to_string()))?,
             credentials: credentials(key.as_deref(), secret.as_deref(), token.as_deref()),
             credentials_file: aws_file("AWS_SHARED_CREDENTIALS_FILE", "credentials"),
@@ -125,21 +125,21 @@ impl S3 {
         body: &[u8],
         url: impl Signer,
         condition: Option<(&str, &str)>,
-    ) -> Result<(String, String), Failure> {
+    ) -> Result<(String, String), AttemptError> {
         let response =
             remote::found(self.client.send_with(method, &url(self.credentials().as_ref()), condition, body)?)?;
         let (status, tag) = (response.status(), header(&response, "etag").unwrap_or_default().to_owned());
         match text_of(response)? {
             // Joining the parts can fail after the status has been sent.
             text if text.contains("<Error>") || !status.is_success() => {
-                Err(Failure::Passing(format!("the server answered {status}: {text}")))
+                Err(AttemptError::Transient(format!("the server answered {status}: {text}")))
             }
             text => Ok((tag, text)),
         }
     }
 
     fn send(&self, method: &str, body: &[u8], url: impl Signer) -> Result<(String, String), Error> {
-        self.client.patience.retry(|| self.try_send(method, body, &url, None))
+        self.client.backoff.retry(|| self.try_send(method, body, &url, None))
     }
 
     /// Sends the request that makes `key` appear. The server is asked to refuse it if another writer comes between.
@@ -159,9 +159,9 @@ impl S3 {
             }
             self.try_send(method, body, &url, header.filter(|_| is_atomic)).map(|_| true)
         };
-        self.client.patience.retry(|| match attempt(true) {
+        self.client.backoff.retry(|| match attempt(true) {
             // Either another writer came first, which a second look shows, or this server takes no conditions.
-            Err(Failure::Lasting(_)) => attempt(false),
+            Err(AttemptError::Permanent(_)) => attempt(false),
             result => result,
         })
     }
@@ -197,7 +197,7 @@ impl Remote for S3 {
         &self.client
     }
 
-    fn request(&self, path: &str, start: u64, end: Option<u64>, pin: &Pin) -> Result<Option<Answer>, Failure> {
+    fn request(&self, path: &str, start: u64, end: Option<u64>, pin: &Pin) -> Result<Option<Answer>, AttemptError> {
         request_range(&self.client, &self.url(path), start, end, pin)
     }
 
@@ -213,7 +213,7 @@ impl Store for S3 {
     }
 
     fn list(&self, folder: &[u8], depth: usize, found: &mut dyn FnMut(&[u8], Entry)) -> Result<(), Error> {
-        let cut_short = || Error::Unavailable("the server sent only a part of its listing".into());
+        let cut_short = || Error::unavailable("the server sent only a part of its listing");
         let (prefix, mut token) = (String::from_utf8_lossy(folder), None);
         loop {
             let Some(page) = self.client.text(|| self.page_url(&prefix, depth == 1, token.as_deref()))? else {
@@ -221,7 +221,7 @@ impl Store for S3 {
             };
             let has_more = page.contains("<IsTruncated>true<");
             let page = ListObjectsV2::parse_response(&page)
-                .map_err(|error| Error::Unavailable(format!("the server's listing is not S3's: {error}")))?;
+                .map_err(|error| Error::unavailable(format!("the server's listing is not S3's: {error}")))?;
             for object in page.contents {
                 // A key that ends in a slash only marks a folder.
                 if let Some(path) =
@@ -252,7 +252,7 @@ impl Store for S3 {
         let url = |keys: Option<&_>| self.bucket.create_multipart_upload(keys, key).sign(SIGNED_FOR).into();
         let (_, answer) = self.send("POST", &[], url)?;
         let answer = CreateMultipartUpload::parse_response(&answer)
-            .map_err(|error| Error::Unavailable(format!("the server's answer is not S3's: {error}")))?;
+            .map_err(|error| Error::unavailable(format!("the server's answer is not S3's: {error}")))?;
         let result = self.write_parts((key, answer.upload_id()), source, size, condition);
         if result != Ok(true) {
             // Parts that are left behind are paid for.
@@ -265,7 +265,7 @@ impl Store for S3 {
 
     fn remove(&self, key: &str) -> Result<(), Error> {
         let url = || self.bucket.delete_object(self.credentials().as_ref(), key).sign(SIGNED_FOR);
-        self.client.patience.retry(|| self.client.send_with("DELETE", url().as_str(), None, ()).map(drop))
+        self.client.backoff.retry(|| self.client.send_with("DELETE", url().as_str(), None, ()).map(drop))
     }
 
     fn name(&self, path: &[u8]) -> String {

@@ -28,13 +28,13 @@ pub trait Store: Send + Sync {
     fn open(self: Arc<Self>, path: &[u8], start: u64, end: Option<u64>, pin: Arc<Pin>) -> Result<Reader, Error>;
     /// Makes a local file the one at `path`, and gives whether the condition let it. No reader sees a part of it.
     fn write(&self, _path: &str, _source: &std::fs::File, _condition: Option<Condition>) -> Result<bool, Error> {
-        Err(Error::Bad("only S3 and HDFS can be written to".into()))
+        Err(Error::bad("only S3 and HDFS can be written to"))
     }
     fn remove(&self, _path: &str) -> Result<(), Error> {
-        Err(Error::Bad("only S3 and HDFS can be written to".into()))
+        Err(Error::bad("only S3 and HDFS can be written to"))
     }
     fn make_private_folder(&self, _path: &str) -> Result<(), Error> {
-        Err(Error::Bad("only HDFS has private folders".into()))
+        Err(Error::bad("only HDFS has private folders"))
     }
     /// What a person would call the file. It holds no secret.
     fn name(&self, path: &[u8]) -> String;

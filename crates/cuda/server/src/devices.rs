@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use stoker_cuda_wire::greeting::{Device, Greeting};
+use stoker_cuda_wire::greeting::{Answer, Device, Greeting};
 use stoker_cuda_wire::status::{self, Status};
 
 use crate::libraries::{Libraries, driver};
@@ -44,7 +44,7 @@ fn describe(cuda: &mut Libraries, device: i32) -> Status<Device> {
 }
 
 /// Starts the driver.
-pub fn greet(cuda: &mut Libraries, quota: Option<u64>) -> Result<Greeting, String> {
+pub fn greet(cuda: &mut Libraries, quota: Option<u64>) -> Answer {
     let (mut driver_version, mut count) = (0_i32, 0_i32);
     let mut start = || {
         driver!(*cuda, cuDriverGetVersion(&raw mut driver_version))?;

@@ -6,6 +6,7 @@ use std::{env, fs};
 
 use stoker_cuda_wire::call::{Library, MOST_ARGUMENTS};
 use stoker_cuda_wire::status::{self, Status};
+use stoker_diagnostic::Diagnostic;
 
 /// In the Linux ABIs of x86-64 and Arm, floating-point arguments have registers of their own, every other argument
 /// takes one 8-byte slot, and the caller clears the stack. So this type can call any function of the table.
@@ -17,7 +18,7 @@ type Function = unsafe extern "C" fn(
 
 #[derive(Default)]
 pub struct Libraries {
-    loaded: HashMap<Library, Result<libloading::Library, String>>,
+    loaded: HashMap<Library, Result<libloading::Library, Diagnostic>>,
     functions: HashMap<&'static str, Function>,
     /// Why the last call that could not be made was not.
     pub missing: Option<String>,
@@ -44,11 +45,11 @@ fn locate(name: &str) -> PathBuf {
 }
 
 impl Libraries {
-    fn find(&mut self, library: Library, name: &'static str) -> Result<Function, String> {
+    fn find(&mut self, library: Library, name: &'static str) -> Result<Function, Diagnostic> {
         let file = file_name(library);
         // SAFETY: these libraries' initializers have no preconditions.
-        let load = || unsafe { libloading::Library::new(locate(file)) }.map_err(|error| error.to_string());
-        let loaded = self.loaded.entry(library).or_insert_with(load).as_ref().map_err(String::clone)?;
+        let load = || unsafe { libloading::Library::new(locate(file)) }.map_err(Diagnostic::unavailable);
+        let loaded = self.loaded.entry(library).or_insert_with(load).as_ref().map_err(Diagnostic::clone)?;
         // SAFETY: see `Function`. No library is unloaded.
         let function = *unsafe { loaded.get(name.as_bytes()) }.map_err(|_| format!("{file} has no {name}"))?;
         self.functions.insert(name, function);
@@ -61,7 +62,7 @@ impl Libraries {
     /// Each pointer leads to what the function expects.
     pub unsafe fn call(&mut self, library: Library, name: &'static str, words: &[u64], floats: [f64; 2]) -> Status {
         let function = self.functions.get(name).copied().map_or_else(|| self.find(library, name), Ok);
-        let function = function.map_err(|why| self.missing = Some(why));
+        let function = function.map_err(|why| self.missing = Some(why.to_string()));
         let function = function.map_err(|()| library.translate(status::NOT_SUPPORTED))?;
         let w: [u64; MOST_ARGUMENTS] = std::array::from_fn(|index| words.get(index).copied().unwrap_or(0));
         #[rustfmt::skip]

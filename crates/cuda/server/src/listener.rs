@@ -12,9 +12,10 @@ use std::time::Duration;
 
 use socket2::{Socket, TcpKeepalive};
 use stoker_cuda_wire::address::Address;
-use stoker_cuda_wire::greeting::Greeting;
-use stoker_cuda_wire::handshake::{self, Refusal, Secret};
+use stoker_cuda_wire::greeting::{Answer, Greeting};
+use stoker_cuda_wire::handshake::{self, ConnectError, Secret};
 use stoker_cuda_wire::link::Side;
+use stoker_diagnostic::Diagnostic;
 
 use crate::clients;
 use crate::log::log;
@@ -48,9 +49,10 @@ fn worker(arguments: &[&str]) -> Command {
 }
 
 /// What a client would be told, found by a process that then lets go of the driver.
-pub fn probe() -> Result<Greeting, String> {
-    let output = worker(&[]).stderr(Stdio::inherit()).output().map_err(|error| error.to_string())?;
-    serde_json::from_slice(&output.stdout).map_err(|_| format!("the driver ended its process ({})", output.status))?
+pub fn probe() -> Result<Greeting, Diagnostic> {
+    let output = worker(&[]).stderr(Stdio::inherit()).output()?;
+    let ended = |_| Err(format!("the driver ended its process ({})", output.status));
+    serde_json::from_slice::<Answer>(&output.stdout).unwrap_or_else(ended).map_err(Diagnostic::unavailable)
 }
 
 fn bind_path(path: &Path) -> io::Result<UnixListener> {
@@ -100,7 +102,7 @@ impl Listener {
     }
 }
 
-fn attend(socket: Socket, peer: &str, shared: &Shared) -> Result<(), Refusal> {
+fn attend(socket: Socket, peer: &str, shared: &Shared) -> Result<(), ConnectError> {
     let is_encrypted = handshake::shake(&socket, &shared.secret, Side::Server)?;
     if !socket.local_addr()?.is_unix() {
         let probes = TcpKeepalive::new().with_time(SILENCE / 2).with_interval(SILENCE / 12).with_retries(6);

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::address::Address;
 use crate::arena::Arena;
-use crate::handshake::{self, Refusal, Secret};
+use crate::handshake::{self, ConnectError, Secret};
 use crate::link::{Link, PATIENCE, Side};
 
 /// What a client wants.
@@ -63,7 +63,10 @@ pub struct Client {
     pub memory: std::collections::BTreeMap<String, u64>,
 }
 
-/// The server's answer, inside a `Result` whose error is text.
+/// A greeting, or in the server's own words why it has no GPU to lend.
+pub type Answer = Result<Greeting, String>;
+
+/// What the server has to lend.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Greeting {
     /// The newest CUDA that its driver runs, such as 13000.
@@ -101,7 +104,7 @@ pub struct Connection {
 }
 
 /// With the token of the environment.
-pub fn connect(address: &Address, mut request: Request) -> Result<Connection, Refusal> {
+pub fn connect(address: &Address, mut request: Request) -> Result<Connection, ConnectError> {
     let secret = Secret::from_environment()?;
     let socket = address.connect()?;
     let is_encrypted = handshake::shake(&socket, &secret, Side::Client)?;
@@ -112,6 +115,6 @@ pub fn connect(address: &Address, mut request: Request) -> Result<Connection, Re
     request.shares_memory = arena.is_some();
     let mut link = handshake::link(socket, is_encrypted.then_some(&secret), Side::Client)?;
     link.send_json(&request)?;
-    let greeting = link.receive_json::<Result<Greeting, String>>()?.map_err(Refusal::Server)?;
+    let greeting = link.receive_json::<Answer>()?.map_err(ConnectError::Server)?;
     Ok(Connection { link, descriptor, arena, greeting })
 }

@@ -28,7 +28,7 @@ const STRETCHING: NonZeroU32 = NonZeroU32::new(50_000).unwrap();
 
 /// Why there is no connection.
 #[derive(Debug, thiserror::Error)]
-pub enum Refusal {
+pub enum ConnectError {
     /// The variable is unset or empty.
     #[error("{TOKEN_VARIABLE} is not set")]
     NoToken,
@@ -66,9 +66,9 @@ impl Secret {
     }
 
     /// From [`TOKEN_VARIABLE`].
-    pub fn from_environment() -> Result<Self, Refusal> {
+    pub fn from_environment() -> Result<Self, ConnectError> {
         let token = std::env::var_os(TOKEN_VARIABLE).filter(|token| !token.is_empty());
-        token.map(|token| Self::new(token.as_encoded_bytes())).ok_or(Refusal::NoToken)
+        token.map(|token| Self::new(token.as_encoded_bytes())).ok_or(ConnectError::NoToken)
     }
 
     fn derive(&self, purpose: &[u8]) -> hmac::Tag {
@@ -95,7 +95,7 @@ fn route(socket: &Socket, side: Side) -> io::Result<digest::Digest> {
     Ok(digest::digest(&digest::SHA256, route.as_bytes()))
 }
 
-fn open(stream: &mut Patient, side: Side) -> Result<[[u8; OPENING]; 2], Refusal> {
+fn open(stream: &mut Patient, side: Side) -> Result<[[u8; OPENING]; 2], ConnectError> {
     let (mut ours, mut theirs) = ([0; OPENING], [0; OPENING]);
     ours[..IS_FAR].copy_from_slice(&[&MAGIC[..], &VERSION.to_le_bytes(), &fingerprint()].concat());
     ours[IS_FAR] = u8::from(!is_local(&stream.socket().peer_addr()?));
@@ -104,17 +104,17 @@ fn open(stream: &mut Patient, side: Side) -> Result<[[u8; OPENING]; 2], Refusal>
     stream.write_all(&ours)?;
     stream.read_exact(&mut theirs[..MAGIC.len()])?;
     if !theirs.starts_with(MAGIC) {
-        return Err(Refusal::Stranger);
+        return Err(ConnectError::Stranger);
     }
     stream.read_exact(&mut theirs[MAGIC.len()..])?;
     if theirs[..IS_FAR] != ours[..IS_FAR] {
-        return Err(Refusal::Version(u16::from_le_bytes([theirs[10], theirs[11]])));
+        return Err(ConnectError::Version(u16::from_le_bytes([theirs[10], theirs[11]])));
     }
     Ok([ours, theirs])
 }
 
 /// Gives whether TLS must follow. It reads nothing beyond the handshake.
-pub fn shake(socket: &Socket, secret: &Secret, side: Side) -> Result<bool, Refusal> {
+pub fn shake(socket: &Socket, secret: &Secret, side: Side) -> Result<bool, ConnectError> {
     let mut stream = Patient::new(socket.try_clone()?, PATIENCE)?;
     let [ours, theirs] = open(&mut stream, side)?;
     let other = if side == Side::Client { Side::Server } else { Side::Client };
@@ -130,7 +130,7 @@ pub fn shake(socket: &Socket, secret: &Secret, side: Side) -> Result<bool, Refus
         stream.write_all(if is_true { proof.as_ref() } else { &[0; 32] })?;
     }
     let is_exposed = ours[IS_FAR] != 0 || theirs[IS_FAR] != 0 || ours[ROUTE] != theirs[ROUTE];
-    if is_true { Ok(is_exposed) } else { Err(Refusal::WrongToken) }
+    if is_true { Ok(is_exposed) } else { Err(ConnectError::WrongToken) }
 }
 
 /// With TLS if there is a secret for it. A server waits for its client's next call for ever.

@@ -37,10 +37,10 @@ impl Folder {
         };
         let (listing, root) = (find_under(root, is_image)?, String::from_utf8_lossy(root));
         if listing.is_empty() {
-            let hint = "hint: expected a folder for each class, as in ROOT/cat/1.jpg; for other layouts use files()";
-            return Err(Error::Bad(format!(
-                "{root}: there is no such folder, or no folder in it has an image\n{hint}"
-            )));
+            let hint = "expected a folder for each class, as in ROOT/cat/1.jpg; for other layouts use files()";
+            return Err(
+                Error::bad(format!("{root}: there is no such folder, or no folder in it has an image")).hint(hint)
+            );
         }
         let mut found: Vec<&[u8]> = Vec::new();
         for class in (0..listing.len()).filter_map(|index| class_of(listing.relative_path(index))) {
@@ -51,7 +51,7 @@ impl Folder {
         let classes = classes.unwrap_or_else(|| found.iter().map(|class| class.to_vec()).collect());
         let labels: HashMap<_, _> = classes.iter().cloned().zip(0..).collect();
         if let Some(class) = found.iter().find(|class| !labels.contains_key(**class)) {
-            return Err(Error::Bad(format!(
+            return Err(Error::bad(format!(
                 "{root}: the folder {:?} is not among classes=",
                 String::from_utf8_lossy(class)
             )));

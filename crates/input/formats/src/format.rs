@@ -1,5 +1,6 @@
 //! What each format provides, and the records that it gives.
 
+use stoker_diagnostic::Diagnostic;
 use stoker_storage::{Error, File, Listing};
 use stoker_values::Value;
 
@@ -20,7 +21,7 @@ pub struct Record {
     /// Its line, row or record number, from 1.
     pub number: u64,
     /// What [`Format::parse`] takes, or why this record alone is bad.
-    pub raw: Result<Value, String>,
+    pub raw: Result<Value, Diagnostic>,
 }
 
 /// How a file's rows are stored, for a format that can start at any row. Seeded streams depend on these figures, so
@@ -72,7 +73,7 @@ pub trait Format: Send + Sync {
         is_bookkeeping(name)
     }
     /// Makes a sample of a record.
-    fn parse(&self, raw: Value) -> Result<Value, String> {
+    fn parse(&self, raw: Value) -> Result<Value, Diagnostic> {
         Ok(raw)
     }
     /// How many records reading would give, if that is known without reading them.
@@ -86,7 +87,7 @@ pub trait Format: Send + Sync {
 }
 
 pub(crate) fn too_large(what: &str) -> Error {
-    Error::Bad(format!("the {what} is larger than the limit of {} MiB", MAX_RECORD_BYTES >> 20))
+    Error::bad(format!("the {what} is larger than the limit of {} MiB", MAX_RECORD_BYTES >> 20))
 }
 
 /// Whether a file or folder of this name holds a writer's markers or its unfinished output.

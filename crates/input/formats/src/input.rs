@@ -31,7 +31,7 @@ impl Compression {
             [b'P', b'K', 3, 4, ..] => "zip (as Excel's own files are)",
             _ => return Ok(Self::None),
         };
-        Err(Error::Bad(format!("the file is compressed with {other}, and only gzip and zstd can be read")))
+        Err(Error::bad(format!("the file is compressed with {other}, and only gzip and zstd can be read")))
     }
 
     pub fn undo(self, reader: Reader) -> io::Result<Reader> {
@@ -112,7 +112,7 @@ impl Input {
             // The store's own error comes first.
             io::copy(&mut reader, &mut io::sink())?;
             let size = if start.is_empty() { "empty" } else { "cut short" };
-            return Err(Error::Bad(format!(
+            return Err(Error::bad(format!(
                 "the file is {size}, and a compressed file with no records still has a header"
             )));
         }

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use stoker_diagnostic::Diagnostic;
 use stoker_values::{MAX_DEPTH, Value};
 
 /// Python's own limit, since the cost of reading an int grows with the square of its length.
@@ -20,7 +21,7 @@ struct Parser<'a> {
 }
 
 /// The one value that `text` holds.
-pub fn parse(text: &str) -> Result<Value, String> {
+pub fn parse(text: &str) -> Result<Value, Diagnostic> {
     let mut parser = Parser { text, at: 0 };
     let value = parser.value(MAX_DEPTH).and_then(|value| match parser.peek() {
         None => Ok(value),
@@ -31,7 +32,7 @@ pub fn parse(text: &str) -> Result<Value, String> {
         let (lines, start) = (memchr::memchr_iter(b'\n', before).count(), memchr::memrchr(b'\n', before));
         let column = 1 + String::from_utf8_lossy(&before[start.map_or(0, |at| at + 1)..]).chars().count();
         let line = if lines == 0 { String::new() } else { format!("line {}, ", lines + 1) };
-        format!("it is not JSON: {reason} at {line}column {column}")
+        format!("it is not JSON: {reason} at {line}column {column}").into()
     })
 }
 

@@ -1,5 +1,6 @@
 //! JSON Lines.
 
+use stoker_diagnostic::Diagnostic;
 use stoker_storage::{Error, File};
 use stoker_values::Value;
 
@@ -12,7 +13,7 @@ pub struct JsonLines(Lines);
 
 impl JsonLines {
     /// With no `encoding`, a file is UTF-8 or UTF-16.
-    pub fn new(encoding: Option<&str>) -> Result<Self, String> {
+    pub fn new(encoding: Option<&str>) -> Result<Self, Diagnostic> {
         Lines::new(encoding, false).map(Self)
     }
 }
@@ -26,16 +27,15 @@ impl Format for JsonLines {
         self.0.open(file, position)
     }
 
-    fn parse(&self, raw: Value) -> Result<Value, String> {
+    fn parse(&self, raw: Value) -> Result<Value, Diagnostic> {
         let Value::Text(line) = raw else { unreachable!("lines are text") };
         json::parse(&line).map_err(|reason| {
             let opens = matches!(line.trim(), "[" | "{") || line.trim_end().ends_with("},");
-            reason
-                + if opens {
-                    "\nhint: JSON Lines has one whole value on each line, and no array around them"
-                } else {
-                    ""
-                }
+            if opens {
+                reason.hint("JSON Lines has one whole value on each line, and no array around them")
+            } else {
+                reason
+            }
         })
     }
 }

@@ -10,17 +10,18 @@ pub fn data_files(listing: &Listing, format: &dyn Format) -> Result<Vec<usize>, 
         let path = if listing.was_named(index) { &[] } else { listing.relative_path(index) };
         path.split(|&byte| byte == b'/')
     };
-    let refuse = |index: usize, reason: &str| Err(Error::Bad(format!("{}: {reason}", listing.file(index).name())));
+    let refuse =
+        |index: usize, reason: &str, hint: &str| Err(Error::bad(reason).hint(hint).context(listing.file(index).name()));
     if let Some(log) = (0..listing.len()).find(|&index| found(index).any(|name| name == b"_delta_log")) {
-        let reason = "this is a Delta table, whose folder also keeps the files of rows that were deleted or replaced\n\
-                      hint: give the list of its current files, such as deltalake.DeltaTable(path).file_uris()";
-        return refuse(log, reason);
+        let reason = "this is a Delta table, whose folder also keeps the files of rows that were deleted or replaced";
+        let hint = "give the list of its current files, such as deltalake.DeltaTable(path).file_uris()";
+        return refuse(log, reason, hint);
     }
     let files: Vec<_> = (0..listing.len()).filter(|&index| !found(index).any(|name| format.ignores(name))).collect();
     if files.is_empty() && !listing.is_empty() {
-        let reason = "this and every other file found is a writer's marker or unfinished output\n\
-                      hint: to read such files, list them by name";
-        return refuse(0, reason);
+        let reason = "this and every other file found is a writer's marker or unfinished output";
+        let hint = "to read such files, list them by name";
+        return refuse(0, reason, hint);
     }
     Ok(files)
 }

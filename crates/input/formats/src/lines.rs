@@ -3,6 +3,7 @@
 use std::io::{BufRead, Read};
 
 use encoding_rs::Encoding;
+use stoker_diagnostic::Diagnostic;
 use stoker_storage::{Error, File};
 use stoker_values::Value;
 
@@ -18,7 +19,7 @@ pub struct Lines {
 
 impl Lines {
     /// With no `encoding`, a file is UTF-8 or UTF-16.
-    pub fn new(encoding: Option<&str>, keep_blank: bool) -> Result<Self, String> {
+    pub fn new(encoding: Option<&str>, keep_blank: bool) -> Result<Self, Diagnostic> {
         Ok(Self { encoding: text::encoding(encoding)?, keep_blank })
     }
 }

@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read};
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use stoker_diagnostic::Diagnostic;
 use stoker_storage::{Error, File, Reader};
 
 use crate::input::{Compression, Input};
@@ -12,21 +13,21 @@ pub const SAMPLE_BYTES: usize = 256 << 10;
 pub const BYTE_ORDER_MARK: &[u8] = "\u{FEFF}".as_bytes();
 
 /// The encoding that a user named.
-pub fn encoding(label: Option<&str>) -> Result<Option<&'static Encoding>, String> {
+pub fn encoding(label: Option<&str>) -> Result<Option<&'static Encoding>, Diagnostic> {
     let find = |label: &str| {
         let label = label.to_ascii_lowercase();
         let plain = label.trim_end_matches("-sig").replace("mac_roman", "macintosh").replace("cp932", "sjis");
         let spellings =
             [plain.clone(), plain.replace('_', "-"), plain.replace(['-', '_'], ""), plain.replace("-16-", "-16")];
         let found = spellings.iter().find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()));
-        found.ok_or_else(|| format!("encoding={label:?} is not known"))
+        found.ok_or_else(|| format!("encoding={label:?} is not known").into())
     };
     label.map(find).transpose()
 }
 
 fn detect(start: &[u8], named: Option<&'static Encoding>) -> Result<&'static Encoding, Error> {
     if start.starts_with(&[0xFF, 0xFE, 0, 0]) || start.starts_with(&[0, 0, 0xFE, 0xFF]) {
-        return Err(Error::Bad("the file is UTF-32; save it as UTF-8".into()));
+        return Err(Error::bad("the file is UTF-32; save it as UTF-8"));
     }
     if let Some(encoding) = Encoding::for_bom(start).map(|(encoding, _)| encoding).or(named) {
         return Ok(encoding);
@@ -63,13 +64,13 @@ pub fn open(file: &File, named: Option<&'static Encoding>) -> Result<(Input, Vec
 }
 
 /// The text of a line or cell.
-pub fn checked(bytes: &[u8]) -> Result<&str, String> {
+pub fn checked(bytes: &[u8]) -> Result<&str, Diagnostic> {
     let text = str::from_utf8(bytes).map_err(|error| {
-        format!(
-            "byte {:#04x} is not valid text, so the file is damaged or in another encoding\n\
-             hint: name the encoding, such as encoding=\"cp1252\" for a file from Excel on Windows",
+        Diagnostic::new(format!(
+            "byte {:#04x} is not valid text, so the file is damaged or in another encoding",
             bytes[error.valid_up_to()]
-        )
+        ))
+        .hint("name the encoding, such as encoding=\"cp1252\" for a file from Excel on Windows")
     })?;
     match memchr::memchr(0, bytes) {
         Some(_) => Err("it has a zero byte, so the file is damaged or not text".into()),

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-/// A bad record, or a reason that the loader can't go on.
+use stoker_diagnostic::Diagnostic;
+
+/// A diagnostic in words, with the record and step that it is about. Python raises it as a `DataError`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, thiserror::Error, serde::Serialize)]
 pub struct Error {
     /// The file, or the name of a source that has none.
@@ -27,9 +29,9 @@ impl Error {
     }
 }
 
-impl From<String> for Error {
-    fn from(message: String) -> Self {
-        Self { message, ..Self::default() }
+impl From<Diagnostic> for Error {
+    fn from(reason: Diagnostic) -> Self {
+        Self { message: format!("{reason:#}"), ..Self::default() }
     }
 }
 

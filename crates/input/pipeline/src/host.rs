@@ -3,12 +3,13 @@
 use std::io::{Read, Write};
 use std::sync::Arc;
 
+use stoker_diagnostic::Diagnostic;
 use stoker_transforms::Fallback;
 use stoker_values::Value;
 
 use crate::step::Place;
 
-/// Why a sample goes no further.
+/// Why a sample goes no further. Its reason is boxed, since every slot has room for one.
 #[derive(Debug, Clone)]
 pub enum Stop {
     /// A filter refused it.
@@ -18,15 +19,27 @@ pub enum Stop {
         /// Where, if it was in a step.
         step: Option<usize>,
         /// Why.
-        message: String,
+        reason: Box<Diagnostic>,
     },
     /// Something other than the record is wrong, so it may not be skipped.
     Fatal {
         /// Where, if it was in a step.
         step: Option<usize>,
         /// Why.
-        message: String,
+        reason: Box<Diagnostic>,
     },
+}
+
+impl Stop {
+    /// See [`Stop::Failed`].
+    pub fn failed(step: Option<usize>, reason: impl Into<Diagnostic>) -> Self {
+        Self::Failed { step, reason: Box::new(reason.into()) }
+    }
+
+    /// See [`Stop::Fatal`].
+    pub fn fatal(step: Option<usize>, reason: impl Into<Diagnostic>) -> Self {
+        Self::Fatal { step, reason: Box::new(reason.into()) }
+    }
 }
 
 /// A sample while steps are run on it.
@@ -45,7 +58,7 @@ pub trait Host: Send + Sync {
     /// Starts a pass over an iterable source.
     fn iterate(&self, source: usize, seed: u64) -> Box<dyn Items>;
     /// Starts a worker in a process or on Ray.
-    fn start_worker(&self, place: Place) -> Result<Box<dyn Link>, String>;
+    fn start_worker(&self, place: Place) -> Result<Box<dyn Link>, Diagnostic>;
     /// Decodes unusual images.
     fn fallback(&self) -> &Arc<dyn Fallback>;
 }
@@ -53,7 +66,7 @@ pub trait Host: Send + Sync {
 /// A pass over an iterable. It is read only on the thread that takes the loader's batches.
 pub trait Items: Send {
     /// The next few items, each with its value or its reason to be bad; none at the end.
-    fn next_few(&mut self) -> Result<Vec<Result<Value, String>>, String>;
+    fn next_few(&mut self) -> Result<Vec<Result<Value, Diagnostic>>, Diagnostic>;
 }
 
 /// A connection to a [`Server`](crate::Server). A request ends with a flush. Dropping it ends the worker.

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use stoker_diagnostic::Diagnostic;
 use stoker_values::Value;
 
 /// What the allocator adds to a block.
@@ -35,7 +36,7 @@ fn on_heap(value: &Value) -> usize {
 }
 
 /// As [`Value::settle`], but gives the memory that it then takes.
-pub fn settle(value: &mut Value) -> Result<usize, String> {
+pub fn settle(value: &mut Value) -> Result<usize, Diagnostic> {
     let held = value.settle()?;
     Ok((footprint(value) + held).saturating_sub(value.size()))
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use stoker_diagnostic::Diagnostic;
 use stoker_values::Value;
 
 use crate::memory::footprint;
@@ -19,19 +20,19 @@ pub struct Origin {
     pub record: u64,
 }
 
-/// A failure, before it is put into words.
+/// A diagnostic with the record and step that it is about, before those are named.
 #[derive(Debug, Clone)]
 pub struct Fault {
     pub origin: Option<Origin>,
     pub step: Option<usize>,
-    pub message: String,
+    pub reason: Diagnostic,
     /// It is no bad record, and can't be skipped.
     pub fatal: bool,
 }
 
 impl Fault {
-    pub fn fatal(origin: Option<Origin>, message: impl Into<String>) -> Arc<Self> {
-        Arc::new(Self { origin, step: None, message: message.into(), fatal: true })
+    pub fn fatal(origin: Option<Origin>, reason: impl Into<Diagnostic>) -> Arc<Self> {
+        Arc::new(Self { origin, step: None, reason: reason.into(), fatal: true })
     }
 
     /// For a pass that nobody is listening to any more.
@@ -70,11 +71,11 @@ pub struct Sample {
 }
 
 impl Sample {
-    pub fn new(origin: Origin, seed: u64, value: Result<Value, String>) -> Self {
+    pub fn new(origin: Origin, seed: u64, value: Result<Value, Diagnostic>) -> Self {
         let mut sample = Self { origin, seed, records: 1, ..Self::default() };
         match value {
             Ok(value) => sample.work = Work::Ready(value),
-            Err(message) => sample.fail(message),
+            Err(reason) => sample.fail(reason),
         }
         sample
     }
@@ -86,8 +87,8 @@ impl Sample {
         Self { origin, seed, records, growth, work: Work::Zip(parts), ..Self::default() }
     }
 
-    pub fn fail(&mut self, message: String) {
-        self.work = Work::Failed(Arc::new(Fault { origin: Some(self.origin), step: None, message, fatal: false }));
+    pub fn fail(&mut self, reason: Diagnostic) {
+        self.work = Work::Failed(Arc::new(Fault { origin: Some(self.origin), step: None, reason, fatal: false }));
     }
 
     /// Roughly the memory that it takes, or would once its arrays were computed.

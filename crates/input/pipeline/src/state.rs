@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use stoker_diagnostic::Diagnostic;
 use twox_hash::XxHash3_64;
 
 use crate::options::Remainder;
@@ -151,17 +152,19 @@ impl State {
         serde_json::to_string(&Self { check: self.checksum(), ..self.clone() }).expect("plain data")
     }
 
-    pub fn from_json(json: &str) -> Result<Self, String> {
-        let not_ours = |error: serde_json::Error| format!("this is not a state from state_dict(): {error}");
+    pub fn from_json(json: &str) -> Result<Self, Diagnostic> {
+        let not_ours =
+            |error: serde_json::Error| Diagnostic::new("this is not a state from state_dict()").source(error);
         let json: serde_json::Value = serde_json::from_str(json).map_err(not_ours)?;
         if let Some(version) = json["version"].as_u64().filter(|&version| version != VERSION) {
-            return Err(format!(
-                "the state has version {version}, and this release reads version {VERSION}\nhint: upgrade Stoker"
-            ));
+            return Err(Diagnostic::new(format!(
+                "the state has version {version}, and this release reads version {VERSION}"
+            ))
+            .hint("upgrade Stoker"));
         }
         let state: Self = serde_json::from_value(json).map_err(not_ours)?;
         if state.edition > EDITION {
-            return Err("the state is from a later release\nhint: upgrade Stoker".into());
+            return Err(Diagnostic::new("the state is from a later release").hint("upgrade Stoker"));
         }
         if state.check != state.checksum() {
             return Err("the state is damaged: its position does not match its checksum".into());
@@ -182,10 +185,10 @@ impl State {
         written: &Plan,
         shape: &Plan,
         sources: &[Arc<Source>],
-    ) -> Result<(), String> {
-        const HINT: &str = "hint: set_epoch() starts an epoch afresh";
+    ) -> Result<(), Diagnostic> {
+        const HINT: &str = "set_epoch() starts an epoch afresh";
         if saved.plan != self.plan {
-            return Err(format!("the state is from another pipeline, or its files have changed\n{HINT}"));
+            return Err(Diagnostic::new("the state is from another pipeline, or its files have changed").hint(HINT));
         }
         let Some(reason) = tied_to_ranks(written, sources).filter(|_| !saved.position.is_empty()) else {
             return Ok(());
@@ -204,12 +207,14 @@ impl State {
             let (then, now) = (saved.rank, self.rank);
             return Err(format!(
                 "the state is rank {then}'s, and this is rank {now}; each rank needs its own, since {reason}"
-            ));
+            )
+            .into());
         } else {
             return Ok(());
         };
-        Err(format!(
-            "the state was saved with {what} {then}, and can't resume with {now} on these ranks, since {reason}\n{HINT}"
+        Err(Diagnostic::new(format!(
+            "the state was saved with {what} {then}, and can't resume with {now} on these ranks, since {reason}"
         ))
+        .hint(HINT))
     }
 }

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use serde_json::Value as Json;
+use stoker_diagnostic::Diagnostic;
 use stoker_recipes::op::MAX_SIDE;
 use stoker_values::Array;
 
@@ -31,9 +32,9 @@ impl<'a> Arguments<'a> {
         &self.json[name]
     }
 
-    pub fn wrong(&self, name: &str, wanted: &str) -> String {
+    pub fn wrong(&self, name: &str, wanted: &str) -> Diagnostic {
         let got = if self.raw(name).is_null() { "None".into() } else { self.raw(name).to_string() };
-        format!("{name} should be {wanted}, and is {got}")
+        format!("{name} should be {wanted}, and is {got}").into()
     }
 
     /// What `read` gives, unless the argument is `None`.

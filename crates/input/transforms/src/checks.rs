@@ -1,14 +1,15 @@
 //! Checks that a value is of the kind that an operator takes.
 
+use stoker_diagnostic::Diagnostic;
 use stoker_values::Value;
 
-pub type Outcome<T = ()> = Result<T, String>;
+pub type Outcome<T = ()> = Result<T, Diagnostic>;
 
 /// The error for a value of the wrong kind.
-pub fn expected(what: &str, value: &Value) -> String {
+pub fn expected(what: &str, value: &Value) -> Diagnostic {
     let is_container = matches!(value.plain(), Value::Map(_) | Value::Tuple(_));
-    let hint = if is_container { "\nhint: name the field with on=" } else { "" };
-    format!("expected {what}, and got {}{hint}", value.describe())
+    let error = Diagnostic::new(format!("expected {what}, and got {}", value.describe()));
+    if is_container { error.hint("name the field with on=") } else { error }
 }
 
 /// The bytes of an encoded file, which Hugging Face data sets wrap in a dict.
@@ -19,7 +20,7 @@ pub fn encoded(value: &Value, what: &str) -> Outcome<bytes::Bytes> {
             Some((_, Value::Bytes(bytes))) => Ok(bytes.clone()),
             _ => Err(expected(what, value)),
         },
-        Value::Text(_) => Err(expected(what, value) + "\nhint: data.files(paths) reads files"),
+        Value::Text(_) => Err(expected(what, value).hint("data.files(paths) reads files")),
         _ => Err(expected(what, value)),
     }
 }

@@ -43,7 +43,7 @@ pub use random::{Random, mix};
 impl Operator {
     /// `description` has the class's `name`, such as `image.Resize`, and its `arguments`. A large argument, such as a
     /// table of embeddings, comes as `data`.
-    pub fn build(description: &serde_json::Value, data: Option<Array>) -> Result<Self, String> {
+    pub fn build(description: &serde_json::Value, data: Option<Array>) -> Outcome<Self> {
         let arguments = Arguments::new(&description["arguments"], data);
         let name = description["name"].as_str().unwrap_or_default();
         let built = match name.split_once('.') {
@@ -52,6 +52,6 @@ impl Operator {
             Some(("text", name)) => text::build(name, &arguments),
             _ => None,
         };
-        built.unwrap_or_else(|| Err("there is no such operator".into())).map_err(|reason| format!("{name}: {reason}"))
+        built.unwrap_or_else(|| Err("there is no such operator".into())).map_err(|reason| reason.context(name))
     }
 }

@@ -60,7 +60,7 @@ pub struct Operator {
 
 impl Operator {
     /// Changes `sample` in place.
-    pub fn apply(&self, sample: &mut Value, fields: &Fields, context: &mut Context) -> Result<(), String> {
+    pub fn apply(&self, sample: &mut Value, fields: &Fields, context: &mut Context) -> Outcome {
         (self.function)(sample, fields, context)
     }
 

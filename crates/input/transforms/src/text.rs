@@ -25,14 +25,15 @@ fn with_data(operator: Outcome<Operator>, data: &Array) -> Outcome<Operator> {
 /// The data is the contents of a `tokenizer.json`.
 fn tokenize(arguments: &Arguments) -> Outcome<Operator> {
     let file = arguments.data.as_ref().ok_or("it needs a tokenizer")?;
-    let load = || {
+    let load = || -> Outcome<_> {
         let text = str::from_utf8(file.bytes()).map_err(|error| error.to_string())?;
         let canonical = tokenizers::canonicalize_str(text).map_err(|error| error.to_string())?;
-        tokenizers::from_json(&canonical).map_err(|error| error.to_string())
+        Ok(tokenizers::from_json(&canonical).map_err(|error| error.to_string())?)
     };
     let tokenizer = stoker_values::guard(load).flatten();
-    let tokenizer = tokenizer
-        .map_err(|error| format!("{} is not a Hugging Face tokenizer.json: {error}", arguments.raw("tokenizer")))?;
+    let tokenizer = tokenizer.map_err(|error| {
+        error.context(format!("{} is not a Hugging Face tokenizer.json", arguments.raw("tokenizer")))
+    })?;
     let options = EncodeOptions {
         add_special_tokens: arguments.flag("add_special_tokens")?,
         padding: tokenizers::pipeline::Override::Off,
@@ -123,7 +124,7 @@ fn embedding(arguments: &Arguments) -> Outcome<Operator> {
             if (0.0..count as f64).contains(&id) {
                 Ok(id as usize)
             } else {
-                Err(format!("token {id} is outside the table of {count} rows"))
+                Err(format!("token {id} is outside the table of {count} rows").into())
             }
         };
         let rows = match ids.elements::<i64>() {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use stoker_diagnostic::Diagnostic;
+
 use crate::buffer::Buffer;
 
 /// The type of an array's elements, in this machine's byte order.
@@ -173,7 +175,7 @@ pub struct Array {
 
 impl Array {
     /// An array whose elements are arbitrary, for the caller to overwrite.
-    pub fn new(dtype: Dtype, shape: Vec<usize>) -> Result<Self, String> {
+    pub fn new(dtype: Dtype, shape: Vec<usize>) -> Result<Self, Diagnostic> {
         // Empty axes count as one here, so that no product of the others can overflow later.
         let most = shape.iter().try_fold(dtype.size(), |bytes, &length| bytes.checked_mul(length.max(1)));
         let most = most.ok_or_else(|| format!("an array of shape {shape:?} is too large"))?;
@@ -182,19 +184,19 @@ impl Array {
     }
 
     /// A copy of `bytes`, which fill the shape exactly.
-    pub fn from_bytes(dtype: Dtype, shape: Vec<usize>, bytes: &[u8]) -> Result<Self, String> {
+    pub fn from_bytes(dtype: Dtype, shape: Vec<usize>, bytes: &[u8]) -> Result<Self, Diagnostic> {
         let mut array = Self::new(dtype, shape)?;
         array.bytes_mut().copy_from_slice(bytes);
         Ok(array)
     }
 
     /// A NumPy scalar, from the bytes of its one element.
-    pub fn scalar(dtype: Dtype, bytes: &[u8]) -> Result<Self, String> {
+    pub fn scalar(dtype: Dtype, bytes: &[u8]) -> Result<Self, Diagnostic> {
         Self::from_bytes(dtype, Vec::new(), bytes).map(|array| Self { flavor: Flavor::Scalar, ..array })
     }
 
     /// A copy of `elements`, which fill the shape exactly.
-    pub fn from_elements<T: Element>(shape: Vec<usize>, elements: &[T]) -> Result<Self, String> {
+    pub fn from_elements<T: Element>(shape: Vec<usize>, elements: &[T]) -> Result<Self, Diagnostic> {
         let mut array = Self::new(T::DTYPE, shape)?;
         array.elements_mut().copy_from_slice(elements);
         Ok(array)

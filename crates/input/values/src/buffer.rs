@@ -4,6 +4,8 @@ use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::ptr::NonNull;
 use std::sync::Mutex;
 
+use stoker_diagnostic::Diagnostic;
+
 /// The largest buffer.
 pub const MAX_BYTES: usize = 16 << 30;
 /// What TensorFlow and JAX require before they take memory without a copy.
@@ -67,9 +69,9 @@ impl Drop for Block {
 pub(crate) struct Buffer(Option<Block>);
 
 impl Buffer {
-    pub fn new(length: usize) -> Result<Self, String> {
+    pub fn new(length: usize) -> Result<Self, Diagnostic> {
         if length > MAX_BYTES {
-            return Err(format!("an array would take {length} bytes, and the limit is {} GiB", MAX_BYTES >> 30));
+            return Err(format!("an array would take {length} bytes, and the limit is {} GiB", MAX_BYTES >> 30).into());
         }
         let block = if length < LARGE {
             Block::new(length.max(1))
@@ -84,7 +86,9 @@ impl Buffer {
             });
             spare.or_else(|| Block::new(capacity))
         };
-        block.map(|block| Self(Some(block))).ok_or_else(|| format!("there is no memory for an array of {length} bytes"))
+        block
+            .map(|block| Self(Some(block)))
+            .ok_or_else(|| format!("there is no memory for an array of {length} bytes").into())
     }
 
     pub fn start(&self) -> *mut u8 {

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use stoker_diagnostic::Diagnostic;
 
 use crate::array::{Array, Dtype};
 
@@ -18,9 +19,9 @@ pub trait Deferred: Any + Send + Sync + fmt::Debug {
     /// The length of each axis.
     fn shape(&self) -> Vec<usize>;
     /// Computes it. `out` has its exact size.
-    fn write(&self, out: &mut [u8]) -> Result<(), String>;
+    fn write(&self, out: &mut [u8]) -> Result<(), Diagnostic>;
     /// The same array in the form that is best to keep, and the bytes that this holds; `None` if that is an [`Array`].
-    fn settled(&self) -> Result<Option<(Value, usize)>, String> {
+    fn settled(&self) -> Result<Option<(Value, usize)>, Diagnostic> {
         Ok(None)
     }
     /// Whether writing it is only a copy, which can wait for a padded batch.
@@ -124,7 +125,7 @@ impl Value {
     }
 
     /// The field that `key` names, or the whole value for none.
-    pub fn field(&mut self, key: Option<&Key>) -> Result<&mut Self, String> {
+    pub fn field(&mut self, key: Option<&Key>) -> Result<&mut Self, Diagnostic> {
         let Some(key) = key else { return Ok(self) };
         let index = match (&*self.make_plain(), key) {
             (Self::Map(fields), Key::Name(name)) => fields.iter().position(|(key, _)| key == name),
@@ -149,7 +150,7 @@ impl Value {
     }
 
     /// Computes every deferred array in it.
-    pub fn compute(&mut self) -> Result<(), String> {
+    pub fn compute(&mut self) -> Result<(), Diagnostic> {
         self.each_leaf(&mut |leaf| {
             if matches!(leaf, Self::Deferred(_)) {
                 *leaf = Self::Array(leaf.to_array()?);
@@ -159,7 +160,7 @@ impl Value {
     }
 
     /// Puts every deferred array in the form that is best to keep, and gives roughly the bytes that it then holds.
-    pub fn settle(&mut self) -> Result<usize, String> {
+    pub fn settle(&mut self) -> Result<usize, Diagnostic> {
         let mut spared = 0;
         self.each_leaf(&mut |leaf| {
             let Self::Deferred(deferred) = leaf else { return Ok(()) };
@@ -192,7 +193,7 @@ impl Value {
     }
 
     /// An array as it is, or a number or nested lists of numbers as NumPy would make them into one.
-    pub fn to_array(&self) -> Result<Array, String> {
+    pub fn to_array(&self) -> Result<Array, Diagnostic> {
         match self.plain() {
             Self::Array(array) => Ok(array.clone()),
             Self::Deferred(deferred) => {
@@ -208,7 +209,7 @@ impl Value {
                     first = items.first().map_or(&Self::Null, Self::plain);
                 }
                 if !other.flatten(&shape, &mut numbers) {
-                    return Err(format!("expected an array of numbers, and got {}", self.describe()));
+                    return Err(format!("expected an array of numbers, and got {}", self.describe()).into());
                 }
                 Self::array_of(shape, &numbers)
             }
@@ -234,7 +235,7 @@ impl Value {
     }
 
     /// An array of the first of bool, int64, uint64 and float64 that holds all of `numbers`.
-    pub fn array_of(shape: Vec<usize>, numbers: &[&Self]) -> Result<Array, String> {
+    pub fn array_of(shape: Vec<usize>, numbers: &[&Self]) -> Result<Array, Diagnostic> {
         let whole = |number: &&Self| match **number {
             Self::Bool(flag) => Some(flag.into()),
             Self::Int(int) => Some(int),

@@ -5,6 +5,7 @@
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 
+use stoker_diagnostic::Diagnostic;
 use twox_hash::XxHash3_128;
 
 use crate::array::{Array, Dtype, Flavor};
@@ -17,8 +18,8 @@ const MOST_AXES: u64 = 64;
 /// The most that is set aside for a stated length before its contents have arrived.
 const TRUSTED_BYTES: u64 = 16 << 20;
 
-fn invalid(reason: impl Into<String>) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, reason.into())
+fn invalid(reason: impl Into<Diagnostic>) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, format!("{:#}", reason.into()))
 }
 
 /// Writes a number.

@@ -11,6 +11,8 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 use stoker_values::{Array, Dtype, Flavor, MAX_DEPTH, Object, Value};
 
+use super::value_error;
+
 /// In the order of the constants in `objects`.
 const FLAVORS: [Flavor; 4] = [Flavor::Plain, Flavor::Scalar, Flavor::Torch, Flavor::Pillow];
 
@@ -58,7 +60,7 @@ pub fn to_python<'py>(value: Value, wrap: &Bound<'py, PyAny>) -> PyResult<Bound<
             let flavor = FLAVORS.iter().position(|&flavor| flavor == own).unwrap_or(0);
             wrap.call1((Memory(array), flavor))
         }
-        Value::Deferred(_) => to_python(Value::Array(value.to_array().map_err(PyValueError::new_err)?), wrap),
+        Value::Deferred(_) => to_python(Value::Array(value.to_array().map_err(value_error)?), wrap),
         Value::List(items) => PyList::new(py, all(items)?).map(Bound::into_any),
         Value::Tuple(items) => PyTuple::new(py, all(items)?).map(Bound::into_any),
         Value::Map(fields) => {
@@ -129,8 +131,8 @@ fn array_of(array: &Bound<PyAny>, flavor: Flavor) -> PyResult<Array> {
     let dtype =
         dtype.filter(|_| is_contiguous).ok_or_else(|| PyValueError::new_err("not a contiguous array of numbers"))?;
     let (address, _): (usize, bool) = interface.get_item(intern!(py, "data"))?.extract()?;
-    let mut copy =
-        Array::new(dtype, interface.get_item(intern!(py, "shape"))?.extract()?).map_err(PyMemoryError::new_err)?;
+    let mut copy = Array::new(dtype, interface.get_item(intern!(py, "shape"))?.extract()?)
+        .map_err(|reason| PyMemoryError::new_err(reason.to_string()))?;
     // SAFETY: NumPy says that the array has this many bytes at this address, and the caller holds it.
     unsafe { std::ptr::copy_nonoverlapping(address as *const u8, copy.address(), copy.size()) };
     copy.flavor = flavor;

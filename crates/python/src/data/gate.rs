@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
+use stoker_diagnostic::Diagnostic;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
@@ -18,7 +19,7 @@ impl Drop for Visit {
     }
 }
 
-pub fn enter<T>(work: impl FnOnce(Python) -> Result<T, String>) -> Result<T, String> {
+pub fn enter<T>(work: impl FnOnce(Python) -> Result<T, Diagnostic>) -> Result<T, Diagnostic> {
     INSIDE.fetch_add(1, SeqCst);
     let _visit = Visit;
     if CLOSED.load(SeqCst) { Err("Python is exiting".into()) } else { Python::attach(work) }

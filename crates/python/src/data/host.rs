@@ -7,6 +7,7 @@ use pyo3::exceptions::PyException;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyIterator, PyList};
+use stoker_diagnostic::Diagnostic;
 use stoker_pipeline::step::Place;
 use stoker_pipeline::{Host, Items, Link, Slot, Stop};
 use stoker_transforms::{Fallback, Mode, mix};
@@ -32,14 +33,15 @@ impl Interruption {
     }
 
     /// An error's message and traceback.
-    fn describe(&self, py: Python, error: PyErr) -> String {
-        let described = objects(py)
-            .and_then(|objects| objects.call_method1("describe", (error.clone_ref(py).into_value(py),))?.extract());
+    fn describe(&self, py: Python, error: PyErr) -> Diagnostic {
+        let described: PyResult<String> = py
+            .import("stoker.data._workers.tracebacks")
+            .and_then(|module| module.call_method1("describe", (error.clone_ref(py).into_value(py),))?.extract());
         let described = described.unwrap_or_else(|_| error.to_string());
         if !error.is_instance_of::<PyException>(py) {
             *self.0.lock().unwrap() = Some(error);
         }
-        described
+        described.into()
     }
 }
 
@@ -63,9 +65,8 @@ impl PythonHost {
 
     fn run(&self, py: Python, steps: &[usize], salts: &[u64], slots: &mut [Slot]) -> PyResult<Vec<u64>> {
         let (wrap, values) = (objects(py)?.getattr(intern!(py, "restore"))?, PyList::empty(py));
-        let failed = |step: usize, what: &str, error| Stop::Failed {
-            step: Some(step),
-            message: format!("{what}: {}", self.interruption.describe(py, error)),
+        let failed = |step: usize, what: &str, error| {
+            Stop::failed(Some(step), self.interruption.describe(py, error).context(what))
         };
         let (mut live, mut seeds) = (Vec::new(), Vec::new());
         for slot in slots {
@@ -87,7 +88,7 @@ impl PythonHost {
                 None => from_python(&result)
                     .map_err(|error| failed(steps[steps.len() - 1], "its result can't be passed on", error)),
                 Some(_) if result.is_none() => Err(Stop::Dropped),
-                Some(_) => Err(Stop::Failed { step, message: result.extract()? }),
+                Some(_) => Err(Stop::failed(step, result.extract::<String>()?)),
             };
         }
         next()?.extract()
@@ -97,10 +98,8 @@ impl PythonHost {
 impl Host for PythonHost {
     fn call(&self, steps: &[usize], salts: &[u64], slots: &mut [Slot]) -> Vec<u64> {
         gate::enter(|py| self.run(py, steps, salts, slots).map_err(|error| self.interruption.describe(py, error)))
-            .unwrap_or_else(|message| {
-                slots
-                    .iter_mut()
-                    .for_each(|slot| slot.value = Err(Stop::Fatal { step: Some(steps[0]), message: message.clone() }));
+            .unwrap_or_else(|reason| {
+                slots.iter_mut().for_each(|slot| slot.value = Err(Stop::fatal(Some(steps[0]), reason.clone())));
                 vec![0; steps.len()]
             })
     }
@@ -110,10 +109,11 @@ impl Host for PythonHost {
         Box::new(Iteration { runner, interruption, source, seed, pass: None, most: 1, failure: None })
     }
 
-    fn start_worker(&self, place: Place) -> Result<Box<dyn Link>, String> {
+    fn start_worker(&self, place: Place) -> Result<Box<dyn Link>, Diagnostic> {
         let starter = self.starter.as_ref().ok_or("a worker has no workers")?;
         gate::enter(|py| {
-            links::start(starter.bind(py), place).map_err(|error| format!("a worker could not be started: {error}"))
+            links::start(starter.bind(py), place)
+                .map_err(|error| format!("a worker could not be started: {error}").into())
         })
     }
 
@@ -131,11 +131,11 @@ struct Iteration {
     /// It doubles, so that a short pass reads little more than it needs.
     most: usize,
     /// For after the items that came before it.
-    failure: Option<String>,
+    failure: Option<Diagnostic>,
 }
 
 impl Iteration {
-    fn read(&mut self, py: Python, few: &mut Vec<Result<Value, String>>) -> PyResult<()> {
+    fn read(&mut self, py: Python, few: &mut Vec<Result<Value, Diagnostic>>) -> PyResult<()> {
         let pass = match &self.pass {
             Some(pass) => pass,
             None => self.pass.insert(self.runner.call_method1(py, "iterate", (self.source, self.seed))?),
@@ -159,7 +159,7 @@ impl Iteration {
 }
 
 impl Items for Iteration {
-    fn next_few(&mut self) -> Result<Vec<Result<Value, String>>, String> {
+    fn next_few(&mut self) -> Result<Vec<Result<Value, Diagnostic>>, Diagnostic> {
         let mut few = Vec::new();
         if self.failure.is_none() {
             self.failure =
@@ -172,7 +172,7 @@ impl Items for Iteration {
 struct Pillow;
 
 impl Fallback for Pillow {
-    fn decode(&self, file: &[u8], mode: Mode, upright: bool, max_pixels: usize) -> Result<Array, String> {
+    fn decode(&self, file: &[u8], mode: Mode, upright: bool, max_pixels: usize) -> Result<Array, Diagnostic> {
         let mode = match mode {
             Mode::Rgb => Some("RGB"),
             Mode::Gray => Some("L"),

@@ -113,8 +113,7 @@ impl Write for Ray {
                 .map(<[u8]>::to_vec)
                 .map_err(PyErr::from)
         };
-        self.reply =
-            Cursor::new(gate::enter(|py| call(py).map_err(|error| error.to_string())).map_err(io::Error::other)?);
+        self.reply = Cursor::new(gate::enter(|py| call(py).map_err(|error| error.to_string().into()))?);
         Ok(())
     }
 }

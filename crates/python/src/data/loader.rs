@@ -12,9 +12,9 @@ use stoker_pipeline::plan::Count;
 use super::convert::to_python;
 use super::host::{Interruption, PythonHost};
 use super::parts::{Operator, Source, steps_of};
-use super::{from_json, trouble};
+use super::{data_error, from_json, value_error};
 
-const PATIENCE: Duration = Duration::from_millis(50);
+const SIGNALS_EVERY: Duration = Duration::from_millis(50);
 
 #[pyclass(frozen)]
 pub struct Loader {
@@ -54,7 +54,7 @@ impl Loader {
             (sources.iter().map(|it| Arc::clone(&it.get().0)).collect(), PythonHost::new(runner, Some(starter)));
         let interruption = host.interruption.clone();
         let inner = py.detach(|| stoker_pipeline::Loader::new(plan, steps, sources, options, host));
-        let inner = inner.map_err(PyValueError::new_err)?;
+        let inner = inner.map_err(value_error)?;
         Ok(Self { inner: Mutex::new(Some(inner)), interruption, wrap, process: std::process::id() })
     }
 
@@ -66,7 +66,7 @@ impl Loader {
             None | Some(Ok(Poll::Waiting)) => {
                 let interruption = self.interruption.clone();
                 self.with(py, |inner| {
-                    let poll = inner.poll(Some(PATIENCE));
+                    let poll = inner.poll(Some(SIGNALS_EVERY));
                     // Whatever the interrupted code was making is lost, so the pass starts again from the last batch.
                     if interruption.has_come() {
                         inner.stop();
@@ -76,7 +76,7 @@ impl Loader {
             }
             Some(poll) => poll,
         };
-        Ok(match poll.map_err(trouble)? {
+        Ok(match poll.map_err(data_error)? {
             Poll::Ready(value) => ("ready", Some(to_python(value, self.wrap.bind(py))?)),
             Poll::Waiting => ("waiting", None),
             Poll::Lost => ("lost", None),
@@ -88,7 +88,7 @@ impl Loader {
     }
 
     fn prepare(&self, py: Python) -> PyResult<bool> {
-        self.with(py, |inner| inner.prepare(PATIENCE))?.map_err(trouble)
+        self.with(py, |inner| inner.prepare(SIGNALS_EVERY))?.map_err(data_error)
     }
 
     fn rewind(&self, py: Python, fingerprints: Vec<Option<String>>) -> PyResult<()> {
@@ -115,7 +115,7 @@ impl Loader {
 
     /// An error that names what has been under way for longest.
     fn stalled(&self, py: Python, message: String) -> PyResult<()> {
-        Err(trouble(stoker_pipeline::Error { message, ..self.with(py, |inner| inner.stalled())? }))
+        Err(data_error(stoker_pipeline::Error { message, ..self.with(py, |inner| inner.stalled())? }))
     }
 
     fn state(&self, py: Python) -> PyResult<String> {
@@ -123,7 +123,7 @@ impl Loader {
     }
 
     fn load_state(&self, py: Python, json: &str) -> PyResult<()> {
-        self.with(py, |inner| inner.load_state(json))?.map_err(PyValueError::new_err)
+        self.with(py, |inner| inner.load_state(json))?.map_err(value_error)
     }
 
     fn explain(&self, py: Python) -> PyResult<String> {

@@ -8,18 +8,23 @@ mod loader;
 mod parts;
 mod server;
 
-use pyo3::exceptions::{PyException, PyValueError};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use stoker_diagnostic::Diagnostic;
 
 pub use gate::leave_python;
 pub use loader::Loader;
 pub use parts::{Operator, Source};
 pub use server::{Server, die_with_parent};
 
-pyo3::create_exception!(_native, Trouble, PyException, "Its arguments are those of `DataError`.");
+pyo3::import_exception!(stoker.data, DataError);
 
-fn trouble(error: stoker_pipeline::Error) -> PyErr {
-    Trouble::new_err((error.to_string(), error.file, error.record, error.step))
+fn data_error(error: stoker_pipeline::Error) -> PyErr {
+    DataError::new_err((error.to_string(), error.file, error.record, error.step))
+}
+
+fn value_error(reason: Diagnostic) -> PyErr {
+    PyValueError::new_err(format!("{reason:#}"))
 }
 
 fn from_json<T: serde::de::DeserializeOwned>(json: &str) -> PyResult<T> {

@@ -4,16 +4,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
+use stoker_diagnostic::Diagnostic;
 use stoker_formats::folder::Folder;
 use stoker_formats::{Format, csv, jsonl, lines, parquet, tfrecord, webdataset};
 use stoker_pipeline::Kind;
 use stoker_pipeline::step::Step;
 
 use super::convert::from_python;
-use super::{from_json, trouble};
+use super::{data_error, from_json, value_error};
 
 const SIGNALS_EVERY: Duration = Duration::from_millis(50);
 
@@ -24,10 +24,10 @@ pub struct Operator(Arc<stoker_transforms::Operator>);
 impl Operator {
     #[new]
     fn new(py: Python, description: &str, data: Option<Bound<PyAny>>) -> PyResult<Self> {
-        let data = data.map(|data| from_python(&data)?.to_array().map_err(PyValueError::new_err)).transpose()?;
+        let data = data.map(|data| from_python(&data)?.to_array().map_err(value_error)).transpose()?;
         let description = from_json(description)?;
         let operator = py.detach(|| stoker_transforms::Operator::build(&description, data));
-        operator.map(|operator| Self(Arc::new(operator))).map_err(PyValueError::new_err)
+        operator.map(|operator| Self(Arc::new(operator))).map_err(value_error)
     }
 }
 
@@ -52,14 +52,14 @@ fn find<T: Send + 'static>(
     let (flag, (sender, receiver)) = (Arc::clone(&stop), std::sync::mpsc::channel());
     std::thread::Builder::new().name("stoker-list".into()).spawn(move || {
         stoker_storage::stop_retrying_when(flag);
-        let _ = sender.send(stoker_values::guard(|| list().map_err(|error| error.to_string())).flatten());
+        let _ = sender.send(stoker_values::guard(|| list().map_err(Diagnostic::from)).flatten());
         caller.unpark();
     })?;
     loop {
         py.detach(|| std::thread::park_timeout(SIGNALS_EVERY));
         py.check_signals().inspect_err(|_| stop.store(true, Relaxed))?;
         if let Ok(result) = receiver.try_recv() {
-            return result.map_err(|reason| trouble(reason.into()));
+            return result.map_err(|reason| data_error(reason.into()));
         }
     }
 }
@@ -71,8 +71,8 @@ fn format_of(name: &str, options: &str) -> PyResult<Box<dyn Format>> {
         #[serde(default)]
         keep_blank: bool,
     }
-    fn boxed(format: Result<impl Format + 'static, String>) -> PyResult<Box<dyn Format>> {
-        Ok(Box::new(format.map_err(PyValueError::new_err)?))
+    fn boxed(format: Result<impl Format + 'static, Diagnostic>) -> PyResult<Box<dyn Format>> {
+        Ok(Box::new(format.map_err(value_error)?))
     }
     match name {
         "csv" => boxed(csv::Csv::new(from_json(options)?)),

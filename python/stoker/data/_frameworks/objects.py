@@ -2,13 +2,10 @@
 
 import pickle
 import sys
-import traceback
 from collections.abc import Mapping
 from typing import Any
 
 import numpy
-
-from .._workers import open_files
 
 PLAIN, SCALAR, TORCH, PILLOW = range(4)
 _NUMERIC = frozenset("?bBhHiIlLqQefdFD")
@@ -98,17 +95,3 @@ def private_copy(value: Any) -> Any:
     if kind is numpy.ndarray:
         return value.copy()
     return value.clone() if kind is getattr(sys.modules.get("torch"), "Tensor", None) else value
-
-
-def describe(error: BaseException) -> str:
-    """The error, and then its traceback from the user's own code on."""
-    frames = error.__traceback__
-    while frames is not None and frames.tb_frame.f_globals.get("__name__", "").startswith("stoker.data."):
-        frames = frames.tb_next
-    summary = "".join(traceback.format_exception_only(error)).strip() + open_files.hint(error)
-    text = (
-        f"{summary}\n\n{''.join(traceback.format_exception(type(error), error, frames)).rstrip()}"
-        if frames
-        else summary
-    )
-    return text.encode(errors="backslashreplace").decode()

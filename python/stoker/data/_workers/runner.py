@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy
 
-from .._frameworks.objects import describe, private_copy
+from .._frameworks.objects import private_copy
 from .._plan.steps import Step
 from . import seeding
 from .generators import Generators, entropy, hook_new_generators, restore
+from .tracebacks import describe
 
 _DROPPED = object()
 

@@ -1,6 +1,7 @@
 //! Turns a cell into the type that the user asked for. Nothing is guessed.
 
 use serde::Deserialize;
+use stoker_diagnostic::Diagnostic;
 use stoker_values::Value;
 
 /// The type of a column, by Python's name.
@@ -16,7 +17,7 @@ pub enum Kind {
 
 impl Kind {
     /// An empty or missing value is NaN among floats, and an error among ints and bools.
-    pub(super) fn convert(self, cell: &str, decimal: Decimal) -> Result<Value, String> {
+    pub(super) fn convert(self, cell: &str, decimal: Decimal) -> Result<Value, Diagnostic> {
         let trimmed = cell.trim();
         let value = match self {
             Self::Str => Some(Value::Text(cell.into())),
@@ -29,7 +30,7 @@ impl Kind {
             },
         };
         let shown = || String::from_iter(cell.chars().take(80));
-        value.ok_or_else(|| format!("expected {}, and got {:?}", format!("{self:?}").to_lowercase(), shown()))
+        value.ok_or_else(|| format!("expected {}, and got {:?}", format!("{self:?}").to_lowercase(), shown()).into())
     }
 }
 
@@ -74,11 +75,10 @@ fn either_way(cell: &str) -> Option<f64> {
     if cell.contains(',') { cell.replace(',', ".").parse().ok() } else { cell.parse().ok() }
 }
 
-fn float(cell: &str, decimal: Decimal) -> Result<Option<f64>, String> {
+fn float(cell: &str, decimal: Decimal) -> Result<Option<f64>, Diagnostic> {
     let unclear = |name: &str, mark: char| {
-        Err(format!(
-            "the {name} in {cell:?} may mark decimals or thousands\nhint: give decimal=\"{mark}\" if it marks decimals"
-        ))
+        Err(Diagnostic::new(format!("the {name} in {cell:?} may mark decimals or thousands"))
+            .hint(format!("give decimal=\"{mark}\" if it marks decimals")))
     };
     Ok(match decimal {
         _ if is_missing(cell) => Some(f64::NAN),
@@ -88,10 +88,8 @@ fn float(cell: &str, decimal: Decimal) -> Result<Option<f64>, String> {
         Decimal::Found(',') | Decimal::Unknown if is_grouped(cell, '.') => return unclear("point", '.'),
         // The points of the rows before it may then have marked thousands.
         Decimal::Found('.') if cell.contains(',') && either_way(cell).is_some() => {
-            return Err(format!(
-                "{cell:?} has a decimal comma, and the file's first rows have none\n\
-                 hint: give decimal=\",\" if commas mark its decimals"
-            ));
+            return Err(Diagnostic::new(format!("{cell:?} has a decimal comma, and the file's first rows have none"))
+                .hint("give decimal=\",\" if commas mark its decimals"));
         }
         _ => either_way(cell),
     })

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use stoker_diagnostic::Diagnostic;
+
 use super::cell::{Decimal, Kind};
 use super::header::Column;
 use super::options::Options;
@@ -14,7 +16,7 @@ use crate::text::{self, BYTE_ORDER_MARK, SAMPLE_BYTES};
 const DELIMITERS: [u8; 4] = *b",;\t|";
 const SAMPLE_ROWS: usize = 200;
 const MOST_TITLE_ROWS: usize = 20;
-const HINT: &str = "hint: give the number of lines above the header as skip=, and names= if there is no header";
+const HINT: &str = "give the number of lines above the header as skip=, and names= if there is no header";
 
 pub struct Layout {
     pub delimiter: u8,
@@ -117,7 +119,7 @@ fn find_header(rows: &[Row]) -> usize {
         }))
 }
 
-fn choose(mut readings: Vec<Reading>) -> Result<Reading, String> {
+fn choose(mut readings: Vec<Reading>) -> Result<Reading, Diagnostic> {
     let whole = readings.iter().map(|reading| reading.rows.len()).max().unwrap_or(0);
     // In a table of one column, some cells may happen to hold a delimiter.
     let is_table =
@@ -132,11 +134,12 @@ fn choose(mut readings: Vec<Reading>) -> Result<Reading, String> {
     readings.sort_by_key(|it| std::cmp::Reverse((it.agreeing, names_columns(it))));
     match &readings[..] {
         [best, next, ..] if best.agreeing == next.agreeing && names_columns(best) == names_columns(next) => {
-            Err(format!(
-                "the file reads as well with {:?} as with {:?} between its cells\nhint: give delimiter=",
+            Err(Diagnostic::new(format!(
+                "the file reads as well with {:?} as with {:?} between its cells",
                 char::from(best.delimiter),
                 char::from(next.delimiter)
             ))
+            .hint("give delimiter="))
         }
         _ => Ok(readings.swap_remove(0)),
     }
@@ -165,7 +168,7 @@ fn preamble(sample: &[u8], skip: u64) -> (Position, Option<u8>) {
 
 impl Layout {
     /// `is_version_1` keeps to the rows that a loader state of that version counts.
-    pub fn of(sample: &[u8], options: &Options, is_version_1: bool) -> Result<Self, String> {
+    pub fn of(sample: &[u8], options: &Options, is_version_1: bool) -> Result<Self, Diagnostic> {
         let (start, stated) = preamble(sample, options.skip.unwrap_or(0));
         let may_have_title = options.skip.is_none() && options.names.is_none();
         let read = |delimiter, quoting| Reading::new(sample, start, delimiter, quoting, may_have_title);
@@ -205,7 +208,7 @@ impl Layout {
             return if is_empty {
                 Ok(layout)
             } else {
-                Err(format!("no header ends within the first {} KiB", SAMPLE_BYTES >> 10))
+                Err(format!("no header ends within the first {} KiB", SAMPLE_BYTES >> 10).into())
             };
         };
         if may_have_title {
@@ -219,29 +222,30 @@ impl Layout {
         if let Some(likeness) =
             columns.iter().filter(|_| !is_settled && !row.counts_columns()).find_map(Column::likeness)
         {
-            return Err(format!(
-                "line {} looks like a row of data, and not like a header: {likeness}\n{HINT}",
+            return Err(Diagnostic::new(format!(
+                "line {} looks like a row of data, and not like a header: {likeness}",
                 row.line
-            ));
+            ))
+            .hint(HINT));
         }
         let is_unused =
             |column: &usize| rows[*header..].iter().all(|row| row.cells.get(*column).is_none_or(Vec::is_empty));
         layout.margin = (0..row.cells.len()).take_while(is_unused).count();
         let end = row.cells.len() - (0..row.cells.len()).rev().take_while(is_unused).count();
         let names = row.cells[layout.margin..end].iter().map(|cell| text::checked(cell).map(Arc::from));
-        layout.names =
-            names.collect::<Result<_, _>>().map_err(|reason| format!("the header on line {}: {reason}", row.line))?;
+        layout.names = names
+            .collect::<Result<_, _>>()
+            .map_err(|reason| reason.context(format!("the header on line {}", row.line)))?;
         layout.start = row.end;
         layout.typed(options, &rows[header + 1..])
     }
 
     /// Checks the names, and adds the types. `rows` are the first of the data.
-    fn typed(mut self, options: &Options, rows: &[Row]) -> Result<Self, String> {
+    fn typed(mut self, options: &Options, rows: &[Row]) -> Result<Self, Diagnostic> {
         let mut seen = HashSet::new();
         if let Some(name) = self.names.iter().find(|name| !seen.insert(*name)) {
-            return Err(format!(
-                "two columns are named {name:?}\nhint: name them with names=, and pass the header with skip="
-            ));
+            return Err(Diagnostic::new(format!("two columns are named {name:?}"))
+                .hint("name them with names=, and pass the header with skip="));
         }
         let mut kinds = vec![Kind::Str; self.names.len()];
         for (name, kind) in options.types.iter().filter(|_| !self.names.is_empty()) {
@@ -264,11 +268,12 @@ impl Layout {
 
 impl Reading {
     /// Refuses a header that may as well be a title or a row of data.
-    fn check_header(&self) -> Result<(), String> {
+    fn check_header(&self) -> Result<(), Diagnostic> {
         let (row, below) = (&self.rows[self.header], &self.rows[self.header + 1..]);
         let is_like_data = row.numbers() > 0 && below.first().is_some_and(|next| next.numbers() == row.numbers());
         if is_like_data && !row.counts_columns() {
-            return Err(format!("line {} looks like a row of data, and not like a header\n{HINT}", row.line));
+            return Err(Diagnostic::new(format!("line {} looks like a row of data, and not like a header", row.line))
+                .hint(HINT));
         }
         // R leaves the column of row names out of its header, and the cells of a lone column may hold a semicolon.
         if let Some(above) = self.rows[..self.header].last().filter(|above| !above.is_followed_by_gap(Some(row)))
@@ -276,16 +281,18 @@ impl Reading {
             && (above.cells.len() + 1 == row.cells.len() || (above.cells.len() == 1 && self.delimiter != b','))
             && below.first().is_some_and(|next| next.numbers() == row.numbers())
         {
-            return Err(format!(
-                "line {} may be a title, or a header with fewer cells than the rows (split at {:?})\n\
-                 hint: give skip= to pass a title, delimiter= if that is not the one, or skip= and names=",
+            return Err(Diagnostic::new(format!(
+                "line {} may be a title, or a header with fewer cells than the rows (split at {:?})",
                 above.line,
                 char::from(self.delimiter)
-            ));
+            ))
+            .hint("give skip= to pass a title, delimiter= if that is not the one, or skip= and names="));
         }
         let gaps = below.windows(2).filter(|pair| pair[0].is_followed_by_gap(Some(&pair[1]))).count();
         if row.cells.len() == 1 && row.is_followed_by_gap(below.first()) && gaps == 0 && below.len() > 1 {
-            return Err(format!("line {} may be a title or the header of the one column\n{HINT}", row.line));
+            return Err(
+                Diagnostic::new(format!("line {} may be a title or the header of the one column", row.line)).hint(HINT)
+            );
         }
         Ok(())
     }

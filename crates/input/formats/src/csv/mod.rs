@@ -10,6 +10,7 @@ mod rows;
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
+use stoker_diagnostic::Diagnostic;
 use stoker_storage::{Error, File};
 use stoker_values::Value;
 
@@ -30,7 +31,7 @@ pub struct Csv {
 
 impl Csv {
     /// Checks the options.
-    pub fn new(options: Options) -> Result<Self, String> {
+    pub fn new(options: Options) -> Result<Self, Diagnostic> {
         if options.delimiter.is_some_and(|it| !it.is_ascii() || "\"\r\n".contains(it)) {
             return Err("delimiter= must be one ASCII character, and no quote or line end".into());
         }
@@ -73,24 +74,24 @@ impl Format for Csv {
 }
 
 impl Reader {
-    fn sample(&self) -> Result<Value, String> {
+    fn sample(&self) -> Result<Value, Diagnostic> {
         if !self.is_version_1 {
             self.layout.quotes.check(self.rows.text(), self.layout.delimiter, self.rows.cells().count())?;
         }
         let (names, cells) = (&self.layout.names, || self.rows.cells().skip(self.layout.margin));
         let mut outside = self.rows.cells().take(self.layout.margin).chain(cells().skip(names.len()));
         if cells().count() < names.len() || outside.any(|cell| !cell.trim_ascii().is_empty()) {
-            return Err(format!(
-                "the row has {} cells, and the header has {} (split at {:?})\n\
-                 hint: quote cells that hold the delimiter, or give delimiter= or skip=",
+            return Err(Diagnostic::new(format!(
+                "the row has {} cells, and the header has {} (split at {:?})",
                 cells().count(),
                 names.len(),
                 char::from(self.layout.delimiter)
-            ));
+            ))
+            .hint("quote cells that hold the delimiter, or give delimiter= or skip="));
         }
         let fields = names.iter().zip(&self.layout.kinds).zip(cells()).map(|((name, &(kind, decimal)), cell)| {
             let value = text::checked(cell).and_then(|cell| kind.convert(cell, decimal));
-            Ok((Arc::clone(name), value.map_err(|reason| format!("column {name:?}: {reason}"))?))
+            Ok((Arc::clone(name), value.map_err(|reason| reason.context(format!("column {name:?}")))?))
         });
         fields.collect::<Result<_, _>>().map(Value::Map)
     }
@@ -126,9 +127,9 @@ impl Records for Reader {
                 || self.rows.text().starts_with(text::BYTE_ORDER_MARK)
                 || self.is_version_1)
             {
-                let reason = "the row equals the header, and may be data or the header again\n\
-                              hint: skip= and names= make it data; on_error=\"skip\" leaves it out, and counts it";
-                return Ok(Some(Record { number, raw: Err(reason.into()) }));
+                let reason = Diagnostic::new("the row equals the header, and may be data or the header again")
+                    .hint("skip= and names= make it data; on_error=\"skip\" leaves it out, and counts it");
+                return Ok(Some(Record { number, raw: Err(reason) }));
             }
         }
         Ok(None)

@@ -1,10 +1,10 @@
 //! Tells the quotes that enclose cells, as in RFC 4180, from those that are part of the text.
 
-use super::rows::Rows;
+use stoker_diagnostic::Diagnostic;
+
+use super::rows::{QUOTES_HINT, Rows};
 use crate::format::Position;
 use crate::text::{BYTE_ORDER_MARK, SAMPLE_BYTES};
-
-const HINT: &str = "hint: give quotes=False if quotes are ordinary text in this file";
 
 /// What a file's quotes mean.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -90,7 +90,7 @@ impl Quotes {
     }
 
     /// Refuses the `text` of a row of `width` cells, if stray quotes may have changed it.
-    pub fn check(self, text: &[u8], delimiter: u8, width: usize) -> Result<(), String> {
+    pub fn check(self, text: &[u8], delimiter: u8, width: usize) -> Result<(), Diagnostic> {
         if self == Self::AreText || memchr::memchr(b'"', text).is_none() {
             return Ok(());
         }
@@ -99,13 +99,13 @@ impl Quotes {
         let lines = || widths(text, delimiter).count();
         if uses.broken {
             let span = if lines() > 1 { format!(", and the quotes join {} lines", lines()) } else { String::new() };
-            Err(format!("a cell goes on after its closing quote{span}\n{HINT}"))
+            Err(Diagnostic::new(format!("a cell goes on after its closing quote{span}")).hint(QUOTES_HINT))
         } else if self == Self::MayEnclose && lines() > 1 && widths(text, delimiter).all(|other| other == width) {
-            Err(format!(
-                "quotes join {} lines into this row, and each is a whole row by itself\n\
-                 {HINT}, or quotes=True if they enclose cells",
+            Err(Diagnostic::new(format!(
+                "quotes join {} lines into this row, and each is a whole row by itself",
                 lines()
             ))
+            .hint(format!("{QUOTES_HINT}, or quotes=True if they enclose cells")))
         } else {
             Ok(())
         }

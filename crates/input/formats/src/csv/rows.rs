@@ -9,6 +9,7 @@ use crate::format::{MAX_RECORD_BYTES, Position, too_large};
 use crate::text::BYTE_ORDER_MARK;
 
 const MOST_CELLS: usize = 1 << 20;
+pub const QUOTES_HINT: &str = "give quotes=False if quotes are ordinary text in this file";
 
 pub struct Rows<R> {
     input: R,
@@ -70,13 +71,13 @@ impl<R: BufRead> Rows<R> {
                 ReadRecordResult::Record | ReadRecordResult::End => break,
                 ReadRecordResult::InputEmpty if ended => {
                     self.position.passed = line - 1;
-                    return Err(Error::Bad("a quote opens in this row and never closes\nhint: give quotes=False if quotes are ordinary text in this file".into()));
+                    return Err(Error::bad("a quote opens in this row and never closes").hint(QUOTES_HINT));
                 }
                 ReadRecordResult::InputEmpty => {}
                 ReadRecordResult::OutputFull if written as u64 >= MAX_RECORD_BYTES => return Err(too_large("row")),
                 ReadRecordResult::OutputFull => self.bytes.resize(2 * self.bytes.len(), 0),
                 ReadRecordResult::OutputEndsFull if self.count >= MOST_CELLS => {
-                    return Err(Error::Bad(format!("the row has over {MOST_CELLS} cells")));
+                    return Err(Error::bad(format!("the row has over {MOST_CELLS} cells")));
                 }
                 ReadRecordResult::OutputEndsFull => self.ends.resize(2 * self.ends.len(), 0),
             }

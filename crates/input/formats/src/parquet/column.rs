@@ -7,6 +7,7 @@ use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::{ByteArray, DataType, FixedLenByteArray, Int96};
 use parquet::errors::ParquetError;
 use parquet::schema::types::ColumnDescriptor;
+use stoker_diagnostic::Diagnostic;
 use stoker_values::{Array, Dtype, Value};
 
 const ROWS_AT_ONCE: usize = 64;
@@ -47,7 +48,7 @@ impl Meaning {
         }
     }
 
-    fn of_int(self, signed: i64, unsigned: u64) -> Result<Value, String> {
+    fn of_int(self, signed: i64, unsigned: u64) -> Result<Value, Diagnostic> {
         Ok(match self {
             Self::Unsigned => Value::Int(unsigned.into()),
             Self::Decimal(scale) => Value::decimal(signed, scale),
@@ -59,7 +60,7 @@ impl Meaning {
 
 /// A type that Parquet stores.
 trait Stored {
-    fn value(&self, meaning: Meaning) -> Result<Value, String>;
+    fn value(&self, meaning: Meaning) -> Result<Value, Diagnostic>;
     /// For a column of [`Meaning::Single`].
     fn single(&self) -> f32 {
         unreachable!("the schema allows no floats of this type")
@@ -67,26 +68,26 @@ trait Stored {
 }
 
 impl Stored for bool {
-    fn value(&self, _: Meaning) -> Result<Value, String> {
+    fn value(&self, _: Meaning) -> Result<Value, Diagnostic> {
         Ok(Value::Bool(*self))
     }
 }
 
 impl Stored for i32 {
-    fn value(&self, meaning: Meaning) -> Result<Value, String> {
+    fn value(&self, meaning: Meaning) -> Result<Value, Diagnostic> {
         meaning.of_int((*self).into(), self.cast_unsigned().into())
     }
 }
 
 impl Stored for i64 {
-    fn value(&self, meaning: Meaning) -> Result<Value, String> {
+    fn value(&self, meaning: Meaning) -> Result<Value, Diagnostic> {
         meaning.of_int(*self, self.cast_unsigned())
     }
 }
 
 /// The timestamp of Spark, Hive and Impala: the nanoseconds into a day, and its Julian number.
 impl Stored for Int96 {
-    fn value(&self, _: Meaning) -> Result<Value, String> {
+    fn value(&self, _: Meaning) -> Result<Value, Diagnostic> {
         const JULIAN_1970: i128 = 2_440_588;
         let &[low, high, day] = self.data() else { unreachable!("it has 96 bits") };
         let in_day = (u64::from(high) << 32 | u64::from(low)).cast_signed();
@@ -101,7 +102,7 @@ impl Stored for Int96 {
 }
 
 impl Stored for f32 {
-    fn value(&self, _: Meaning) -> Result<Value, String> {
+    fn value(&self, _: Meaning) -> Result<Value, Diagnostic> {
         Array::scalar(Dtype::F32, &self.to_ne_bytes()).map(Value::Array)
     }
 
@@ -111,18 +112,20 @@ impl Stored for f32 {
 }
 
 impl Stored for f64 {
-    fn value(&self, _: Meaning) -> Result<Value, String> {
+    fn value(&self, _: Meaning) -> Result<Value, Diagnostic> {
         Ok(Value::Float(*self))
     }
 }
 
 impl Stored for ByteArray {
-    fn value(&self, meaning: Meaning) -> Result<Value, String> {
+    fn value(&self, meaning: Meaning) -> Result<Value, Diagnostic> {
         Ok(match meaning {
             Meaning::Text => Value::Text(str::from_utf8(self.data()).map_err(|_| "the text is not UTF-8")?.into()),
             Meaning::Decimal(_) if self.len() > 64 => return Err("a decimal is past the limit of 64 bytes".into()),
             Meaning::Decimal(scale) => Value::decimal(BigInt::from_signed_bytes_be(self.data()), scale),
-            Meaning::Interval => return Err("an INTERVAL can't be read\nhint: leave it out of columns=".into()),
+            Meaning::Interval => {
+                return Err(Diagnostic::new("an INTERVAL can't be read").hint("leave it out of columns="));
+            }
             // A copy, so that a sample in a shuffle does not hold its whole page.
             _ => Value::Bytes(Bytes::copy_from_slice(self.data())),
         })
@@ -130,7 +133,7 @@ impl Stored for ByteArray {
 }
 
 impl Stored for FixedLenByteArray {
-    fn value(&self, meaning: Meaning) -> Result<Value, String> {
+    fn value(&self, meaning: Meaning) -> Result<Value, Diagnostic> {
         if meaning == Meaning::Single { self.single().value(meaning) } else { (**self).value(meaning) }
     }
 
@@ -242,7 +245,7 @@ impl Column {
 
     /// Takes the value that [`definition`](Self::definition) has shown the next place to have.
     #[inline]
-    pub fn take_value(&mut self) -> Result<Value, String> {
+    pub fn take_value(&mut self) -> Result<Value, Diagnostic> {
         let meaning = self.meaning;
         self.take().value(meaning)
     }

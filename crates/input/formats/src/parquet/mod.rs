@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
+use stoker_diagnostic::Diagnostic;
 use stoker_storage::{Error, File, Listing};
 use stoker_values::{Value, guard};
 
@@ -50,7 +51,7 @@ struct Reader {
 
 /// The library panics on some damaged files, and turns the errors of a store into text.
 fn attempt<T>(chunks: &Chunks, work: impl FnOnce() -> Result<T, ParquetError>) -> Result<T, Error> {
-    let result = guard(work).and_then(|result| result.map_err(|error| error.to_string()));
+    let result = guard(work).and_then(|result| result.map_err(|error| error.to_string().into()));
     result.map_err(|reason| chunks.take_error().unwrap_or(Error::Bad(reason)))
 }
 
@@ -65,7 +66,7 @@ impl Parquet {
         let (names, constants): (Vec<&str>, Vec<&Value>) = others.map(|(key, value)| (&**key, value)).unzip();
         let names: Vec<&str> = stored.iter().map(|field| field.name()).chain(names).collect();
         let find = |column: &String| {
-            let missing = || Error::Bad(format!("columns= names {column:?}, and the columns are {names:?}"));
+            let missing = || Error::bad(format!("columns= names {column:?}, and the columns are {names:?}"));
             names.iter().position(|name| name == column).ok_or_else(missing)
         };
         let chosen: Vec<usize> = match &self.columns {
@@ -87,7 +88,9 @@ impl Parquet {
         }
         let mut distinct = std::collections::HashSet::new();
         if let Some((name, _)) = fields.iter().find(|(name, _)| self.columns.is_none() && !distinct.insert(name)) {
-            return Err(Error::Bad(format!("two columns are named {name:?}\nhint: choose the others with columns=")));
+            return Err(Error::Bad(
+                Diagnostic::new(format!("two columns are named {name:?}")).hint("choose the others with columns="),
+            ));
         }
         let ends = file.metadata().row_groups().iter().scan(0, |rows: &mut u64, group| {
             *rows = rows.saturating_add(group.num_rows().max(0) as u64);
@@ -142,7 +145,7 @@ impl Reader {
         Ok(true)
     }
 
-    fn next_row(&mut self) -> Result<Option<Result<Value, String>>, ParquetError> {
+    fn next_row(&mut self) -> Result<Option<Result<Value, Diagnostic>>, ParquetError> {
         if self.left == 0 && !self.open_group()? {
             return Ok(None);
         }
@@ -158,7 +161,7 @@ impl Reader {
             };
             row.push((Arc::clone(name), value));
             if let Some(reason) = self.assembler.problem.take() {
-                problem.get_or_insert(format!("column {name:?}: {reason}"));
+                problem.get_or_insert(reason.context(format!("column {name:?}")));
             }
         }
         Ok(Some(problem.map_or(Ok(Value::Map(row)), Err)))
@@ -170,7 +173,7 @@ impl Records for Reader {
         let Some(row) = attempt(&self.chunks.clone(), || self.next_row())? else { return Ok(None) };
         self.passed += 1;
         let fits =
-            |row: Value| if row.size() as u64 > MAX_RECORD_BYTES { Err(too_large("row").to_string()) } else { Ok(row) };
+            |row: Value| if row.size() as u64 > MAX_RECORD_BYTES { Err(too_large("row").into()) } else { Ok(row) };
         Ok(Some(Record { number: self.passed, raw: row.and_then(fits) }))
     }
 

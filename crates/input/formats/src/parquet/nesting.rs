@@ -8,6 +8,7 @@ use std::sync::Arc;
 use parquet::basic::{ConvertedType, Repetition};
 use parquet::errors::ParquetError;
 use parquet::schema::types::Type;
+use stoker_diagnostic::Diagnostic;
 use stoker_values::{Array, Dtype, MAX_DEPTH, Value};
 
 use super::column::{Column, Meaning};
@@ -120,7 +121,7 @@ impl Node {
 pub struct Assembler {
     pub columns: Vec<Column>,
     /// Why a value could not be made. The columns have moved on all the same, so later rows can be read.
-    pub problem: Option<String>,
+    pub problem: Option<Box<Diagnostic>>,
     /// See [`Records::growth`](crate::Records::growth). Version 1 counts a time or a decimal as a plain number, and
     /// only the innermost lists of floats as arrays.
     pub growth: isize,
@@ -131,8 +132,8 @@ impl Assembler {
         self.columns[node.leaves.clone()].iter_mut().try_for_each(Column::pass)
     }
 
-    fn made(&mut self, value: Result<Value, String>) -> Value {
-        value.map_err(|reason| self.problem.get_or_insert(reason)).unwrap_or_default()
+    fn made(&mut self, value: Result<Value, Diagnostic>) -> Value {
+        value.map_err(|reason| self.problem.get_or_insert(Box::new(reason))).unwrap_or_default()
     }
 
     pub fn read(&mut self, node: &Node) -> Result<Value, ParquetError> {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use prost::{Message, Oneof};
+use stoker_diagnostic::Diagnostic;
 use stoker_values::{Array, Dtype, Value};
 
 #[derive(Message)]
@@ -66,12 +67,15 @@ impl Feature {
     }
 }
 
-fn features(bytes: Bytes) -> Result<BTreeMap<String, Feature>, String> {
-    const HINT: &str = "hint: raw=True gives each record's bytes";
+fn features(bytes: Bytes) -> Result<BTreeMap<String, Feature>, Diagnostic> {
+    const HINT: &str = "raw=True gives each record's bytes";
     let is_empty = bytes.is_empty();
-    let example = Example::decode(bytes).map_err(|error| format!("it is not a tf.train.Example: {error}\n{HINT}"))?;
+    let example = Example::decode(bytes)
+        .map_err(|error| Diagnostic::new(format!("it is not a tf.train.Example: {error}")).hint(HINT))?;
     if example.feature_lists.is_some() || (example.features.is_none() && !is_empty) {
-        return Err(format!("it is a SequenceExample or another message, and not a tf.train.Example\n{HINT}"));
+        return Err(
+            Diagnostic::new("it is a SequenceExample or another message, and not a tf.train.Example").hint(HINT)
+        );
     }
     Ok(example.features.unwrap_or_default().by_name)
 }
@@ -82,15 +86,15 @@ pub fn lengths(bytes: Bytes) -> impl Iterator<Item = (String, usize)> {
 }
 
 /// The features that are not among `lists` have one value each.
-pub fn parse(bytes: Bytes, lists: &BTreeSet<String>) -> Result<Value, String> {
+pub fn parse(bytes: Bytes, lists: &BTreeSet<String>) -> Result<Value, Diagnostic> {
     let field = |(name, feature): (String, Feature)| {
         let is_single = !lists.contains(&name);
         if is_single && feature.len() != 1 {
-            return Err(format!(
-                "the feature {name:?} has {} values, and is not a list in the first records\n\
-                 hint: give lists=[{name:?}]",
+            return Err(Diagnostic::new(format!(
+                "the feature {name:?} has {} values, and is not a list in the first records",
                 feature.len()
-            ));
+            ))
+            .hint(format!("give lists=[{name:?}]")));
         }
         let value = match feature.list {
             None => Value::List(Vec::new()),

@@ -5,6 +5,7 @@ mod example;
 use std::collections::BTreeSet;
 use std::io::Read;
 
+use stoker_diagnostic::Diagnostic;
 use stoker_storage::{Error, File, Listing};
 use stoker_values::Value;
 
@@ -101,20 +102,18 @@ impl Format for TfRecord {
                 }
                 // Reading it names the damage, or skips it.
                 Err(Error::Bad(_)) => read_all = false,
-                Err(Error::Unavailable(reason)) => {
-                    return Err(Error::Unavailable(format!("{}: {reason}", file.name())));
-                }
+                Err(error) => return Err(error.context(file.name())),
             }
         }
         let unknown = self.lists.iter().find(|name| !first.names.contains(*name));
         if let Some(name) = unknown.filter(|_| read_all && first.records > 0) {
-            return Err(Error::Bad(format!("lists= names {name:?}, and the features are {:?}", first.names)));
+            return Err(Error::bad(format!("lists= names {name:?}, and the features are {:?}", first.names)));
         }
         self.lists.append(&mut first.lists);
         Ok(format!("lists {:?}", self.lists))
     }
 
-    fn parse(&self, raw: Value) -> Result<Value, String> {
+    fn parse(&self, raw: Value) -> Result<Value, Diagnostic> {
         match raw {
             Value::Bytes(bytes) if !self.raw => example::parse(bytes, &self.lists),
             raw => Ok(raw),

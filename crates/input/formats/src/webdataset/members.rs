@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 
+use stoker_diagnostic::Diagnostic;
 use stoker_storage::Error;
 use tar::{EntryType, Header, PaxExtensions};
 
@@ -48,10 +49,13 @@ fn check_zeros(zeros: u64, end: u64) -> Result<(), Error> {
     if zeros < 2 * BLOCK + RECORD.max(largest) {
         return Ok(());
     }
-    Err(Error::Bad(format!(
-        "the archive has {zeros} bytes of zeros from byte {}, as an unfinished download leaves\nhint: copy it again",
-        end - zeros
-    )))
+    Err(Error::Bad(
+        Diagnostic::new(format!(
+            "the archive has {zeros} bytes of zeros from byte {}, as an unfinished download leaves",
+            end - zeros
+        ))
+        .hint("copy it again"),
+    ))
 }
 
 pub fn next_member(input: &mut Input) -> Result<Option<Member>, Error> {
@@ -119,5 +123,5 @@ pub fn next_member(input: &mut Input) -> Result<Option<Member>, Error> {
 }
 
 fn sparse() -> Error {
-    Error::Bad("the archive has a sparse file\nhint: make it without --sparse".into())
+    Error::bad("the archive has a sparse file").hint("make it without --sparse")
 }

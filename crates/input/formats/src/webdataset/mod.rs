@@ -6,6 +6,7 @@ use std::io::{Cursor, Read};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use stoker_diagnostic::Diagnostic;
 use stoker_storage::{Error, File};
 use stoker_values::Value;
 
@@ -39,18 +40,20 @@ impl Format for WebDataset {
         Ok(Box::new(Reader { input, waiting: None, ended: false, position }))
     }
 
-    fn parse(&self, raw: Value) -> Result<Value, String> {
+    fn parse(&self, raw: Value) -> Result<Value, Diagnostic> {
         let (Value::Map(fields), false) = (&raw, self.raw) else { return Ok(raw) };
         let Some((_, Value::Text(key))) = fields.first() else { unreachable!("a sample starts with its key") };
         let decoded = fields.iter().map(|(name, value)| match value {
-            Value::Bytes(bytes) => decode(name, bytes.clone()).map_err(|reason| format!("{key}.{name}: {reason}")),
+            Value::Bytes(bytes) => {
+                decode(name, bytes.clone()).map_err(|reason| reason.context(format!("{key}.{name}")))
+            }
             _ => Ok((Arc::clone(name), value.clone())),
         });
         decoded.collect::<Result<_, _>>().map(Value::Map)
     }
 }
 
-fn decode(name: &Arc<str>, mut bytes: Bytes) -> Result<(Arc<str>, Value), String> {
+fn decode(name: &Arc<str>, mut bytes: Bytes) -> Result<(Arc<str>, Value), Diagnostic> {
     let mut kind = &**name;
     if let Some(inner) = name.strip_suffix(".gz") {
         let mut whole = Vec::new();
@@ -59,18 +62,19 @@ fn decode(name: &Arc<str>, mut bytes: Bytes) -> Result<(Arc<str>, Value), String
             .and_then(|it| it.take(MAX_RECORD_BYTES + 1).read_to_end(&mut whole))
             .map_err(|error| error.to_string())?;
         if whole.len() as u64 > MAX_RECORD_BYTES {
-            return Err(too_large("file").to_string());
+            return Err(too_large("file").into());
         }
         (kind, bytes) = (inner, whole.into());
     }
+    let unreadable = |reason: &str| Diagnostic::new(reason).hint("raw=True gives every file's bytes");
     let text = || {
         let text = str::from_utf8(bytes.strip_prefix(text::BYTE_ORDER_MARK).unwrap_or(&bytes));
-        text.map_err(|_| "it is not UTF-8\nhint: raw=True gives every file's bytes")
+        text.map_err(|_| unreadable("it is not UTF-8"))
     };
     let value = match kind.rsplit('.').next().unwrap_or_default() {
-        "cls" | "cls2" | "index" | "inx" => Value::Int(
-            text()?.trim().parse().map_err(|_| "it is not a whole number\nhint: raw=True gives every file's bytes")?,
-        ),
+        "cls" | "cls2" | "index" | "inx" => {
+            Value::Int(text()?.trim().parse().map_err(|_| unreadable("it is not a whole number"))?)
+        }
         "txt" | "text" | "transcript" => Value::Text(text()?.into()),
         "json" | "jsn" => crate::json::parse(text()?)?,
         _ => Value::Bytes(bytes),
@@ -116,12 +120,12 @@ impl Records for Reader {
             }
             let extension = extension.to_lowercase();
             if fields.iter().any(|(name, _)| **name == *extension) {
-                problem = Some(format!("the archive has {:?} twice in a row", member.path));
+                problem = Some(format!("the archive has {:?} twice in a row", member.path).into());
             } else if member.is_link {
-                problem = Some(format!(
-                    "{:?} is a link\nhint: make the archive with --dereference --hard-dereference",
-                    member.path
-                ));
+                problem = Some(
+                    Diagnostic::new(format!("{:?} is a link", member.path))
+                        .hint("make the archive with --dereference --hard-dereference"),
+                );
             }
             fields.push((extension.into(), Value::Bytes(member.read(&mut self.input)?.into())));
         }

@@ -8,6 +8,7 @@ mod trial;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use stoker_diagnostic::Diagnostic;
 use stoker_transforms::mix;
 use stoker_values::Value;
 
@@ -70,7 +71,7 @@ impl Loader {
         sources: Vec<Arc<Source>>,
         options: Options,
         host: Arc<dyn Host>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Diagnostic> {
         let engine = Arc::new(Engine::new(steps, sources, options, host));
         zip::check_lengths(&written, &engine)?;
         let state = State::new(&written, &engine, false);
@@ -264,7 +265,7 @@ impl Loader {
     }
 
     /// Makes the next pass go on from a [`state`](Self::state), with its seed and its order of steps.
-    pub fn load_state(&mut self, json: &str) -> Result<(), String> {
+    pub fn load_state(&mut self, json: &str) -> Result<(), Diagnostic> {
         let saved = State::from_json(json)?;
         let own = State::new(&self.written, &self.engine, saved.is_version_1());
         let shape = self.shape(&[], Some(&saved.order), saved.is_version_1());

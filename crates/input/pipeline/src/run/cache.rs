@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use stoker_diagnostic::Diagnostic;
 use stoker_values::{Value, wire};
 use twox_hash::XxHash3_128;
 
@@ -98,7 +99,7 @@ impl Cache {
     }
 
     /// Keeps `value` if it is wanted and there is room. It is computed then, so that its sample need not be again.
-    pub fn offer(&self, engine: &Engine, stage: &Stage, key: u128, value: &mut Value) -> Result<(), String> {
+    pub fn offer(&self, engine: &Engine, stage: &Stage, key: u128, value: &mut Value) -> Result<(), Diagnostic> {
         let Some(caching) = stage.cache else { return Ok(()) };
         let at_once = caching.at_once || engine.has_time.load(Relaxed);
         if caching.tier == Tier::Memory {
@@ -114,7 +115,7 @@ impl Cache {
         BUFFER.with_borrow_mut(|bytes| {
             bytes.clear();
             engine.meters.caching.time(|| {
-                wire::put(bytes, value).map(|()| disk.write_blob(key, bytes)).map_err(|error| error.to_string())
+                wire::put(bytes, value).map(|()| disk.write_blob(key, bytes)).map_err(|error| error.to_string().into())
             })
         })
     }
@@ -125,7 +126,7 @@ impl Cache {
         key: (usize, u128),
         at_once: bool,
         value: &mut Value,
-    ) -> Result<(), String> {
+    ) -> Result<(), Diagnostic> {
         let used =
             |memory: &Memory| if engine.options.cache_limit.is_some() { memory.bytes } else { HELD.load(Relaxed) };
         {

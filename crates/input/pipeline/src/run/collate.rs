@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use stoker_diagnostic::Diagnostic;
 use stoker_values::{Array, Dtype, Value, share_time_unit};
 
 use super::pad::{self, Filling};
@@ -37,7 +38,7 @@ impl Columns {
     }
 
     /// Moves the large arrays of the sample in this `row` into the batch, and leaves views in their place.
-    pub fn fill(&self, row: usize, sample: &mut Value) -> Result<(), String> {
+    pub fn fill(&self, row: usize, sample: &mut Value) -> Result<(), Diagnostic> {
         let mut leaves = 0..;
         sample.each_leaf(&mut |value| {
             let (leaf, is_large) = (leaves.next().unwrap_or(0), value.size() >= LEAST_BYTES_IN_PLACE);
@@ -62,7 +63,7 @@ impl Columns {
 /// A sample that does not fit the first one.
 pub struct Odd {
     pub sample: usize,
-    pub message: String,
+    pub reason: Diagnostic,
 }
 
 pub fn collate(samples: Vec<Value>, how: &Collate) -> Result<Value, Odd> {
@@ -70,7 +71,7 @@ pub fn collate(samples: Vec<Value>, how: &Collate) -> Result<Value, Odd> {
         Collate::List => return Ok(Value::List(samples)),
         Collate::Stack => None,
         Collate::Pad(padding) => {
-            pad::check_fields(padding, &samples).map_err(|message| Odd { sample: 0, message })?;
+            pad::check_fields(padding, &samples).map_err(|reason| Odd { sample: 0, reason })?;
             Some(Filling::new(padding))
         }
     };
@@ -94,16 +95,11 @@ fn is_numeric(value: &Value) -> bool {
 }
 
 impl<'a> Field<'a> {
-    fn odd(self, values: &[&Value], sample: usize, hint: &str) -> Odd {
+    fn odd(self, values: &[&Value], sample: usize, hint: Option<&str>) -> Odd {
         let field = self.name.map_or("this sample".into(), |name| format!("this sample's {name:?}"));
-        Odd {
-            sample,
-            message: format!(
-                "{field} is {}, and the first one's is {}{hint}",
-                values[sample].describe(),
-                values[0].describe()
-            ),
-        }
+        let message =
+            format!("{field} is {}, and the first one's is {}", values[sample].describe(), values[0].describe());
+        Odd { sample, reason: hint.into_iter().fold(message.into(), Diagnostic::hint) }
     }
 
     /// For each sample, what `part` finds in it.
@@ -115,7 +111,7 @@ impl<'a> Field<'a> {
         values
             .iter()
             .enumerate()
-            .map(|(sample, value)| part(value).map(Value::plain).ok_or_else(|| self.odd(values, sample, "")))
+            .map(|(sample, value)| part(value).map(Value::plain).ok_or_else(|| self.odd(values, sample, None)))
             .collect()
     }
 
@@ -158,7 +154,7 @@ impl<'a> Field<'a> {
                 Err(self.odd(
                     values,
                     other.unwrap_or(0),
-                    "\nhint: stack each sample's arrays and use padded_batch(), or use batch(size, collate=list)",
+                    Some("stack each sample's arrays and use padded_batch(), or use batch(size, collate=list)"),
                 ))
             }
             // Numbers that no one type holds exactly stay as they are.
@@ -168,7 +164,7 @@ impl<'a> Field<'a> {
             _ if values.iter().all(|value| value.is_number() || matches!(value, Value::Object(_))) => Ok(as_list()),
             _ if values.iter().all(|value| is_numeric(value)) => self.arrays(values).unwrap_or_else(|| Ok(as_list())),
             first if is_numeric(first) && !matches!(first, Value::List(_)) => {
-                Err(self.odd(values, values.iter().position(|value| !is_numeric(value)).unwrap_or(0), ""))
+                Err(self.odd(values, values.iter().position(|value| !is_numeric(value)).unwrap_or(0), None))
             }
             _ => Ok(as_list()),
         }
@@ -219,11 +215,7 @@ impl<'a> Field<'a> {
         };
         if let Some(sample) = layouts.iter().position(|layout| !fits(layout)) {
             let can_pad = layouts[sample].0 == *dtype && layouts[sample].1.len() == first.len();
-            let hint = if can_pad {
-                "\nhint: resize or crop first, use padded_batch(), or batch(size, collate=list)"
-            } else {
-                ""
-            };
+            let hint = can_pad.then_some("resize or crop first, use padded_batch(), or batch(size, collate=list)");
             return Err(self.odd(&arrays.iter().collect::<Vec<_>>(), sample, hint));
         }
         let computed = arrays.iter().map(|value| if let Value::Array(array) = value { Some(array) } else { None });
@@ -236,7 +228,7 @@ impl<'a> Field<'a> {
                 batch.flavor = pad::flavor_of(arrays);
                 Ok(Value::Array(batch))
             }
-            None => pad::stack(arrays, &layouts, self.padding).map_err(|message| Odd { sample: 0, message }),
+            None => pad::stack(arrays, &layouts, self.padding).map_err(|reason| Odd { sample: 0, reason }),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
+use stoker_diagnostic::Diagnostic;
 use stoker_recipes::cache::Cache;
 
 use super::meters::Meters;
@@ -137,12 +138,12 @@ impl Engine {
         Facts { steps, sources, options, ratios: &[], order: None, measures, room: self.room }
     }
 
-    pub fn notice(&self, message: String) {
-        let _ = self.notice.set(message);
+    pub fn notice(&self, warning: Diagnostic) {
+        let _ = self.notice.set(format!("{warning:#}"));
     }
 
     pub fn explain(&self, fault: &Fault) -> Error {
-        Error { message: fault.message.clone(), ..self.locate(fault.origin, fault.step) }
+        Error { message: format!("{:#}", fault.reason), ..self.locate(fault.origin, fault.step) }
     }
 
     pub fn close(&self) {

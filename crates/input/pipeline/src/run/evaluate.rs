@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use stoker_diagnostic::Diagnostic;
 use stoker_values::Value;
 
 use super::pass::Pass;
@@ -39,14 +40,14 @@ pub fn evaluate(pass: &Pass, samples: &mut [&mut Sample]) {
         let origins: Vec<Origin> = ready.iter().map(|sample| sample.origin).collect();
         Run { pass, stage: &pass.tuning.stage(stage) }.all(&mut slots, &origins);
         for (sample, slot) in ready.into_iter().zip(slots) {
-            let fault = |step, message, fatal| {
-                Work::Failed(Arc::new(Fault { origin: Some(sample.origin), step, message, fatal }))
+            let fault = |step, reason, fatal| {
+                Work::Failed(Arc::new(Fault { origin: Some(sample.origin), step, reason, fatal }))
             };
             sample.work = match slot.value {
                 Ok(value) => Work::Ready(value),
                 Err(Stop::Dropped) => Work::Dropped,
-                Err(Stop::Failed { step, message }) => fault(step, message, false),
-                Err(Stop::Fatal { step, message }) => fault(step, message, true),
+                Err(Stop::Failed { step, reason }) => fault(step, *reason, false),
+                Err(Stop::Fatal { step, reason }) => fault(step, *reason, true),
             };
         }
     }
@@ -124,7 +125,7 @@ impl Run<'_> {
     }
 
     fn on_caller(&self, ids: &[usize], slots: &mut [Slot]) -> Vec<u64> {
-        let abandoned = || Err(Stop::Fatal { step: None, message: Fault::abandoned().message.clone() });
+        let abandoned = || Err(Stop::fatal(None, Fault::abandoned().reason.clone()));
         let take = |slot: &mut Slot| Slot { seed: slot.seed, value: std::mem::replace(&mut slot.value, abandoned()) };
         let (engine, steps, mut taken) =
             (Arc::clone(&self.pass.engine), ids.to_vec(), slots.iter_mut().map(take).collect::<Vec<_>>());
@@ -201,6 +202,6 @@ impl Run<'_> {
 }
 
 /// Does `work` on a slot's value, if it has one. An error becomes the slot's.
-fn attempt<T>(slot: &mut Slot, work: impl FnOnce(&mut Value) -> Result<T, String>) -> Option<T> {
-    work(slot.value.as_mut().ok()?).map_err(|message| slot.value = Err(Stop::Failed { step: None, message })).ok()
+fn attempt<T>(slot: &mut Slot, work: impl FnOnce(&mut Value) -> Result<T, Diagnostic>) -> Option<T> {
+    work(slot.value.as_mut().ok()?).map_err(|message| slot.value = Err(Stop::failed(None, message))).ok()
 }

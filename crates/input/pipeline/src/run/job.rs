@@ -173,8 +173,8 @@ impl Job {
             }),
             _ => value.compute(),
         });
-        if let Err(message) = prepared.flatten() {
-            sample.fail(message);
+        if let Err(reason) = prepared.flatten() {
+            sample.fail(reason);
         }
     }
 
@@ -216,7 +216,7 @@ impl Job {
             batch.work = match collated {
                 Ok(value) => Work::Ready(value),
                 // Skipping would hide a mistake in the pipeline, and lose good samples.
-                Err(odd) => Work::Failed(Fault::fatal(Some(origins[odd.sample]), format!("batch: {}", odd.message))),
+                Err(odd) => Work::Failed(Fault::fatal(Some(origins[odd.sample]), odd.reason.context("batch"))),
             };
         }
         Ok(vec![batch])

@@ -1,12 +1,13 @@
 //! Stacks arrays, each in the corner of the smallest shape that holds them all.
 
+use stoker_diagnostic::Diagnostic;
 use stoker_transforms::{common_rate, rate_of};
 use stoker_values::{Array, Dtype, Flavor, Value};
 
 use crate::plan::Padding;
 
 /// Fills `out` with an array, computed or not.
-pub fn write(array: &Value, out: &mut [u8]) -> Result<(), String> {
+pub fn write(array: &Value, out: &mut [u8]) -> Result<(), Diagnostic> {
     match array.plain() {
         Value::Deferred(deferred) => deferred.write(out),
         other => other.to_array().map(|array| out.copy_from_slice(array.bytes())),
@@ -47,12 +48,12 @@ fn find_names<'a>(value: &'a Value, names: &mut Vec<&'a str>) {
 }
 
 /// Refuses a value for a field that none of the `samples` has, since the field that was meant would be padded with 0.
-pub fn check_fields(padding: &Padding, samples: &[Value]) -> Result<(), String> {
+pub fn check_fields(padding: &Padding, samples: &[Value]) -> Result<(), Diagnostic> {
     let (mut names, mut samples) = (Vec::new(), samples.iter());
     for (field, _) in &padding.by_field {
         while !names.contains(&field.as_str()) {
             let Some(sample) = samples.next() else {
-                return Err(format!("pad= names {field:?}, and the samples' fields are {names:?}"));
+                return Err(format!("pad= names {field:?}, and the samples' fields are {names:?}").into());
             };
             find_names(sample, &mut names);
             names.sort_unstable();
@@ -81,9 +82,10 @@ impl<'a> Filling<'a> {
     }
 }
 
-fn element(text: &str, dtype: Dtype) -> Result<Vec<u8>, String> {
+fn element(text: &str, dtype: Dtype) -> Result<Vec<u8>, Diagnostic> {
     text.parse().ok().and_then(|number| dtype.encode(number)).ok_or_else(|| {
-        format!("the padding {text} does not fit in {}\nhint: give pad= for each field, as a dict", dtype.name())
+        Diagnostic::new(format!("the padding {text} does not fit in {}", dtype.name()))
+            .hint("give pad= for each field, as a dict")
     })
 }
 
@@ -93,7 +95,7 @@ pub fn flavor_of(arrays: &[Value]) -> Flavor {
 }
 
 /// The arrays have one type and as many axes. With no `padding`, they have one shape too.
-pub fn stack(arrays: &[Value], layouts: &[(Dtype, Vec<usize>)], padding: Option<Filling>) -> Result<Value, String> {
+pub fn stack(arrays: &[Value], layouts: &[(Dtype, Vec<usize>)], padding: Option<Filling>) -> Result<Value, Diagnostic> {
     let (dtype, axes) = (layouts[0].0, layouts[0].1.len());
     let padded: Vec<usize> =
         (0..axes).map(|axis| layouts.iter().map(|(_, shape)| shape[axis]).max().unwrap_or(0)).collect();

@@ -130,7 +130,7 @@ impl Pool {
         state.computing.change(1, Instant::now());
         self.dispatch(&mut state);
         drop(state);
-        result.unwrap_or_else(|reason| std::panic::resume_unwind(Box::new(reason)))
+        result.unwrap_or_else(|reason| std::panic::resume_unwind(Box::new(reason.to_string())))
     }
 
     /// How many may compute at once, and the seconds that they have computed in all.

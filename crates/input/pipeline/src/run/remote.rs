@@ -3,6 +3,7 @@
 use std::io::{BufReader, BufWriter};
 use std::time::{Duration, Instant};
 
+use stoker_diagnostic::Diagnostic;
 use stoker_values::{Key, Value};
 
 use super::pass::Pass;
@@ -16,10 +17,11 @@ use crate::step::Place;
 const MOST_DEATHS: usize = 3;
 const BUFFER_BYTES: usize = 32 << 10;
 
-enum Trouble {
+/// Why a trip brought no reply.
+enum TripError {
     /// With the step that it was in, and how it ended.
     Died(Option<usize>, String),
-    NoWorker(String),
+    NoWorker(Diagnostic),
 }
 
 struct Trip<'a> {
@@ -29,9 +31,9 @@ struct Trip<'a> {
 }
 
 impl Trip<'_> {
-    fn attempt(&self, samples: &[(u64, Value)], origins: &[Origin], fresh: bool) -> Result<Reply, Trouble> {
+    fn attempt(&self, samples: &[(u64, Value)], origins: &[Origin], fresh: bool) -> Result<Reply, TripError> {
         let engine = &self.pass.engine;
-        let mut link = self.workers.take(&*engine.host, &self.pass.abandoned, fresh).map_err(Trouble::NoWorker)?;
+        let mut link = self.workers.take(&*engine.host, &self.pass.abandoned, fresh).map_err(TripError::NoWorker)?;
         let (progress, started) = (link.progress(), Instant::now());
         let _watched = engine.watch.begin(self.ids, origins, progress.clone());
         let sent = write_request(&mut BufWriter::with_capacity(BUFFER_BYTES, &mut link), self.ids, samples);
@@ -40,11 +42,11 @@ impl Trip<'_> {
         });
         self.workers.give_back(&self.pass.abandoned, reply.is_ok().then_some(link));
         if self.pass.is_abandoned() {
-            return Err(Trouble::NoWorker("the pass was abandoned".into()));
+            return Err(TripError::NoWorker("the pass was abandoned".into()));
         }
         let reply = reply.map_err(|error| {
             let fate = progress.as_ref().and_then(|it| it.fate()).unwrap_or_else(|| format!("was lost ({error})"));
-            Trouble::Died(
+            TripError::Died(
                 progress.and_then(|it| it.position()).map(|(step, _)| step).filter(|step| self.ids.contains(step)),
                 fate,
             )
@@ -61,15 +63,15 @@ impl Trip<'_> {
         let stop = loop {
             match self.attempt(std::slice::from_ref(sample), &[origin], deaths > 0) {
                 Ok(reply) => return reply,
-                Err(Trouble::NoWorker(message)) => break Stop::Fatal { step: Some(self.ids[0]), message },
-                Err(Trouble::Died(..)) if deaths < MOST_DEATHS => deaths += 1,
-                Err(Trouble::Died(step, fate)) => {
+                Err(TripError::NoWorker(reason)) => break Stop::fatal(Some(self.ids[0]), reason),
+                Err(TripError::Died(..)) if deaths < MOST_DEATHS => deaths += 1,
+                Err(TripError::Died(step, fate)) => {
                     let message = format!("a worker {fate} on this sample, and so did its {MOST_DEATHS} replacements");
                     // Only a worker that is known to have died in a step shows that the sample is bad.
                     break if step.is_some() {
-                        Stop::Failed { step, message }
+                        Stop::failed(step, message)
                     } else {
-                        Stop::Fatal { step: Some(self.ids[0]), message }
+                        Stop::fatal(Some(self.ids[0]), message)
                     };
                 }
             }
@@ -81,10 +83,10 @@ impl Trip<'_> {
         let mut whole = (vec![0; self.ids.len()], Vec::new());
         match self.attempt(samples, origins, false) {
             Ok(reply) => return reply,
-            Err(Trouble::NoWorker(message)) => {
-                whole.1.resize(samples.len(), Err(Stop::Fatal { step: Some(self.ids[0]), message }))
+            Err(TripError::NoWorker(reason)) => {
+                whole.1.resize(samples.len(), Err(Stop::fatal(Some(self.ids[0]), reason)))
             }
-            Err(Trouble::Died(..)) => {
+            Err(TripError::Died(..)) => {
                 for (sample, &origin) in samples.iter().zip(origins) {
                     let (times, results) = self.alone(sample, origin);
                     whole.0.iter_mut().zip(times).for_each(|(sum, time)| *sum += time);
@@ -123,7 +125,7 @@ pub fn run(pass: &Pass, place: Place, ids: &[usize], slots: &mut [Slot], origins
                 samples.push((slot.seed, part));
                 sent.push((index, is_part));
             }
-            Err(message) => slot.value = Err(Stop::Failed { step: None, message }),
+            Err(message) => slot.value = Err(Stop::failed(None, message)),
         }
     }
     if samples.is_empty() {

@@ -34,23 +34,22 @@ pub fn read_reply(input: &mut impl Read, steps: usize, samples: usize) -> io::Re
         }
         let (step, message) =
             (Some(get_word(input)?).filter(|&id| id != NO_STEP).map(|id| id as usize), get_text(input)?);
-        Ok(Err(if kind == 2 { Stop::Failed { step, message } } else { Stop::Fatal { step, message } }))
+        Ok(Err(if kind == 2 { Stop::failed(step, message) } else { Stop::fatal(step, message) }))
     };
     Ok((times, (0..samples).map(result).collect::<io::Result<_>>()?))
 }
 
 fn write_result(out: &mut impl Write, result: Result<Value, Stop>) -> io::Result<()> {
-    let computed =
-        |mut value: Value| value.compute().map(|()| value).map_err(|message| Stop::Failed { step: None, message });
-    let (kind, step, message) = match result.and_then(computed) {
+    let computed = |mut value: Value| value.compute().map(|()| value).map_err(|message| Stop::failed(None, message));
+    let (kind, step, reason) = match result.and_then(computed) {
         Ok(value) => return put_word(out, 0).and_then(|()| wire::put(out, &value)),
         Err(Stop::Dropped) => return put_word(out, 1),
-        Err(Stop::Failed { step, message }) => (2, step, message),
-        Err(Stop::Fatal { step, message }) => (3, step, message),
+        Err(Stop::Failed { step, reason }) => (2, step, reason),
+        Err(Stop::Fatal { step, reason }) => (3, step, reason),
     };
     put_word(out, kind)?;
     put_word(out, step.map_or(NO_STEP, |id| id as u64))?;
-    put_bytes(out, message.as_bytes())
+    put_bytes(out, format!("{reason:#}").as_bytes())
 }
 
 /// A worker.

@@ -19,8 +19,8 @@ fn read(source: &Source, id: usize, raw: Value) -> Result<Value, Stop> {
         (_, raw) => Ok(raw),
     };
     result.map_err(|error| match error {
-        Error::Bad(message) => Stop::Failed { step: Some(id), message },
-        Error::Unavailable(message) => Stop::Fatal { step: Some(id), message },
+        Error::Bad(reason) => Stop::failed(Some(id), reason),
+        Error::Unavailable(reason) => Stop::fatal(Some(id), reason),
     })
 }
 
@@ -32,7 +32,7 @@ fn run_native(
     seed: u64,
     mut value: Value,
 ) -> Result<Value, Stop> {
-    let failed = |message| Stop::Failed { step: Some(id), message };
+    let failed = |reason| Stop::failed(Some(id), reason);
     let run = || match (step.role, &step.operator) {
         (Role::Read(source), _) => read(&sources[source], id, value),
         (_, operator) => {

@@ -4,6 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex};
 use std::time::Instant;
 
+use stoker_diagnostic::Diagnostic;
+
 use super::meters::Usage;
 use crate::host::{Host, Link};
 use crate::step::Place;
@@ -30,7 +32,7 @@ impl Workers {
     }
 
     /// Waits for a worker, which must be [given back](Self::give_back). A `fresh` one has never run anything.
-    pub fn take(&self, host: &dyn Host, abandoned: &AtomicBool, fresh: bool) -> Result<Box<dyn Link>, String> {
+    pub fn take(&self, host: &dyn Host, abandoned: &AtomicBool, fresh: bool) -> Result<Box<dyn Link>, Diagnostic> {
         let state = self.state.lock().unwrap();
         let mut state =
             self.freed.wait_while(state, |state| state.busy.count() >= state.allowed.max(1) && !state.closed).unwrap();

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use stoker_diagnostic::Diagnostic;
 use stoker_formats::{Format, Position};
 use stoker_storage::{Error, File, stop_retrying_when};
 use stoker_values::guard;
@@ -14,7 +15,7 @@ use crate::sample::{Fault, Origin};
 const THREADS: usize = 8;
 
 /// An error that ends a file counts as a record, since it takes a record's place in the stream.
-fn count(file: &File, format: &dyn Format, pass: &Pass) -> Result<u64, String> {
+fn count(file: &File, format: &dyn Format, pass: &Pass) -> Result<u64, Diagnostic> {
     let mut count = 0;
     let mut read = || {
         if let Some(stated) = format.count(file)? {
@@ -25,7 +26,7 @@ fn count(file: &File, format: &dyn Format, pass: &Pass) -> Result<u64, String> {
         while records.next()?.is_some() {
             count += 1;
             if pass.is_abandoned() {
-                return Err(Error::Unavailable("counting was stopped".into()));
+                return Err(Error::unavailable("counting was stopped"));
             }
         }
         Ok(())

@@ -207,7 +207,7 @@ impl Files {
             let record = if has_more { reader.next() } else { Ok(None) };
             reading.position = reader.position();
             let Some(record) = record? else {
-                let short = || Error::Unavailable("the file has fewer records than when it was counted".into());
+                let short = || Error::unavailable("the file has fewer records than when it was counted");
                 return if part.records.end < u64::MAX { Err(short()) } else { Ok(None) };
             };
             reading.ordinal += 1;
@@ -243,12 +243,12 @@ impl Stream for Files {
             let value = match read {
                 _ if self.context.pass.is_abandoned() => return Err(Fault::abandoned()),
                 Ok(None) => continue,
-                Err(Error::Unavailable(message)) => return Err(Fault::fatal(Some(origin), message)),
-                Err(Error::Bad(message)) if engine.options.skip_errors => {
+                Err(Error::Unavailable(reason)) => return Err(Fault::fatal(Some(origin), reason)),
+                Err(Error::Bad(reason)) if engine.options.skip_errors => {
                     gap = LOST_PLACE;
-                    Err(format!("{message}\nThe rest of this file was skipped too."))
+                    Err(format!("{reason:#}\nThe rest of this file was skipped too.").into())
                 }
-                Err(Error::Bad(message)) => Err(message),
+                Err(Error::Bad(reason)) => Err(reason),
                 Ok(Some((record, left_out))) => {
                     (origin.record, gap) = (record.number, left_out);
                     ordinal = reading.route.as_ref().map_or(ordinal, |route| route.row);

@@ -4,20 +4,21 @@
 use std::collections::VecDeque;
 
 use crossbeam_channel::Receiver;
+use stoker_diagnostic::Diagnostic;
 use stoker_values::Value;
 
 use super::{Context, Next, Purpose, Saved, Stream, sample_seed};
 use crate::host::Items;
 use crate::sample::{Fault, Origin, Sample};
 
-type Answer = (Box<dyn Items>, Result<Vec<Result<Value, String>>, String>);
+type Answer = (Box<dyn Items>, Result<Vec<Result<Value, Diagnostic>>, Diagnostic>);
 
 pub struct Iterable {
     source: usize,
     context: Context,
     /// The items are asked for one request ahead. With none, the iterable has ended.
     asked: Option<Receiver<Answer>>,
-    ready: VecDeque<Result<Value, String>>,
+    ready: VecDeque<Result<Value, Diagnostic>>,
     /// How many items have been read, and given. A resumed pass reads again what was given, and skips it.
     read: u64,
     given: u64,

@@ -37,7 +37,7 @@ fn read_through(file: &File, format: &dyn Format, pass: &Pass) -> Result<Vec<u64
             marks.retain(|mark| mark[0] % stride == 0);
         }
         if pass.is_abandoned() {
-            return Err(Error::Unavailable("counting was stopped".into()));
+            return Err(Error::unavailable("counting was stopped"));
         }
         if records.position().offset > most {
             return Ok(Vec::new());

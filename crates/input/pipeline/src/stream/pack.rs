@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use stoker_diagnostic::Diagnostic;
 use stoker_transforms::mix;
 use stoker_values::{Array, Key, Value};
 
@@ -25,7 +26,7 @@ pub struct Pack {
     document: Option<Document>,
 }
 
-fn tokens_of(value: &mut Value, on: Option<&Key>) -> Result<Vec<i64>, String> {
+fn tokens_of(value: &mut Value, on: Option<&Key>) -> Result<Vec<i64>, Diagnostic> {
     let field = value.field(on)?;
     let array = field.to_array().ok().filter(|array| array.shape().len() == 1 && array.dtype().is_integer());
     let array = array.ok_or_else(|| format!("pack: expected a row of token ids, and got {}", field.describe()))?;

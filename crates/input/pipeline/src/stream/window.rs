@@ -5,6 +5,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use stoker_diagnostic::Diagnostic;
 use stoker_transforms::{Random, mix};
 use stoker_values::{Key, Value};
 
@@ -82,13 +83,11 @@ fn length_of(sample: &mut Sample, by: Option<&Key>) -> usize {
         (Value::Text(text), _) => Ok(text.len()),
         (Value::Bytes(bytes), _) => Ok(bytes.len()),
         (&Value::Int(length @ 0..), _) => Ok(length as usize),
-        (other, _) => Err(format!(
-            "expected something with a length, and got {}\nhint: name the field with by=",
-            other.describe()
-        )),
+        (other, _) => Err(Diagnostic::new(format!("expected something with a length, and got {}", other.describe()))
+            .hint("name the field with by=")),
     });
     length.unwrap_or_else(|reason| {
-        sample.fail(format!("bucket_batch: {reason}"));
+        sample.fail(reason.context("bucket_batch"));
         0
     })
 }

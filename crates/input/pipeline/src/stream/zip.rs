@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use stoker_diagnostic::Diagnostic;
+
 use super::{Context, Next, Saved, Stream, open_all};
 use crate::plan::{Count, Head, Node, Plan};
 use crate::run::Engine;
@@ -41,18 +43,20 @@ fn nature(plan: &Plan, sources: &[Arc<Source>]) -> Nature {
 }
 
 /// For inputs that are not as long as each other. Where one is shuffled no pair is wrong, so the user is only told.
-fn unequal(what: String, are_ordered: bool, engine: &Engine) -> Result<(), String> {
+fn unequal(what: String, are_ordered: bool, engine: &Engine) -> Result<(), Diagnostic> {
     if are_ordered {
-        return Err(format!(
-            "zip(): {what}, so their samples may not belong together\nhint: {LOOSELY} ends with the shortest input"
-        ));
+        return Err(Diagnostic::new(format!("zip(): {what}, so their samples may not belong together"))
+            .hint(format!("{LOOSELY} ends with the shortest input")));
     }
-    engine.notice(format!("zip(): {what}, so each epoch leaves some out\nhint: {LOOSELY} says that this is meant"));
+    engine.notice(
+        Diagnostic::new(format!("zip(): {what}, so each epoch leaves some out"))
+            .hint(format!("{LOOSELY} says that this is meant")),
+    );
     Ok(())
 }
 
 /// Refuses the zips in `plan` whose inputs are known to differ in length.
-pub fn check_lengths(plan: &Plan, engine: &Engine) -> Result<(), String> {
+pub fn check_lengths(plan: &Plan, engine: &Engine) -> Result<(), Diagnostic> {
     plan.inputs().iter().try_for_each(|input| check_lengths(input, engine))?;
     let Head::Zip(inputs, true) = &plan.head else { return Ok(()) };
     let known = |(input, number): (&Plan, usize)| match nature(input, &engine.sources) {
@@ -93,7 +97,7 @@ impl Zip {
             let what =
                 format!("input {} goes on after input {} has ended", index + 1, ordered_end.unwrap_or(first) + 1);
             unequal(what, ordered_end.is_some() && natures[index].is_ordered, &self.context.pass.engine)
-                .map_err(|message| Fault::fatal(Some(sample.origin), message))?;
+                .map_err(|reason| Fault::fatal(Some(sample.origin), reason))?;
         }
         Ok(())
     }
@@ -105,23 +109,28 @@ impl Zip {
         };
         let ordered = parts.iter().zip(natures).filter(|(_, nature)| nature.is_ordered);
         if let Some((lost, _)) = ordered.clone().find(|(part, _)| part.gap == LOST_PLACE) {
-            let message = format!(
+            let reason = Diagnostic::new(
                 "zip(): this input has skipped bad records that the others have not, so their samples no longer \
-                 belong together\nhint: put batch() after zip(), and mend a file that can't be read to its end; \
+                 belong together",
+            )
+            .hint(format!(
+                "put batch() after zip(), and mend a file that can't be read to its end; \
                  {LOOSELY} pairs them anyway"
-            );
-            return if ordered.count() > 1 { Err(Fault::fatal(Some(lost.origin), message)) } else { Ok(LOST_PLACE) };
+            ));
+            return if ordered.count() > 1 { Err(Fault::fatal(Some(lost.origin), reason)) } else { Ok(LOST_PLACE) };
         }
         let mut gapped = ordered.filter(|(_, nature)| nature.has_gaps).map(|(part, _)| part);
         let Some(first) = gapped.next() else { return Ok(0) };
         let Some(other) = gapped.find(|other| other.gap != first.gap) else { return Ok(first.gap) };
-        let message = format!(
-            "zip() would pair this with {}, but the two inputs have left out different rows, as blank or by a filter\n\
-             hint: keep blank lines with lines(keep_blank=True) or remove them, and filter after zip(); \
-             {LOOSELY} pairs them anyway",
+        let reason = Diagnostic::new(format!(
+            "zip() would pair this with {}, but the two inputs have left out different rows, as blank or by a filter",
             self.context.pass.engine.locate(Some(other.origin), None).location()
-        );
-        Err(Fault::fatal(Some(first.origin), message))
+        ))
+        .hint(format!(
+            "keep blank lines with lines(keep_blank=True) or remove them, and filter after zip(); \
+             {LOOSELY} pairs them anyway"
+        ));
+        Err(Fault::fatal(Some(first.origin), reason))
     }
 }
 

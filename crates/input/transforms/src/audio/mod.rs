@@ -4,6 +4,7 @@ mod augment;
 mod spectrum;
 mod waveform;
 
+use stoker_diagnostic::Diagnostic;
 use stoker_values::{Array, Dtype, Element, Flavor, Value};
 
 use crate::{Arguments, Operator, Outcome, expected};
@@ -78,7 +79,8 @@ fn each_part<A: Element, B: Element>(
     mut function: impl FnMut(&[A], &mut [B]),
 ) -> Outcome<Array> {
     let elements = input.elements().ok_or_else(|| {
-        format!("expected {}, and got {input:?}\nhint: Magnitude() makes a complex spectrogram real", A::DTYPE.name())
+        Diagnostic::new(format!("expected {}, and got {input:?}", A::DTYPE.name()))
+            .hint("Magnitude() makes a complex spectrogram real")
     })?;
     let (outer, inner) = input.shape().split_at(input.shape().len() - axes);
     let mut out = Array::new(B::DTYPE, [outer, shape].concat())?;

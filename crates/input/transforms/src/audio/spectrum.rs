@@ -100,7 +100,7 @@ impl MelScale {
     fn run(&self, spectrogram: &Array) -> Outcome<Value> {
         let (bins, frames) = (last(spectrogram, 2), last(spectrogram, 1));
         if bins != self.bins {
-            return Err(format!("the spectrogram has {bins} frequencies, and n_stft is {}", self.bins));
+            return Err(format!("the spectrogram has {bins} frequencies, and n_stft is {}", self.bins).into());
         }
         each_part(spectrogram, 2, &[self.count, frames], |from, to| mel::apply(&self.filters, from, frames, to))
             .map(Value::Array)

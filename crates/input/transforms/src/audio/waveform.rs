@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use stoker_diagnostic::Diagnostic;
 use stoker_kernels::audio::resample::{Lowpass, Resampler};
 use stoker_kernels::audio::{MAX_SAMPLES, decode};
 use stoker_values::{Array, Dtype, Flavor, Value};
@@ -20,20 +21,21 @@ pub fn check_rate(sound: &Array, rate: u32, name: &str) -> Outcome {
         Flavor::Waveform(actual) if actual != rate => format!("the sound has {actual} frames a second"),
         _ => return Ok(()),
     };
-    Err(format!(
-        "{found}, and {name} is {rate}\nhint: Decode(sample_rate={rate}) resamples each file as it needs; \
+    Err(Diagnostic::new(format!("{found}, and {name} is {rate}")).hint(format!(
+        "Decode(sample_rate={rate}) resamples each file as it needs; \
          for a Python step that resamples, use map(step, sample_rate={rate})"
-    ))
+    )))
 }
 
 fn resampler(from: u32, to: u32, lowpass: Lowpass) -> Outcome<Resampler> {
-    Resampler::new(from, to, lowpass).ok_or_else(|| format!("resampling from {from} to {to} needs too large a filter"))
+    Resampler::new(from, to, lowpass)
+        .ok_or_else(|| format!("resampling from {from} to {to} needs too large a filter").into())
 }
 
 fn resampled(sound: &Array, resampler: &Resampler, rate: u32) -> Outcome<Value> {
     let length = resampler.length(last(sound, 1));
     if length > MAX_SAMPLES {
-        return Err(format!("the sound would have more than the limit of {MAX_SAMPLES} samples"));
+        return Err(format!("the sound would have more than the limit of {MAX_SAMPLES} samples").into());
     }
     let mut out = each_part(sound, 1, &[length], |from, to| resampler.run(from, to))?;
     out.flavor = Flavor::Waveform(rate);

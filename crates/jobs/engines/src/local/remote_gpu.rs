@@ -6,7 +6,7 @@ use std::path::Path;
 use stoker_attach::agent;
 use stoker_cuda_wire::address::{Address, SERVER_VARIABLE};
 use stoker_cuda_wire::greeting::{self, Greeting, Request};
-use stoker_cuda_wire::handshake::{Refusal, TOKEN_VARIABLE};
+use stoker_cuda_wire::handshake::{ConnectError, TOKEN_VARIABLE};
 use stoker_model::Problem;
 use stoker_model::context::Context;
 use stoker_model::spec::JobSpec;
@@ -35,8 +35,8 @@ pub fn require_token(spec: &JobSpec, context: &Context) -> Result<(), Problem> {
 pub fn ask(address: &Address) -> Result<Greeting, Problem> {
     greeting::connect(address, Request::default()).map(|connection| connection.greeting).map_err(|refusal| {
         let hint = match refusal {
-            Refusal::NoToken | Refusal::WrongToken => token_hint(),
-            Refusal::Version(_) => "install the same version on both machines".into(),
+            ConnectError::NoToken | ConnectError::WrongToken => token_hint(),
+            ConnectError::Version(_) => "install the same version on both machines".into(),
             _ => "check the address, and that `stoker gpu serve` is running there".into(),
         };
         Problem::new(format!("could not use the GPU server at {address}: {refusal}")).hint(hint)
