@@ -7,15 +7,13 @@ import time
 import warnings
 import weakref
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import _native
 from ._errors import DataError, whole
 from ._frameworks.ranks import check_same_seed, ranks_of
 from ._input_wait import input_wait
-
-if TYPE_CHECKING:
-    from ._pipeline import Pipeline
+from ._plan.steps import Chain
 
 _WARN_AFTER_SECONDS = 30.0
 _STALL_HINT = 'hint: a step that uses TensorFlow, JAX or threads may hang in a forked worker; try where="local"'
@@ -29,9 +27,9 @@ class Loader:
     """Made by `Pipeline.load`. Each `for` loop over it is one epoch, even if it breaks early."""
 
     def __init__(
-        self, pipeline: "Pipeline", options: dict[str, Any], framework: str, timeout: float | None, ray: bool | str
+        self, chain: Chain, options: dict[str, Any], framework: str, timeout: float | None, ray: bool | str
     ) -> None:
-        self._arguments = pipeline, options, framework, ray
+        self._arguments = chain, options, framework, ray
         self._timeout = timeout
         # Only the latest iterator may be used.
         self._turn = 0
@@ -144,7 +142,7 @@ class Loader:
         length, is_endless = self._extension.count() if steps is None else (whole("steps", steps, 1), False)
         length = count_batches(self) if length is None and not is_endless else length
         batches = Batches(self, fields, length, is_whole_epoch=steps is None and length is not None)
-        return as_ragged_dataset(batches) if self._arguments[0]._pads() else batches
+        return as_ragged_dataset(batches) if self._arguments[0].pads() else batches
 
     def close(self) -> None:
         """Ends its threads and workers and frees its cache, as dropping it does."""

@@ -9,7 +9,7 @@ from ._errors import choice, key, whole
 from ._loader import Loader
 from ._plan.operator import Operator
 from ._plan.options import options_of
-from ._plan.steps import Join, Key, Source, Step, name_of
+from ._plan.steps import Chain, Join, Key, Step, name_of
 from ._plan.targets import Targets, declare, following, joined
 
 _Function = Callable[[Any], Any]
@@ -25,16 +25,14 @@ def placement(where: str | None) -> str | None:
 class Pipeline:
     """Make one with a source, such as `image_folder`. `classes` has the name of each label of an image folder."""
 
-    _head: Source | Join
-    # Steps, and other nodes as the extension takes them.
-    _nodes: tuple[Any, ...]
+    _chain: Chain
     _targets: Targets = field(default_factory=dict)
     classes: tuple[str, ...] = ()
 
     def _then(self, *nodes: Any) -> "Pipeline":
-        if len(self._nodes) >= _MOST_NODES:
+        if len(self._chain.nodes) >= _MOST_NODES:
             raise ValueError(f"a pipeline may have at most {_MOST_NODES} steps")
-        return replace(self, _nodes=(*self._nodes, *nodes))
+        return replace(self, _chain=Chain(self._chain.head, (*self._chain.nodes, *nodes)))
 
     def _step(self, role: str, function: Any, on: Key, name: str | None, where: str | None, **marks: Any) -> Step:
         if isinstance(function, type) and issubclass(function, Operator):
@@ -44,14 +42,11 @@ class Pipeline:
         if marks.get("version") is not None:
             marks["version"] = str(marks["version"])
         on = key("on", on)
-        targets = following(self._targets, self._nodes, on, function) if role == "map" else ()
+        targets = following(self._targets, self._chain.nodes, on, function) if role == "map" else ()
         return Step(name or name_of(function), role, function, on, targets, place=placement(where), **marks)
 
-    def _pads(self) -> bool:
-        return any(isinstance(node, dict) and "pad" in node.get("batch", {}).get("collate", ()) for node in self._nodes)
-
     def _find(self, wanted: Any) -> list[Step]:
-        steps = [node for node in self._nodes if isinstance(node, Step)]
+        steps = [node for node in self._chain.nodes if isinstance(node, Step)]
         if found := [step for step in steps if step.function is wanted or step.name == wanted]:
             return found
         raise ValueError(f"depends_on names {wanted!r}, and the earlier steps are {[step.name for step in steps]}")
@@ -125,7 +120,7 @@ class Pipeline:
         """
         several = [labels] if isinstance(labels, str | int) else labels or ()
         fields = key("on", on), key("boxes", boxes), key("masks", masks), [key("labels", it) for it in several]
-        return replace(self, _targets=declare(self._targets, self._nodes, *fields))
+        return replace(self, _targets=declare(self._targets, self._chain.nodes, *fields))
 
     def shuffle(self, buffer: int | None = None) -> "Pipeline":
         """Gives a new order each epoch. An indexed pipeline is shuffled whole; any other, `buffer` at a time."""
@@ -205,7 +200,7 @@ class Pipeline:
         options = options_of(seed, threads, workers, (rank, world_size), remainder, cache, prefetch, on_error, without)
         if timeout is not None and not timeout > 0:
             raise ValueError(f"timeout should be a positive number of seconds, and is {timeout!r}")
-        return Loader(self, options, framework, timeout, ray)
+        return Loader(self._chain, options, framework, timeout, ray)
 
     def __iter__(self) -> Any:
         raise TypeError("a pipeline is only a plan\nhint: iterate over pipeline.load()")
@@ -224,7 +219,10 @@ def zip(*pipelines: Pipeline, strict: bool = True) -> Pipeline:
     With `strict=False` it pairs whatever comes, until the shortest ends.
     """
     inputs = _pipelines("zip(a, b)", pipelines)
-    return Pipeline(Join(inputs, strict=bool(strict)), (), joined([it._targets for it in inputs], is_mix=False))
+    return Pipeline(
+        Chain(Join(tuple(it._chain for it in inputs), strict=bool(strict))),
+        joined([it._targets for it in inputs], is_mix=False),
+    )
 
 
 def mix(pipelines: Sequence[Pipeline], weights: Sequence[float] | None = None) -> Pipeline:
@@ -233,4 +231,6 @@ def mix(pipelines: Sequence[Pipeline], weights: Sequence[float] | None = None) -
     shares = (1.0,) * len(inputs) if weights is None else tuple(map(float, weights))
     if len(shares) != len(inputs) or not all(0 < share < math.inf for share in shares):
         raise ValueError(f"mix() needs a positive weight for each of its {len(inputs)} pipelines, and got {weights!r}")
-    return Pipeline(Join(inputs, shares), (), joined([it._targets for it in inputs], is_mix=True))
+    return Pipeline(
+        Chain(Join(tuple(it._chain for it in inputs), shares)), joined([it._targets for it in inputs], is_mix=True)
+    )

@@ -13,7 +13,7 @@ from typing import Any
 from .. import _native
 from ._errors import choice, names, whole
 from ._pipeline import Pipeline, placement
-from ._plan.steps import Source, Step, name_of
+from ._plan.steps import Chain, Source, Step, name_of
 
 _Path = str | bytes | os.PathLike[str]
 _Paths = _Path | Iterable[_Path]
@@ -47,7 +47,8 @@ def _join(function: str, paths: _Paths) -> tuple[str, bytes]:
 
 
 def _of_files(source: _native.Source, settings: str) -> Pipeline:
-    return Pipeline(Source(lambda: source), (Step("read", "read", version=settings),), classes=tuple(source.classes))
+    read = Step("read", "read", version=settings)
+    return Pipeline(Chain(Source(lambda: source), (read,)), classes=tuple(source.classes))
 
 
 def _records(function: str, paths: _Paths, **options: Any) -> Pipeline:
@@ -175,7 +176,7 @@ def sequence(items: Any, *, pure: bool = False, version: str | int | None = None
         version=None if version is None else str(version),
         place=placement(where) or ("threads" if is_plain else None),
     )
-    return Pipeline(Source(lambda: _native.Source.sequence(f"sequence({kind})", len(items))), (step,))
+    return Pipeline(Chain(Source(lambda: _native.Source.sequence(f"sequence({kind})", len(items))), (step,)))
 
 
 def iterable(items: Iterable[Any] | Callable[[], Iterable[Any]]) -> Pipeline:
@@ -184,7 +185,7 @@ def iterable(items: Iterable[Any] | Callable[[], Iterable[Any]]) -> Pipeline:
         raise TypeError(f"iterable() needs an iterable, or a function that returns one, and got {type(items).__name__}")
     is_one_shot = isinstance(items, Iterator)
     source = _native.Source.iterable(f"iterable({name_of(items)})", not is_one_shot)
-    return Pipeline(Source(lambda: source, _Once(items) if is_one_shot else items), ())
+    return Pipeline(Chain(Source(lambda: source, _Once(items) if is_one_shot else items)))
 
 
 class _Once:

@@ -3,12 +3,20 @@
 import itertools
 import warnings
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import keras
 
-if TYPE_CHECKING:
-    from .._loader import Loader
+
+class Resumable(Protocol):
+    """What is needed of a loader."""
+
+    @property
+    def epoch(self) -> int: ...
+    def __iter__(self) -> Iterator[Any]: ...
+    def set_epoch(self, epoch: int) -> None: ...
+    def state_dict(self) -> dict[str, Any]: ...
+    def load_state_dict(self, state: Mapping[str, Any]) -> None: ...
 
 
 def _pick(batch: Any, fields: Any) -> Any:
@@ -19,7 +27,7 @@ def _pick(batch: Any, fields: Any) -> Any:
     return batch[fields]
 
 
-def count_batches(loader: "Loader") -> int:
+def count_batches(loader: Resumable) -> int:
     """Reads a whole epoch, and leaves the loader where it was."""
     iter(loader)  # A loop that broke is over.
     state, epoch = loader.state_dict(), loader.epoch
@@ -35,7 +43,7 @@ def count_batches(loader: "Loader") -> int:
 class Batches(keras.utils.PyDataset):  # type: ignore[misc]
     """Keras asks for batches by number, in any order, and is given the loader's in the loader's order."""
 
-    def __init__(self, loader: "Loader", fields: tuple[Any, ...], length: int | None, is_whole_epoch: bool) -> None:
+    def __init__(self, loader: Resumable, fields: tuple[Any, ...], length: int | None, is_whole_epoch: bool) -> None:
         super().__init__()
         distribution = keras.distribution.distribution()
         if getattr(distribution, "auto_shard_dataset", False) and getattr(distribution, "num_data_shards", 1) > 1:

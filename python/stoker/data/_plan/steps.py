@@ -4,16 +4,28 @@ import functools
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ... import _native
 from .fingerprint import fingerprint
 from .operator import Operator
 
-if TYPE_CHECKING:
-    from .targets import Target
-
 Key = str | int | None
+
+
+@dataclass(frozen=True)
+class Target:
+    key: Key
+    # "boxes", "masks" or "labels".
+    kind: str
+    # The boxes that it may have an item for each of.
+    boxes: Key = None
+    # Not every sample need have it.
+    optional: bool = False
+    # It follows only in samples that lack this field.
+    unless: Key = None
+    # How many nodes the pipeline had when it was named.
+    since: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +36,7 @@ class Step:
     function: Any = None
     on: Key = None
     # The boxes, masks and labels that go with an image.
-    targets: tuple["Target", ...] = ()
+    targets: tuple[Target, ...] = ()
     keeps_geometry: bool = False
     sample_rate: int | None = None
     pure: bool = False
@@ -80,12 +92,23 @@ class Source:
 
 @dataclass(frozen=True, eq=False)
 class Join:
-    # Pipelines.
-    inputs: tuple[Any, ...]
+    inputs: tuple["Chain", ...]
     # For a mix.
     weights: tuple[float, ...] | None = None
     # For a zip.
     strict: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """Where a pipeline's samples start, and what happens to them."""
+
+    head: Source | Join
+    # Steps, and other nodes as the extension takes them.
+    nodes: tuple[Any, ...] = ()
+
+    def pads(self) -> bool:
+        return any(isinstance(node, dict) and "pad" in node.get("batch", {}).get("collate", ()) for node in self.nodes)
 
 
 def name_of(function: Any) -> str:

@@ -1,31 +1,16 @@
 """The boxes, masks and labels that follow an image's geometry."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from .operator import Operator
-from .steps import Key, Step
+from .steps import Key, Step, Target
 
 _RANDOM_GEOMETRY = (
     *("RandomCrop", "RandomResizedCrop", "RandomHorizontalFlip", "RandomVerticalFlip", "RandomRotation"),
     *("RandomAffine", "RandomZoomOut", "RandAugment", "TrivialAugmentWide", "AutoAugment"),
 )
-
-
-@dataclass(frozen=True)
-class Target:
-    key: Key
-    # "boxes", "masks" or "labels".
-    kind: str
-    # The boxes that it may have an item for each of.
-    boxes: Key = None
-    # Not every sample need have it.
-    optional: bool = False
-    # It follows only in samples that lack this field.
-    unless: Key = None
-    # How many nodes the pipeline had when it was named.
-    since: int = 0
 
 
 # By the image that they follow.

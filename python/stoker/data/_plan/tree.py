@@ -4,39 +4,36 @@ import dataclasses
 import hashlib
 import json
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ... import _native
 from .holdings import Holdings
-from .steps import Join, Key, Source, Step
+from .steps import Chain, Join, Key, Source, Step
 from .targets import refuse_leaving_behind
-
-if TYPE_CHECKING:
-    from .._pipeline import Pipeline
 
 _DEEPEST_JOIN = 20
 
 
 class Plan:
-    def __init__(self, pipeline: "Pipeline", has_workers: bool) -> None:
+    def __init__(self, chain: Chain, has_workers: bool) -> None:
         self._has_workers = has_workers
         self.steps: list[Step] = []
         self.sources: list[Source] = []
         self._descriptions: list[dict[str, Any]] = []
         self._seen: Counter[str] = Counter()
-        self.tree = json.dumps(self._chain(pipeline, 0, set()))
+        self.tree = json.dumps(self._chain(chain, 0, set()))
 
     def _salt(self, kind: str) -> int:
         """It counts only steps of one kind, so that adding a step leaves the draws of other kinds as they were."""
         self._seen[kind] += 1
         return int.from_bytes(hashlib.sha256(f"{kind} {self._seen[kind]}".encode()).digest()[:8], "little")
 
-    def _chain(self, pipeline: "Pipeline", depth: int, decoded_later: set[Key]) -> dict[str, Any]:
+    def _chain(self, chain: Chain, depth: int, decoded_later: set[Key]) -> dict[str, Any]:
         if depth > _DEEPEST_JOIN:
             raise ValueError(f"zip() and mix() may nest at most {_DEEPEST_JOIN} deep")
-        encoded = refuse_leaving_behind(pipeline._nodes, decoded_later)
+        encoded = refuse_leaving_behind(chain.nodes, decoded_later)
         head: dict[str, Any]
-        if isinstance(join := pipeline._head, Join):
+        if isinstance(join := chain.head, Join):
             inputs = [self._chain(inner, depth + 1, encoded) for inner in join.inputs]
             if join.weights is None:
                 head = {"zip": [inputs, join.strict]}
@@ -46,7 +43,7 @@ class Plan:
             head = {"source": {"id": len(self.sources)}}
             self.sources.append(join)
         ids: dict[Step, int] = {}
-        return {"head": head, "nodes": [self._node(node, ids) for node in pipeline._nodes]}
+        return {"head": head, "nodes": [self._node(node, ids) for node in chain.nodes]}
 
     def _node(self, node: Any, ids: dict[Step, int]) -> Any:
         if not isinstance(node, Step):

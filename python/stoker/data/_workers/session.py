@@ -1,18 +1,16 @@
 """What a loader holds in one process: the extension's loader, and the means to start workers."""
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ... import _native
 from .._frameworks.arrays import wrapper_for
+from .._plan.steps import Chain
 from .._plan.tree import Plan
 from .generators import find_generators
 from .processes import Processes
 from .ray import Cluster
 from .runner import Runner
-
-if TYPE_CHECKING:
-    from .._pipeline import Pipeline
 
 
 class _Starter:
@@ -22,8 +20,8 @@ class _Starter:
 
 
 class Session:
-    def __init__(self, pipeline: "Pipeline", options: dict[str, Any], framework: str, ray: bool | str) -> None:
-        plan, wrap = Plan(pipeline, options["workers"] > 0), wrapper_for(framework)
+    def __init__(self, chain: Chain, options: dict[str, Any], framework: str, ray: bool | str) -> None:
+        plan, wrap = Plan(chain, options["workers"] > 0), wrapper_for(framework)
         places = {step.place or ("process" if step.is_python and options["workers"] else None) for step in plan.steps}
         if "ray" in places and not ray:
             raise ValueError('a step has where="ray"\nhint: give load() ray=True, or the address of the cluster')
