@@ -41,7 +41,6 @@ SAVINGS = {
     "byte-order mark": lambda text: text.encode("utf-8-sig"),
     "UTF-16": lambda text: text.encode("utf-16"),
     "big-endian UTF-16": lambda text: ("\ufeff" + text).encode("utf-16-be"),
-    "UTF-16 with no mark": lambda text: text.encode("utf-16-le"),
     "no last newline": lambda text: text.rstrip("\r\n").encode(),
     "blank lines around": lambda text: f"\n\n{text}\n\n".encode(),
     "gzip": lambda text: gzip.compress(text.encode()[:9]) + gzip.compress(text.encode()[9:]),
@@ -71,6 +70,24 @@ def test_variants_give_the_clean_rows(saving, save):
         lines = [json.dumps(row, ensure_ascii=False) for row in ROWS]
         path = save(SAVINGS[saving](ending.join(lines) + "\n" * (ending != "\r")))
         assert read(data.jsonl(path)) == ROWS and read(data.lines(path)) == lines
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_with_no_mark_needs_its_encoding(encoding, save):
+    lines = [json.dumps(row, ensure_ascii=False) for row in ROWS]
+    cases = [(data.csv, text, ROWS) for text in TABLES.values()]
+    cases += [(data.jsonl, "\n".join(lines), ROWS), (data.lines, "\r\n".join(lines), lines)]
+    for source, text, expected in cases:
+        path = save(text.encode(encoding))
+        assert f'encoding="{encoding}"' in str(failure(source(path))), text
+        assert read(source(path, encoding=encoding)) == expected
+
+
+def test_damage_in_another_encoding_fails_only_its_record(save):
+    path = save("one\ntw\ud800o\n\ufffd\nfour".encode("utf-16", "surrogatepass")[:-1])
+    assert failure(data.lines(path)).record == 2
+    assert read(data.lines(path), on_error="skip") == ["one", "\ufffd"]
+    check_resumes(data.lines(path), on_error="skip")
 
 
 def test_random_tables_read_as_python_wrote_them(save):

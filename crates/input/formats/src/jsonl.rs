@@ -12,7 +12,7 @@ use crate::lines::Lines;
 pub struct JsonLines(Lines);
 
 impl JsonLines {
-    /// With no `encoding`, a file is UTF-8 or UTF-16.
+    /// With no `encoding`, a file is UTF-8 unless its byte-order mark says otherwise.
     pub fn new(encoding: Option<&str>) -> Result<Self, Diagnostic> {
         Lines::new(encoding, false).map(Self)
     }

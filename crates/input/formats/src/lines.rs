@@ -18,7 +18,7 @@ pub struct Lines {
 }
 
 impl Lines {
-    /// With no `encoding`, a file is UTF-8 or UTF-16.
+    /// With no `encoding`, a file is UTF-8 unless its byte-order mark says otherwise.
     pub fn new(encoding: Option<&str>, keep_blank: bool) -> Result<Self, Diagnostic> {
         Ok(Self { encoding: text::encoding(encoding)?, keep_blank })
     }
