@@ -63,6 +63,19 @@ def test_links_that_loop_and_pipes_do_not_hang(tmp_path):
     assert [sample["bytes"] for sample in read(data.files(tmp_path))] == [b"x"]
 
 
+def test_links_are_followed_and_give_no_file_twice(tmp_path):
+    for name in ("root/own", "root/lost+found/junk", "far/linked/file", "far/beside"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(name)
+    (tmp_path / "root/link").symlink_to(tmp_path / "far/linked")
+    (tmp_path / "far/linked/up").symlink_to(tmp_path / "far")
+    (tmp_path / "root/above").symlink_to(tmp_path)
+    found = [sample["bytes"] for sample in read(data.files(tmp_path / "root"))]
+    assert found == [b"root/own", b"far/linked/file", b"far/beside"]
+    (tmp_path / "root/broken").symlink_to(tmp_path / "gone")
+    assert failure(data.files(tmp_path / "root")).file == str(tmp_path / "root/broken")
+
+
 def test_a_vast_file_is_refused(tmp_path):
     with (tmp_path / "vast").open("w") as file:
         file.truncate(1 << 40)

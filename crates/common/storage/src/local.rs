@@ -8,6 +8,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use walkdir::WalkDir;
+
 use crate::entry::Entry;
 use crate::error::Error;
 use crate::pin::{Pin, changed};
@@ -68,36 +70,39 @@ impl Read for Unchanged {
     }
 }
 
-struct Walk<'a> {
-    found: &'a mut dyn FnMut(&[u8], Entry),
-    /// The folders that it is inside, so that a link back to one of them is not followed.
-    inside: Vec<(u64, u64)>,
+/// Follows links, but never into a folder that it is inside already, or that `root` is.
+fn walk(root: &Path, depth: usize, found: &mut dyn FnMut(&[u8], Entry)) -> Result<(), Error> {
+    let start = root.join("").as_os_str().len();
+    let mut report = |path: &Path| found(&path.as_os_str().as_bytes()[start..], Entry::default());
+    let (mut items, mut inside) = (WalkDir::new(root).follow_links(true).max_depth(depth).into_iter(), Vec::new());
+    while let Some(item) = items.next() {
+        match item {
+            Ok(file) if file.file_type().is_file() => report(file.path()),
+            // The walker looks for a loop only at a link, and a link to a linked folder's parent leads back in without one.
+            Ok(folder) if folder.file_type().is_dir() && folder.depth() < depth => {
+                let identity = folder.metadata().map(|it| (it.dev(), it.ino())).map_err(unreadable)?;
+                inside.truncate(folder.depth());
+                if inside.contains(&identity) || (folder.depth() == 1 && folder.file_name() == "lost+found") {
+                    items.skip_current_dir();
+                }
+                inside.push(identity);
+            }
+            Ok(_) => {}
+            Err(error) if error.loop_ancestor().is_some() => {}
+            Err(error) => match error.path() {
+                // A broken link is listed, so that reading it fails by name.
+                Some(link) if link.is_symlink() && !link.exists() => report(link),
+                _ => return Err(unreadable(error)),
+            },
+        }
+    }
+    Ok(())
 }
 
-impl Walk<'_> {
-    fn visit(&mut self, folder: &Path, prefix: &[u8], depth: usize) -> Result<(), Error> {
-        let unreadable = |error: io::Error| Error::bad(format!("{} can't be listed: {error}", folder.display()));
-        let metadata = fs::metadata(folder).map_err(unreadable)?;
-        if self.inside.contains(&(metadata.dev(), metadata.ino())) {
-            return Ok(());
-        }
-        self.inside.push((metadata.dev(), metadata.ino()));
-        for entry in fs::read_dir(folder).map_err(unreadable)? {
-            let entry = entry.map_err(unreadable)?;
-            let kind = entry.file_type().map_err(unreadable)?;
-            // A broken link is listed, so that reading it fails by name.
-            let target = kind.is_symlink().then(|| fs::metadata(entry.path()).ok()).flatten();
-            let kind = target.map_or(kind, |target| target.file_type());
-            let path = [prefix, entry.file_name().as_bytes()].concat();
-            if kind.is_file() || kind.is_symlink() {
-                (self.found)(&path, Entry::default());
-            } else if kind.is_dir() && depth > 1 && path != b"lost+found" {
-                self.visit(&entry.path(), &[&path[..], b"/"].concat(), depth - 1)?;
-            }
-        }
-        self.inside.pop();
-        Ok(())
-    }
+fn unreadable(error: walkdir::Error) -> Error {
+    let folder = error.path().map_or("a folder".into(), Path::to_string_lossy);
+    let cause = error.io_error().map(io::Error::to_string).unwrap_or_default();
+    Error::bad(format!("{folder} can't be listed: {cause}"))
 }
 
 impl Store for Local {
@@ -112,7 +117,7 @@ impl Store for Local {
 
     fn list(&self, folder: &[u8], depth: usize, found: &mut dyn FnMut(&[u8], Entry)) -> Result<(), Error> {
         let folder = self.resolve(folder);
-        if folder.is_dir() { Walk { found, inside: Vec::new() }.visit(&folder, b"", depth) } else { Ok(()) }
+        if folder.is_dir() { walk(&folder, depth, found) } else { Ok(()) }
     }
 
     fn open(self: Arc<Self>, path: &[u8], start: u64, _end: Option<u64>, pin: Arc<Pin>) -> Result<Reader, Error> {
