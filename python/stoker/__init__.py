@@ -1,4 +1,12 @@
-"""Stoker runs unmodified machine-learning jobs and keeps their hardware busy. Start with `stoker run --help`."""
+"""Stoker runs unmodified machine-learning jobs and keeps their hardware busy. Start with `stoker run --help`.
+
+`attach` does the same in a notebook. `stoker.data` has input pipelines, `stoker.jobs` the queue's client, and
+`stoker.graphs` a backend for `torch.compile`.
+
+>>> import stoker
+>>> list(stoker.data.sequence(range(4)).batch(2).load())
+[array([0, 1]), array([2, 3])]
+"""
 
 import importlib
 from typing import Any

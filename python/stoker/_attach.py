@@ -31,6 +31,8 @@ def attach(*, cache: int | str | None = None, verify: int = 0, graphs: bool = Fa
 
     Call it first of all. It does nothing the second time, or with `STOKER_DISABLE=1`. Under `stoker run` or in a job,
     it only applies `cache` and `verify`. A loader whose results differ under `verify` raises `RuntimeError`.
+
+    >>> stoker.attach(cache="1G")
     """
     global _holder, _flags
     flags = [f"--verify={verify}", *[f"--cache={cache}"] * (cache is not None), *["--graphs"] * bool(graphs)]
@@ -84,7 +86,12 @@ def _override(cache: int | str | None, verify: int) -> None:
 
 
 def report() -> str:
-    """What `stoker run` would say if the process ended now. Its wording may change."""
+    """What `stoker run` would say if the process ended now. Its wording may change.
+
+    >>> stoker.attach()
+    >>> print(stoker.report())
+    stoker: ...
+    """
     from ._agent import run
 
     if "STOKER_RUN" not in os.environ:

@@ -8,7 +8,15 @@ from .. import _native
 
 
 class DataError(Exception):
-    """A bad record, a store that can't be reached, or a stalled step. Each attribute is None where it doesn't apply."""
+    r"""A bad record, a store that can't be reached, or a stalled step. Each attribute is None where it doesn't apply.
+
+    >>> _ = Path("scores.jsonl").write_text("1\nnone\n")
+    >>> try:
+    ...     list(data.jsonl("scores.jsonl").load())
+    ... except data.DataError as error:
+    ...     error.file, error.record
+    ('scores.jsonl', 2)
+    """
 
     def __init__(self, message: str, file: str | None = None, record: int | None = None, step: str | None = None):
         super().__init__(message)

@@ -24,7 +24,12 @@ atexit.register(_native.leave_python)
 
 
 class Loader:
-    """Made by `Pipeline.load`. Each `for` loop over it is one epoch, even if it breaks early."""
+    """Made by `Pipeline.load`. Each `for` loop over it is one epoch, even if it breaks early.
+
+    >>> with numbers.batch(4).load() as loader:
+    ...     len(loader), [batch.tolist() for batch in loader]
+    (2, [[0, 1, 2, 3], [4, 5]])
+    """
 
     def __init__(
         self, chain: Chain, options: dict[str, Any], framework: str, timeout: float | None, ray: bool | str
@@ -100,39 +105,82 @@ class Loader:
 
     @property
     def epoch(self) -> int:
-        """The current epoch, from 0. A finished loop advances it, and so does a new loop after one that broke."""
+        """The current epoch, from 0. A finished loop advances it, and so does a new loop after one that broke.
+
+        >>> loader = numbers.load()
+        >>> loader.epoch, sum(loader), loader.epoch
+        (0, 15, 1)
+        """
         return self._extension.epoch()
 
     def set_epoch(self, epoch: int) -> None:
-        """Chooses the epoch of the next pass. A position that was just loaded within that epoch is kept."""
+        """Chooses the epoch of the next pass. A position that was just loaded within that epoch is kept.
+
+        >>> loader = numbers.shuffle().load()
+        >>> first = list(loader)
+        >>> loader.set_epoch(0)
+        >>> list(loader) == first
+        True
+        """
         self._extension.set_epoch(whole("epoch", epoch, 0))
         self._turn += 1
 
     def state_dict(self) -> dict[str, Any]:
-        """The position after the last batch that was given, as a small dict that JSON can hold."""
+        """The position after the last batch that was given, as a small dict that JSON can hold.
+
+        >>> import json
+        >>> _ = Path("loader.json").write_text(json.dumps(numbers.load(seed=7).state_dict()))
+        >>> json.loads(Path("loader.json").read_text())["seed"]
+        7
+        """
         return dict(json.loads(self._prepared().state()))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next pass go on from a `state_dict`, with its seed and its order of steps."""
+        """Makes the next pass go on from a `state_dict`, with its seed and its order of steps.
+
+        >>> loader, resumed = numbers.load(), numbers.load()
+        >>> samples = iter(loader)
+        >>> next(samples), next(samples)
+        (0, 1)
+        >>> resumed.load_state_dict(loader.state_dict())
+        >>> list(resumed)
+        [2, 3, 4, 5]
+        """
         if not isinstance(state, Mapping):
             raise TypeError(f"expected the dict from state_dict(), and got {type(state).__name__}")
         self._extension.load_state(json.dumps(dict(state)))
         self._turn += 1
 
     def explain(self) -> str:
-        """Prints and returns the plan, with the reason and cost of each choice so far."""
+        """Prints and returns the plan, with the reason and cost of each choice so far.
+
+        >>> plan = numbers.batch(2).load().explain()
+        Plan for rank 0 of 1, seed 0
+          sequence(range) ...
+          batch(2)
+        Choices
+        ...
+        """
         text = _Printed(self._prepared().explain())
         print(text, end="")
         return text
 
     def stats(self) -> dict[str, Any]:
-        """Counts and times so far, with the `bottleneck` and the `errors` that were skipped."""
+        """Counts and times so far, with the `bottleneck` and the `errors` that were skipped.
+
+        >>> loader = numbers.batch(4).load()
+        >>> batches = list(loader)
+        >>> {name: loader.stats()[name] for name in ("batches", "samples", "skipped")}
+        {'batches': 2, 'samples': 6, 'skipped': 0}
+        """
         return dict(json.loads(self._extension.stats()))
 
     def for_keras(self, x: Any = None, y: Any = None, sample_weight: Any = None, *, steps: int | None = None) -> Any:
         """A data set for Keras's `fit`, of these fields of each batch. A list of fields gives a dict.
 
         An epoch has `steps` batches. By default a loader with an end but no `len` is read once to count them.
+
+        >>> model.fit(loader.for_keras("image", "label"), epochs=3)  # doctest: +SKIP
         """
         from ._frameworks.keras import Batches, as_ragged_dataset, count_batches
 
@@ -145,7 +193,14 @@ class Loader:
         return as_ragged_dataset(batches) if self._arguments[0].pads() else batches
 
     def close(self) -> None:
-        """Ends its threads and workers and frees its cache, as dropping it does."""
+        """Ends its threads and workers and frees its cache, as dropping it does.
+
+        >>> loader = numbers.load()
+        >>> loader.close()
+        >>> list(loader)
+        Traceback (most recent call last):
+        ValueError: the loader is closed
+        """
         self._close()
 
     def __enter__(self) -> "Loader":

@@ -23,7 +23,14 @@ def placement(where: str | None) -> str | None:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Pipeline:
-    """Make one with a source, such as `image_folder`. `classes` has the name of each label of an image folder."""
+    """Make one with a source, such as `image_folder`. `classes` has the name of each label of an image folder.
+
+    Each method gives a longer pipeline, and leaves its own unchanged.
+
+    >>> doubled = numbers.map(lambda number: 2 * number)
+    >>> list(doubled.load()), list(numbers.load())
+    ([0, 2, 4, 6, 8, 10], [0, 1, 2, 3, 4, 5])
+    """
 
     _chain: Chain
     _targets: Targets = field(default_factory=dict)
@@ -73,6 +80,9 @@ class Pipeline:
 
         A function that `keeps_geometry` moves no pixel, so it may be given an image without its boxes and masks.
         `sample_rate` is the rate of the sound that a function gives, if it is not that of the sound it was given.
+
+        >>> list(data.sequence([{"text": "hi", "label": 1}]).map(str.upper, on="text", pure=True).load())
+        [{'text': 'HI', 'label': 1}]
         """
         if sample_rate is not None:
             if isinstance(function, Operator):
@@ -93,7 +103,11 @@ class Pipeline:
         name: str | None = None,
         where: str | None = None,
     ) -> "Pipeline":
-        """Keeps the samples for which `function`, of the sample or of its field `on`, is true."""
+        """Keeps the samples for which `function`, of the sample or of its field `on`, is true.
+
+        >>> list(numbers.filter(lambda number: number % 2).load())
+        [1, 3, 5]
+        """
         return self._then(self._step("filter", function, on, name, where, pure=bool(pure)), "filter")
 
     def flat_map(
@@ -105,7 +119,11 @@ class Pipeline:
         name: str | None = None,
         where: str | None = None,
     ) -> "Pipeline":
-        """Replaces each sample by the items that `function` returns or yields."""
+        """Replaces each sample by the items that `function` returns or yields.
+
+        >>> list(data.sequence(["to be", "or not"]).flat_map(str.split).load())
+        ['to', 'be', 'or', 'not']
+        """
         return self._then(
             self._step("flat_map", function, None, name, where, pure=bool(pure), version=version), "flatten"
         )
@@ -117,30 +135,58 @@ class Pipeline:
 
         Boxes are `[count, 4]` corners in pixels. `labels` are the fields with an item for each box. They are added
         to the image's earlier targets. With no field named, it has none from here on.
+
+        >>> sample = {"image": Path("photos/cat/0.png").read_bytes(), "boxes": [[0, 0, 10, 10]]}
+        >>> boxed = data.sequence([sample]).map(data.image.Decode(), on="image").with_targets("image", boxes="boxes")
+        >>> (flipped,) = boxed.map(data.image.RandomHorizontalFlip(p=1), on="image").load()
+        >>> flipped["boxes"].tolist()
+        [[50.0, 0.0, 60.0, 10.0]]
         """
         several = [labels] if isinstance(labels, str | int) else labels or ()
         fields = key("on", on), key("boxes", boxes), key("masks", masks), [key("labels", it) for it in several]
         return replace(self, _targets=declare(self._targets, self._chain.nodes, *fields))
 
     def shuffle(self, buffer: int | None = None) -> "Pipeline":
-        """Gives a new order each epoch. An indexed pipeline is shuffled whole; any other, `buffer` at a time."""
+        """Gives a new order each epoch. An indexed pipeline is shuffled whole; any other, `buffer` at a time.
+
+        >>> loader = numbers.shuffle().load(seed=1)
+        >>> first, second = list(loader), list(loader)
+        >>> first == second, sorted(first) == sorted(second)
+        (False, True)
+        """
         return self._then({"shuffle": {"buffer": None if buffer is None else whole("buffer", buffer, 1)}})
 
     def take(self, count: int) -> "Pipeline":
-        """Ends the epoch after `count` samples over all ranks; or after `batch`, `count` batches on each."""
+        """Ends the epoch after `count` samples over all ranks; or after `batch`, `count` batches on each.
+
+        >>> list(numbers.take(2).load())
+        [0, 1]
+        """
         return self._then({"take": whole("count", count, 0)})
 
     def repeat(self, times: int | None = None) -> "Pipeline":
-        """Goes round `times` times within an epoch, or for ever. Each round has its own random numbers."""
+        """Goes round `times` times within an epoch, or for ever. Each round has its own random numbers.
+
+        >>> list(numbers.take(2).repeat(2).load())
+        [0, 1, 0, 1]
+        """
         return self._then({"repeat": None if times is None else whole("times", times, 0)})
 
     def pack(self, length: int, *, on: Key = None, pad: int | None = None) -> "Pipeline":
-        """Joins rows of token ids and cuts them to `length`. The short last row is dropped, or filled with `pad`."""
+        """Joins rows of token ids and cuts them to `length`. The short last row is dropped, or filled with `pad`.
+
+        >>> [row.tolist() for row in data.sequence([[1, 2, 3], [4, 5]]).pack(2, pad=0).load()]
+        [[1, 2], [3, 4], [5, 0]]
+        """
         pad = None if pad is None else whole("pad", pad, -(2**62))
         return self._then({"pack": {"length": whole("length", length, 1, 2**27), "on": key("on", on), "pad": pad}})
 
     def batch(self, size: int, *, collate: _Function | None = None) -> "Pipeline":
-        """Stacks `size` samples on each rank. `collate` is given the list of them instead, and may be `list`."""
+        """Stacks `size` samples on each rank. `collate` is given the list of them instead, and may be `list`.
+
+        >>> list(numbers.batch(4).load())
+        [array([0, 1, 2, 3]), array([4, 5])]
+        """
         batched = self._then(
             {"batch": {"size": whole("size", size, 1, _LARGEST_BATCH), "collate": "list" if collate else "stack"}}
         )
@@ -150,6 +196,10 @@ class Pipeline:
         """As `batch`, with arrays padded at their ends to the largest. `pad` may name a value for each field.
 
         With `lengths`, each array comes as a pair, with its samples' own lengths or shapes.
+
+        >>> ((rows, lengths),) = data.sequence([[1], [2, 3]]).padded_batch(2, pad=-1, lengths=True).load()
+        >>> rows.tolist(), lengths.tolist()
+        ([[1, -1], [2, 3]], [1, 2])
         """
         if isinstance(pad, Mapping) and not all(isinstance(name, str) for name in pad):
             raise TypeError(f"pad should be a number, or a dict by the names of fields, and is {pad!r}")
@@ -171,7 +221,12 @@ class Pipeline:
         lengths: bool = False,
     ) -> "Pipeline":
         """As `padded_batch`, with less padding: `window` batches at a time are sorted by the length of the field `by`,
-        and then come in a random order."""
+        and then come in a random order.
+
+        >>> rows = data.sequence([[7] * length for length in (1, 9, 2, 8)])
+        >>> sorted(batch.shape for batch in rows.bucket_batch(2).load())
+        [(2, 2), (2, 9)]
+        """
         bucket = {
             "size": whole("size", size, 1, _LARGEST_BATCH),
             "window": whole("window", window, 1),
@@ -196,7 +251,11 @@ class Pipeline:
         ray: bool | str = False,
         without: Sequence[str] = (),
     ) -> Loader:
-        """Gives the loader that runs this pipeline. `docs/data-reference.md` describes each argument."""
+        """Gives the loader that runs this pipeline. `docs/data-reference.md` describes each argument.
+
+        >>> [list(numbers.load(rank=rank, world_size=2)) for rank in (0, 1)]
+        [[0, 2, 4], [1, 3, 5]]
+        """
         options = options_of(seed, threads, workers, (rank, world_size), remainder, cache, prefetch, on_error, without)
         if timeout is not None and not timeout > 0:
             raise ValueError(f"timeout should be a positive number of seconds, and is {timeout!r}")
@@ -217,6 +276,9 @@ def zip(*pipelines: Pipeline, strict: bool = True) -> Pipeline:
     """A tuple with a sample of each pipeline. Those that end must be as long, and leave out the same rows.
 
     With `strict=False` it pairs whatever comes, until the shortest ends.
+
+    >>> list(data.zip(numbers, data.sequence(["a", "b"]), strict=False).load())
+    [(0, 'a'), (1, 'b')]
     """
     inputs = _pipelines("zip(a, b)", pipelines)
     return Pipeline(
@@ -226,7 +288,13 @@ def zip(*pipelines: Pipeline, strict: bool = True) -> Pipeline:
 
 
 def mix(pipelines: Sequence[Pipeline], weights: Sequence[float] | None = None) -> Pipeline:
-    """Draws each sample from one of the pipelines, by their weights, until all have ended."""
+    """Draws each sample from one of the pipelines, by their weights, until all have ended.
+
+    >>> sources = [data.sequence([name]).repeat() for name in ("web", "books")]
+    >>> drawn = list(data.mix(sources, weights=[9, 1]).take(1000).load())
+    >>> round(drawn.count("books") / 1000, 1)
+    0.1
+    """
     inputs = _pipelines("mix([a, b])", pipelines)
     shares = (1.0,) * len(inputs) if weights is None else tuple(map(float, weights))
     if len(shares) != len(inputs) or not all(0 < share < math.inf for share in shares):

@@ -60,6 +60,10 @@ def image_folder(root: _Path, *, classes: Sequence[str] | None = None) -> Pipeli
     """`{"image": bytes, "label": int}` for each image in a folder for each class, in torchvision's order.
 
     Labels follow `classes`, or else the sorted names of the folders.
+
+    >>> photos = data.image_folder("photos")
+    >>> photos.classes, [sample["label"] for sample in photos.load()]
+    (('cat', 'dog'), [0, 0, 1, 1])
     """
     path = _encode(root)
     known = None if classes is None else [os.fsencode(name) for name in names("classes", classes)]
@@ -73,7 +77,11 @@ def image_folder(root: _Path, *, classes: Sequence[str] | None = None) -> Pipeli
 
 
 def files(paths: _Paths) -> Pipeline:
-    """`{"path": str, "bytes": bytes}` for each file."""
+    """`{"path": str, "bytes": bytes}` for each file.
+
+    >>> [sample["path"] for sample in data.files("photos/*/0.png").load()]
+    ['photos/cat/0.png', 'photos/dog/0.png']
+    """
     return _of_files(_native.Source.files(*_join("files", paths)), "files")
 
 
@@ -81,6 +89,14 @@ def webdataset(paths: _Paths, *, raw: bool = False) -> Pipeline:
     """A dict for each sample of some tar shards: `"__key__"`, and each file by its extension.
 
     Unless `raw`, `cls` is an int, `txt` is text, `json` is its value, and `gz` is undone. The rest are bytes.
+
+    >>> import tarfile
+    >>> with tarfile.open("shard-0.tar", "w") as shard:
+    ...     for name, text in {"a.txt": "a cat", "a.cls": "3"}.items():
+    ...         _ = Path(name).write_text(text)
+    ...         shard.add(name)
+    >>> list(data.webdataset("shard-*.tar").load())
+    [{'__key__': 'a', 'txt': 'a cat', 'cls': 3}]
     """
     return _records("webdataset", paths, raw=bool(raw))
 
@@ -90,12 +106,21 @@ def tfrecord(paths: _Paths, *, lists: Sequence[str] = (), raw: bool = False) -> 
 
     A feature is a list if it is named in `lists`, or if any of the first records has other than one value for it. Any
     other feature is its one value, and a record that has more or fewer is an error.
+
+    >>> list(data.tfrecord("train.tfrecord").load())
+    [{'label': 7}]
     """
     return _records("tfrecord", paths, lists=names("lists", lists), raw=bool(raw))
 
 
 def parquet(paths: _Paths, *, columns: Sequence[str] | None = None) -> Pipeline:
-    """A dict for each row, of these columns or all. Folders named as `label=3` are columns too."""
+    """A dict for each row, of these columns or all. Folders named as `label=3` are columns too.
+
+    >>> import pyarrow.parquet
+    >>> pyarrow.parquet.write_table(pyarrow.table({"text": ["a", "b"], "stars": [5, 1]}), "reviews.parquet")
+    >>> list(data.parquet("reviews.parquet", columns=["stars"]).load())
+    [{'stars': 5}, {'stars': 1}]
+    """
     return _records("parquet", paths, columns=None if columns is None else _names("columns", columns))
 
 
@@ -116,10 +141,14 @@ def csv(
     quotes: bool | None = None,
     encoding: str | None = None,
 ) -> Pipeline:
-    """A dict for each row. Cells are text, unless `types` makes their column `int`, `float` or `bool`.
+    r"""A dict for each row. Cells are text, unless `types` makes their column `int`, `float` or `bool`.
 
     The delimiter and the header are found from each file. `skip` is the number of lines above the header, and `names`
     are the columns of a file that has none. `quotes` says whether quotes enclose cells, or are ordinary text.
+
+    >>> _ = Path("prices.csv").write_text("item;price\ntea;2,5\n")
+    >>> list(data.csv("prices.csv", types={"price": float}).load())
+    [{'item': 'tea', 'price': 2.5}]
     """
     if delimiter is not None and len(delimiter) != 1:
         raise ValueError(f"delimiter should be one character, and is {delimiter!r}")
@@ -141,12 +170,22 @@ def csv(
 
 
 def jsonl(paths: _Paths, *, encoding: str | None = None) -> Pipeline:
-    """The value on each line of some JSON Lines files."""
+    r"""The value on each line of some JSON Lines files.
+
+    >>> _ = Path("rows.jsonl").write_text('{"id": 1}\n{"id": 2}\n')
+    >>> list(data.jsonl("rows.jsonl").load())
+    [{'id': 1}, {'id': 2}]
+    """
     return _records("jsonl", paths, encoding=encoding)
 
 
 def lines(paths: _Paths, *, keep_blank: bool = False, encoding: str | None = None) -> Pipeline:
-    """The text of each line, without its ending."""
+    r"""The text of each line, without its ending.
+
+    >>> _ = Path("poem.txt").write_text("one\n\ntwo\n")
+    >>> list(data.lines("poem.txt").load())
+    ['one', 'two']
+    """
     return _records("lines", paths, keep_blank=bool(keep_blank), encoding=encoding)
 
 
@@ -154,6 +193,9 @@ def sequence(items: Any, *, pure: bool = False, version: str | int | None = None
     """Each item of anything with `len` and `[index]`, such as a list, or a torch or Hugging Face dataset.
 
     Getting an item is a Python step, and takes these marks as `Pipeline.map` does.
+
+    >>> list(data.sequence(["a", "b"]).load())
+    ['a', 'b']
     """
     kind = type(items).__name__
     if not hasattr(items, "__len__") or not hasattr(items, "__getitem__"):
@@ -180,7 +222,13 @@ def sequence(items: Any, *, pure: bool = False, version: str | int | None = None
 
 
 def iterable(items: Iterable[Any] | Callable[[], Iterable[Any]]) -> Pipeline:
-    """Each item of an iterable, or of what a function returns at each epoch. It is read in the training process."""
+    """Each item of an iterable, or of what a function returns at each epoch. It is read in the training process.
+
+    >>> def countdown():
+    ...     yield from (3, 2, 1)
+    >>> list(data.iterable(countdown).load())
+    [3, 2, 1]
+    """
     if not (isinstance(items, Iterable) or callable(items) or hasattr(items, "__getitem__")):
         raise TypeError(f"iterable() needs an iterable, or a function that returns one, and got {type(items).__name__}")
     is_one_shot = isinstance(items, Iterator)

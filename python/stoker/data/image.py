@@ -1,6 +1,23 @@
 """Image operators, with torchvision's names and arguments. They give its results on Pillow images.
 
 An image is a uint8 array of `[height, width, channel]` from `Decode` until `ToTensor`.
+
+>>> from stoker import data
+>>> from stoker.data import image
+>>> photos = data.image_folder("photos").map(image.Decode(), on="image")
+>>> crops = photos.map(image.RandomResizedCrop(32), on="image").map(image.ToTensor(), on="image")
+>>> next(iter(crops.batch(4).load()))["image"].shape
+(4, 3, 32, 32)
+
+The example of each operator applies it to one value: a white `photo`, or a gray `strip` of three pixels.
+
+>>> import numpy as np
+>>> photo, strip = np.full((40, 60, 3), 255, np.uint8), np.uint8([[[50], [100], [200]]])
+>>> def apply(value, *operators):
+...     pipeline = data.sequence([value])
+...     for operator in operators:
+...         pipeline = pipeline.map(operator)
+...     return next(iter(pipeline.load()))
 """
 
 from collections.abc import Sequence
@@ -57,7 +74,12 @@ class _Image(Operator):
 
 @dataclass(frozen=True)
 class Decode(_Image):
-    """Decodes a file's bytes, by their contents, to "RGB" or "GRAY" as Pillow converts them."""
+    """Decodes a file's bytes, by their contents, to "RGB" or "GRAY" as Pillow converts them.
+
+    >>> (sample,) = data.files("photos/cat/0.png").map(image.Decode("GRAY"), on="bytes").load()
+    >>> sample["bytes"].shape
+    (40, 60, 1)
+    """
 
     mode: str = "RGB"
     apply_exif_orientation: bool = False
@@ -66,14 +88,25 @@ class Decode(_Image):
 
 @dataclass(frozen=True)
 class DecodeMask(Operator):
-    """Decodes a gray or palette file to the `[height, width]` numbers that it stores."""
+    """Decodes a gray or palette file to the `[height, width]` numbers that it stores.
+
+    >>> from PIL import Image
+    >>> Image.fromarray(np.uint8([[0, 1, 2]])).save("mask.png")
+    >>> (sample,) = data.files("mask.png").map(image.DecodeMask(), on="bytes").load()
+    >>> sample["bytes"].tolist()
+    [[0, 1, 2]]
+    """
 
     max_pixels: int = _MAX_PIXELS
 
 
 @dataclass(frozen=True)
 class Resize(_Image):
-    """Resizes the shorter side to `size`, or the image to `(height, width)`."""
+    """Resizes the shorter side to `size`, or the image to `(height, width)`.
+
+    >>> apply(photo, image.Resize(20)).shape
+    (20, 30, 3)
+    """
 
     size: _Pixels
     interpolation: Any = "bilinear"
@@ -83,14 +116,22 @@ class Resize(_Image):
 
 @dataclass(frozen=True)
 class CenterCrop(_Image):
-    """Takes the middle, padded with black if the image is smaller."""
+    """Takes the middle, padded with black if the image is smaller.
+
+    >>> apply(strip, image.CenterCrop(1)).ravel().tolist()
+    [100]
+    """
 
     size: _Pixels
 
 
 @dataclass(frozen=True)
 class Pad(_Image):
-    """Adds a border: one width, `(sides, ends)` or `(left, top, right, bottom)`."""
+    """Adds a border: one width, `(sides, ends)` or `(left, top, right, bottom)`.
+
+    >>> apply(strip, image.Pad((1, 0), fill=9)).ravel().tolist()
+    [9, 50, 100, 200, 9]
+    """
 
     padding: _Pixels
     fill: _Numbers = 0
@@ -99,7 +140,11 @@ class Pad(_Image):
 
 @dataclass(frozen=True)
 class RandomCrop(_Image):
-    """Takes a part of this size from anywhere."""
+    """Takes a part of this size from anywhere.
+
+    >>> apply(photo, image.RandomCrop(48, padding=4)).shape
+    (48, 48, 3)
+    """
 
     size: _Pixels
     padding: _Pixels | None = None
@@ -110,7 +155,11 @@ class RandomCrop(_Image):
 
 @dataclass(frozen=True)
 class RandomResizedCrop(_Image):
-    """Takes a part of random area and aspect ratio, and resizes it."""
+    """Takes a part of random area and aspect ratio, and resizes it.
+
+    >>> apply(photo, image.RandomResizedCrop(16, scale=(0.5, 1))).shape
+    (16, 16, 3)
+    """
 
     size: _Pixels
     scale: Sequence[float] = (0.08, 1.0)
@@ -121,21 +170,33 @@ class RandomResizedCrop(_Image):
 
 @dataclass(frozen=True)
 class RandomHorizontalFlip(_Image):
-    """Swaps left and right."""
+    """Swaps left and right.
+
+    >>> apply(strip, image.RandomHorizontalFlip(p=1)).ravel().tolist()
+    [200, 100, 50]
+    """
 
     p: float = 0.5
 
 
 @dataclass(frozen=True)
 class RandomVerticalFlip(_Image):
-    """Swaps top and bottom."""
+    """Swaps top and bottom.
+
+    >>> apply(strip.reshape(3, 1, 1), image.RandomVerticalFlip(p=1)).ravel().tolist()
+    [200, 100, 50]
+    """
 
     p: float = 0.5
 
 
 @dataclass(frozen=True)
 class RandomRotation(_Image):
-    """Turns the image anticlockwise."""
+    """Turns the image anticlockwise.
+
+    >>> apply(photo, image.RandomRotation((90, 90), expand=True)).shape
+    (60, 40, 3)
+    """
 
     degrees: _Numbers
     interpolation: Any = "nearest"
@@ -146,7 +207,11 @@ class RandomRotation(_Image):
 
 @dataclass(frozen=True)
 class RandomAffine(_Image):
-    """Turns, moves, scales and shears."""
+    """Turns, moves, scales and shears.
+
+    >>> apply(photo, image.RandomAffine(0, scale=(0.5, 0.5), fill=(255, 0, 0)))[0, 0].tolist()
+    [255, 0, 0]
+    """
 
     degrees: _Numbers
     translate: Sequence[float] | None = None
@@ -159,7 +224,11 @@ class RandomAffine(_Image):
 
 @dataclass(frozen=True)
 class RandomZoomOut(_Image):
-    """Puts the image somewhere on a larger canvas."""
+    """Puts the image somewhere on a larger canvas.
+
+    >>> apply(photo, image.RandomZoomOut(side_range=(2, 2), p=1)).shape
+    (80, 120, 3)
+    """
 
     fill: _Numbers = 0
     side_range: Sequence[float] = (1.0, 4.0)
@@ -168,7 +237,13 @@ class RandomZoomOut(_Image):
 
 @dataclass(frozen=True)
 class RandomIoUCrop(_Image):
-    """SSD's crop. Boxes whose centres it leaves out become zeros, for `SanitizeBoundingBoxes` to remove."""
+    """SSD's crop. Boxes whose centres it leaves out become zeros, for `SanitizeBoundingBoxes` to remove.
+
+    >>> boxed = data.sequence([{"image": photo, "boxes": [[20, 10, 40, 30]]}]).with_targets("image", boxes="boxes")
+    >>> (sample,) = boxed.map(image.RandomIoUCrop(), on="image").map(image.SanitizeBoundingBoxes(), on="image").load()
+    >>> sample["boxes"].shape
+    (1, 4)
+    """
 
     min_scale: float = 0.3
     max_scale: float = 1.0
@@ -180,7 +255,14 @@ class RandomIoUCrop(_Image):
 
 @dataclass(frozen=True)
 class SanitizeBoundingBoxes(_Image):
-    """Removes boxes that are too small or outside the image, with their labels and masks."""
+    """Removes boxes that are too small or outside the image, with their labels and masks.
+
+    >>> sample = {"image": photo, "boxes": [[0, 0, 9, 9], [5, 5, 5, 5]], "labels": np.array([3, 8])}
+    >>> boxed = data.sequence([sample]).with_targets("image", boxes="boxes")
+    >>> (sample,) = boxed.map(image.SanitizeBoundingBoxes(), on="image").load()
+    >>> sample["labels"].tolist()
+    [3]
+    """
 
     min_size: float = 1.0
     min_area: float = 1.0
@@ -188,7 +270,11 @@ class SanitizeBoundingBoxes(_Image):
 
 @dataclass(frozen=True)
 class ColorJitter(_Image):
-    """Changes each of these that is given, in a random order."""
+    """Changes each of these that is given, in a random order.
+
+    >>> apply(strip, image.ColorJitter(brightness=(0.5, 0.5))).ravel().tolist()
+    [25, 50, 100]
+    """
 
     brightness: _Numbers | None = None
     contrast: _Numbers | None = None
@@ -198,7 +284,11 @@ class ColorJitter(_Image):
 
 @dataclass(frozen=True)
 class RandomPhotometricDistort(_Image):
-    """SSD's changes of colour and of the order of the channels, each with probability `p`."""
+    """SSD's changes of colour and of the order of the channels, each with probability `p`.
+
+    >>> apply(photo, image.RandomPhotometricDistort(brightness=(0.2, 0.2), contrast=(1, 1), p=1))[0, 0].tolist()
+    [51, 51, 51]
+    """
 
     brightness: Sequence[float] = (0.875, 1.125)
     contrast: Sequence[float] = (0.5, 1.5)
@@ -209,21 +299,33 @@ class RandomPhotometricDistort(_Image):
 
 @dataclass(frozen=True)
 class Grayscale(_Image):
-    """Makes the image gray."""
+    """Makes the image gray.
+
+    >>> apply(photo, image.Grayscale()).shape
+    (40, 60, 1)
+    """
 
     num_output_channels: int = 1
 
 
 @dataclass(frozen=True)
 class RandomGrayscale(_Image):
-    """Makes the image gray, and keeps its channels."""
+    """Makes the image gray, and keeps its channels.
+
+    >>> apply(np.uint8([[[255, 0, 0]]]), image.RandomGrayscale(p=1)).ravel().tolist()
+    [76, 76, 76]
+    """
 
     p: float = 0.1
 
 
 @dataclass(frozen=True)
 class GaussianBlur(_Image):
-    """Blurs with a sigma from this range."""
+    """Blurs with a sigma from this range.
+
+    >>> apply(strip, image.GaussianBlur((3, 1), sigma=1)).ravel().tolist()
+    [77, 114, 145]
+    """
 
     kernel_size: _Pixels
     sigma: _Numbers = (0.1, 2.0)
@@ -231,14 +333,22 @@ class GaussianBlur(_Image):
 
 @dataclass(frozen=True)
 class RandomInvert(_Image):
-    """Makes a negative."""
+    """Makes a negative.
+
+    >>> apply(strip, image.RandomInvert(p=1)).ravel().tolist()
+    [205, 155, 55]
+    """
 
     p: float = 0.5
 
 
 @dataclass(frozen=True)
 class RandomPosterize(_Image):
-    """Keeps the top `bits` of each value."""
+    """Keeps the top `bits` of each value.
+
+    >>> apply(strip, image.RandomPosterize(bits=2, p=1)).ravel().tolist()
+    [0, 64, 192]
+    """
 
     bits: int
     p: float = 0.5
@@ -246,7 +356,11 @@ class RandomPosterize(_Image):
 
 @dataclass(frozen=True)
 class RandomSolarize(_Image):
-    """Inverts the values from `threshold` up."""
+    """Inverts the values from `threshold` up.
+
+    >>> apply(strip, image.RandomSolarize(threshold=128, p=1)).ravel().tolist()
+    [50, 100, 55]
+    """
 
     threshold: float
     p: float = 0.5
@@ -254,7 +368,12 @@ class RandomSolarize(_Image):
 
 @dataclass(frozen=True)
 class RandomAdjustSharpness(_Image):
-    """Blurs for a factor below 1, and sharpens above it."""
+    """Blurs for a factor below 1, and sharpens above it.
+
+    >>> dot = np.uint8([[0, 0, 0], [0, 130, 0], [0, 0, 0]]).reshape(3, 3, 1)
+    >>> apply(dot, image.RandomAdjustSharpness(0, p=1))[1, 1].tolist()
+    [50]
+    """
 
     sharpness_factor: float
     p: float = 0.5
@@ -262,21 +381,34 @@ class RandomAdjustSharpness(_Image):
 
 @dataclass(frozen=True)
 class RandomAutocontrast(_Image):
-    """Stretches each channel to the full range."""
+    """Stretches each channel to the full range.
+
+    >>> apply(strip, image.RandomAutocontrast(p=1)).ravel().tolist()
+    [0, 85, 255]
+    """
 
     p: float = 0.5
 
 
 @dataclass(frozen=True)
 class RandomEqualize(_Image):
-    """Flattens each channel's histogram."""
+    """Flattens each channel's histogram.
+
+    >>> dull = np.uint8([100, 101, 102]).repeat(255).reshape(3, 255, 1)
+    >>> np.unique(apply(dull, image.RandomEqualize(p=1))).tolist()
+    [0, 128, 255]
+    """
 
     p: float = 0.5
 
 
 @dataclass(frozen=True)
 class RandAugment(_Image):
-    """Makes `num_ops` random changes of one magnitude."""
+    """Makes `num_ops` random changes of one magnitude.
+
+    >>> apply(photo, image.RandAugment(num_ops=3, magnitude=5)).shape
+    (40, 60, 3)
+    """
 
     num_ops: int = 2
     magnitude: int = 9
@@ -287,7 +419,11 @@ class RandAugment(_Image):
 
 @dataclass(frozen=True)
 class TrivialAugmentWide(_Image):
-    """Makes one random change, of a random magnitude."""
+    """Makes one random change, of a random magnitude.
+
+    >>> apply(photo, image.TrivialAugmentWide(interpolation="bilinear")).shape
+    (40, 60, 3)
+    """
 
     num_magnitude_bins: int = 31
     interpolation: Any = "nearest"
@@ -296,7 +432,11 @@ class TrivialAugmentWide(_Image):
 
 @dataclass(frozen=True)
 class AutoAugment(_Image):
-    """Follows the policy that was learned on "imagenet", "cifar10" or "svhn"."""
+    """Follows the policy that was learned on "imagenet", "cifar10" or "svhn".
+
+    >>> apply(photo, image.AutoAugment("cifar10")).shape
+    (40, 60, 3)
+    """
 
     policy: Any = "imagenet"
     interpolation: Any = "nearest"
@@ -305,7 +445,11 @@ class AutoAugment(_Image):
 
 @dataclass(frozen=True)
 class RandomApply(_Image):
-    """Applies all of these operators, or none."""
+    """Applies all of these operators, or none.
+
+    >>> apply(photo, image.RandomApply([image.Grayscale(), image.Resize(20)], p=1)).shape
+    (20, 30, 1)
+    """
 
     transforms: Sequence[Operator]
     p: float = 0.5
@@ -313,19 +457,32 @@ class RandomApply(_Image):
 
 @dataclass(frozen=True)
 class ToTensor(_Image):
-    """Gives float32 from 0 to 1. Channels come first, as torch wants, or last, as Keras and JAX do."""
+    """Gives float32 from 0 to 1. Channels come first, as torch wants, or last, as Keras and JAX do.
+
+    >>> tensor = apply(photo, image.ToTensor())
+    >>> tensor.shape, float(tensor.max())
+    ((3, 40, 60), 1.0)
+    """
 
     channels_last: bool = False
 
 
 @dataclass(frozen=True)
 class PILToTensor(_Image):
-    """Gives uint8 with the channels first."""
+    """Gives uint8 with the channels first.
+
+    >>> apply(strip, image.PILToTensor())
+    array([[[ 50, 100, 200]]], dtype=uint8)
+    """
 
 
 @dataclass(frozen=True)
 class ToDtype(_Image):
-    """Gives "float32" or "float16". With `scale`, uint8 values go from 0 to 1."""
+    """Gives "float32" or "float16". With `scale`, uint8 values go from 0 to 1.
+
+    >>> apply(strip, image.PILToTensor(), image.ToDtype("float16"))
+    array([[[ 50., 100., 200.]]], dtype=float16)
+    """
 
     dtype: Any
     scale: bool = False
@@ -333,7 +490,11 @@ class ToDtype(_Image):
 
 @dataclass(frozen=True)
 class Normalize(_Image):
-    """Subtracts each channel's mean, and divides by its standard deviation."""
+    """Subtracts each channel's mean, and divides by its standard deviation.
+
+    >>> apply(photo, image.ToTensor(), image.Normalize(mean=[0, 0.5, 1], std=[0.5] * 3))[:, 0, 0].tolist()
+    [2.0, 1.0, 0.0]
+    """
 
     mean: _Numbers
     std: _Numbers
@@ -341,7 +502,11 @@ class Normalize(_Image):
 
 @dataclass(frozen=True)
 class RandomErasing(_Image):
-    """Fills a rectangle with a value, one for each channel, or "random" noise."""
+    """Fills a rectangle with a value, one for each channel, or "random" noise.
+
+    >>> np.unique(apply(photo, image.ToTensor(), image.RandomErasing(p=1, value=0.5))).tolist()
+    [0.5, 1.0]
+    """
 
     p: float = 0.5
     scale: Sequence[float] = (0.02, 0.33)

@@ -1,4 +1,13 @@
-"""Text operators. Token ids are int64 arrays. To pack them, see `Pipeline.pack`."""
+"""Text operators. Token ids are int64 arrays. To pack them, see `Pipeline.pack`.
+
+>>> from stoker import data
+>>> from stoker.data import text
+>>> ids = data.sequence(["the cat sat", "the cat"]).map(text.Tokenize("tokenizer.json"))
+>>> [batch.tolist() for batch in ids.padded_batch(2).load()]
+[[[1, 2, 3], [1, 2, 0]]]
+
+That tokenizer numbers those three words from 1. The example of each operator goes on from `ids`.
+"""
 
 import os
 from dataclasses import dataclass
@@ -15,6 +24,9 @@ class Tokenize(Operator):
     """Gives the ids of a text. `tokenizer` is the path of a Hugging Face `tokenizer.json`, or of its folder.
 
     The file's own padding and truncation are ignored. `max_length` truncates, and leaves room for the special tokens.
+
+    >>> list(data.sequence(["the cat sat"]).map(text.Tokenize("tokenizer.json", max_length=2)).load())
+    [array([1, 2])]
     """
 
     tokenizer: str | os.PathLike[str]
@@ -37,14 +49,22 @@ class Tokenize(Operator):
 
 @dataclass(frozen=True)
 class Truncate(Operator):
-    """Keeps the first ids."""
+    """Keeps the first ids.
+
+    >>> list(ids.map(text.Truncate(1)).load())
+    [array([1]), array([1])]
+    """
 
     max_seq_len: int
 
 
 @dataclass(frozen=True)
 class AddToken(Operator):
-    """Adds an id at the start, or with `begin=False` at the end."""
+    """Adds an id at the start, or with `begin=False` at the end.
+
+    >>> list(ids.map(text.AddToken(9, begin=False)).load())
+    [array([1, 2, 3, 9]), array([1, 2, 9])]
+    """
 
     token: int
     begin: bool = True
@@ -52,7 +72,12 @@ class AddToken(Operator):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Embedding(Operator):
-    """Replaces each id by its row of `weight`, an array or tensor that is copied once."""
+    """Replaces each id by its row of `weight`, an array or tensor that is copied once.
+
+    >>> import numpy as np
+    >>> [rows.shape for rows in ids.map(text.Embedding(np.zeros((4, 16), np.float32))).load()]
+    [(3, 16), (2, 16)]
+    """
 
     _deferred = True
     weight: Any

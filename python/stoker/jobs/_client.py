@@ -22,7 +22,11 @@ _UMASK = re.compile(rb"Umask:\s*(\d+)")
 
 @dataclass(frozen=True)
 class Job:
-    """A job, a sweep or a service, as it was when it was asked for."""
+    """A job, a sweep or a service, as it was when it was asked for.
+
+    >>> hello.name, hello.state, hello.exit_code
+    ('hello', 'succeeded', 0)
+    """
 
     id: int
     name: str
@@ -105,7 +109,13 @@ def _context(folder: str | os.PathLike[str] | None) -> dict[str, Any]:
 
 
 class Client:
-    """This user's queue on this machine, or the one behind a link that `stoker ui` printed."""
+    """This user's queue on this machine, or the one behind a link that `stoker ui` printed.
+
+    It starts the daemon if that is not running.
+
+    >>> jobs.Client().get("hello").id == hello.id
+    True
+    """
 
     def __init__(self, url: str | None = None) -> None:
         self._transport = Transport(url)
@@ -120,42 +130,77 @@ class Client:
         folder: str | os.PathLike[str] | None = None,
         **keys: Any,
     ) -> Job:
-        """Queues a job with this process's environment. `keys` are those of a job file."""
+        """Queues a job with this process's environment. `keys` are those of a job file.
+
+        >>> sweep = client.wait(client.submit(["echo", "%rate%"], sweep={"rate": [0.1, 0.01]}))
+        >>> [job.parameters for job in sweep.jobs]
+        [{'rate': '0.1'}, {'rate': '0.01'}]
+        """
         spec = _as_typed({"command": command, **keys})
         submission = {"spec": spec, "context": _context(folder), "idempotency_key": secrets.token_hex(16)}
         return _job(self._ask("POST", "/v1/jobs", submission))
 
     def get(self, job: Job | int | str) -> Job:
-        """A job as it is now, given by itself, its id or its name."""
+        """A job as it is now, given by itself, its id or its name.
+
+        >>> client.get(hello.id).name
+        'hello'
+        """
         return _job(self._ask("GET", _path(job)))
 
     def list(self, state: State | None = None, limit: int = 1000) -> Sequence[Job]:
-        """Every unfinished job and the latest `limit` of the others, oldest first."""
+        """Every unfinished job and the latest `limit` of the others, oldest first.
+
+        >>> client.list("succeeded")[0].name
+        'hello'
+        """
         query = urlencode({"limit": limit} | ({"state": state} if state else {}))
         return [_job(job) for job in self._ask("GET", f"/v1/jobs?{query}")["jobs"]]
 
     def wait(self, job: Job | int | str, timeout: float | None = None) -> Job:
-        """Gives the job when it has ended, however it did. Raises `TimeoutError` after `timeout` seconds."""
+        """Gives the job when it has ended, however it did. Raises `TimeoutError` after `timeout` seconds.
+
+        >>> job = client.wait(client.submit(["sh", "-c", "exit 3"]), timeout=600)
+        >>> job.state, job.exit_code
+        ('failed', 3)
+        """
         found = _job(self._ask("GET", _path(job, "/wait", timeout=timeout)))
         if found.exit_code is None:
             raise TimeoutError(f"job {found.id} is still {found.state}")
         return found
 
     def cancel(self, job: Job | int | str, signal: str | int | None = None) -> Job:
-        """Asks a job to stop, and returns without waiting for that."""
+        """Asks a job to stop, and returns without waiting for that.
+
+        >>> job = client.submit(["sleep", 600])
+        >>> client.wait(client.cancel(job)).state
+        'cancelled'
+        """
         return _job(self._ask("POST", _path(job, "/cancel"), {"signal": signal}))
 
     def resize(self, job: Job | int | str, cpus: int | str | None) -> None:
-        """Sets a running elastic job's cores or range, without waiting for it. `None` restores its own range."""
+        """Sets a running elastic job's cores or range, without waiting for it. `None` restores its own range.
+
+        >>> client.resize("training", "2..4")  # doctest: +SKIP
+        """
         self._ask("POST", _path(job, "/resize"), {"cpus": cpus})
 
     def rerun(self, job: Job | int | str, failed: bool = False, cancelled: bool = False) -> Job:
-        """Queues it again as a new job; with `failed` or `cancelled`, only what ended so."""
+        """Queues it again as a new job; with `failed` or `cancelled`, only what ended so.
+
+        >>> first = client.wait(client.submit(["false"]))
+        >>> client.wait(client.rerun(first)).id - first.id
+        1
+        """
         request = {"failed": failed, "cancelled": cancelled, "idempotency_key": secrets.token_hex(16)}
         return _job(self._ask("POST", _path(job, "/rerun"), request))
 
     def logs(self, job: Job | int | str, task: str | None = None, attempt: int | None = None) -> str:
-        """A task's output so far: by default the chief's, in the latest attempt. Bad UTF-8 is replaced."""
+        """A task's output so far: by default the chief's, in the latest attempt. Bad UTF-8 is replaced.
+
+        >>> print(client.logs(hello), end="")
+        hello
+        """
         found = self.get(job)
         if found.jobs:
             raise Error(f"job {found.id} is a sweep; ask for the logs of one of its `jobs`")

@@ -15,7 +15,14 @@ _LARGEST_BODY = 8 << 20
 
 
 class Error(Exception):
-    """A request that was refused, or a daemon that can't be reached."""
+    """A request that was refused, or a daemon that can't be reached.
+
+    >>> try:
+    ...     client.get("missing")
+    ... except jobs.Error as error:
+    ...     print(error)
+    there is no job ...
+    """
 
 
 class _UnixConnection(http.client.HTTPConnection):
