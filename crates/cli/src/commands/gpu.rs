@@ -72,8 +72,8 @@ fn serve(address: &Address, quota: Option<u64>) -> Result<(), Failure> {
         Secret::from_environment().map_err(|refusal| Failure::new(refusal.to_string()).hint(hint.clone()).code(2))?;
     let found =
         listener::probe().and_then(|it| if it.devices.is_empty() { Err("found no GPU".into()) } else { Ok(it) });
-    let greeting =
-        found.map_err(|why| Failure::new(why).hint("run this where the GPU is; `nvidia-smi` should list it"))?;
+    let greeting = found
+        .map_err(|why| Failure::new(why.to_string()).hint("run this where the GPU is; `nvidia-smi` should list it"))?;
     let listener = Listener::bind(address).map_err(|error| Failure::new(format!("--listen {address}: {error}")))?;
     if !listener.is_local() && env::var_os(TOKEN_VARIABLE).unwrap_or_default().len() < SHORTEST_TOKEN {
         let why = format!("to serve other machines, {TOKEN_VARIABLE} needs at least {SHORTEST_TOKEN} characters");

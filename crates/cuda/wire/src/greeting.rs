@@ -3,10 +3,11 @@
 use std::os::fd::{AsRawFd, RawFd};
 
 use serde::{Deserialize, Serialize};
+use stoker_diagnostic::Diagnostic;
 
 use crate::address::Address;
 use crate::arena::Arena;
-use crate::handshake::{self, ConnectError, Secret};
+use crate::handshake::{self, ConnectError, Secret, TOKEN_VARIABLE};
 use crate::link::{Link, PATIENCE, Side};
 
 /// What a client wants.
@@ -117,4 +118,18 @@ pub fn connect(address: &Address, mut request: Request) -> Result<Connection, Co
     link.send_json(&request)?;
     let greeting = link.receive_json::<Answer>()?.map_err(ConnectError::Server)?;
     Ok(Connection { link, descriptor, arena, greeting })
+}
+
+/// How the server at `address` is doing.
+pub fn status(address: &str) -> Result<Greeting, Diagnostic> {
+    connect(&address.parse()?, Request::default()).map(|connection| connection.greeting).map_err(|error| {
+        let hint = match error {
+            ConnectError::NoToken | ConnectError::WrongToken => {
+                format!("set {TOKEN_VARIABLE} to the value that the server has")
+            }
+            ConnectError::Version(_) => "install the same version on both machines".into(),
+            _ => "check the address, and that `stoker gpu serve` is running there".into(),
+        };
+        Diagnostic::new(format!("could not use the GPU server at {address}: {error}")).hint(hint)
+    })
 }

@@ -9,7 +9,7 @@ use stoker_values::Value;
 
 use crate::step::Place;
 
-/// Why a sample goes no further. Its reason is boxed, since every slot has room for one.
+/// Why a sample goes no further.
 #[derive(Debug, Clone)]
 pub enum Stop {
     /// A filter refused it.
@@ -19,26 +19,26 @@ pub enum Stop {
         /// Where, if it was in a step.
         step: Option<usize>,
         /// Why.
-        reason: Box<Diagnostic>,
+        reason: Diagnostic,
     },
     /// Something other than the record is wrong, so it may not be skipped.
     Fatal {
         /// Where, if it was in a step.
         step: Option<usize>,
         /// Why.
-        reason: Box<Diagnostic>,
+        reason: Diagnostic,
     },
 }
 
 impl Stop {
     /// See [`Stop::Failed`].
     pub fn failed(step: Option<usize>, reason: impl Into<Diagnostic>) -> Self {
-        Self::Failed { step, reason: Box::new(reason.into()) }
+        Self::Failed { step, reason: reason.into() }
     }
 
     /// See [`Stop::Fatal`].
     pub fn fatal(step: Option<usize>, reason: impl Into<Diagnostic>) -> Self {
-        Self::Fatal { step, reason: Box::new(reason.into()) }
+        Self::Fatal { step, reason: reason.into() }
     }
 }
 

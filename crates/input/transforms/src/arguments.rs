@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use serde_json::Value as Json;
 use stoker_diagnostic::Diagnostic;
-use stoker_recipes::op::MAX_SIDE;
+use stoker_kernels::image::MAX_SIDE;
 use stoker_values::Array;
 
 use crate::checks::Outcome;

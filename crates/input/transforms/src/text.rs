@@ -19,7 +19,9 @@ pub fn build(name: &str, arguments: &Arguments) -> Option<Outcome<Operator>> {
 
 fn with_data(operator: Outcome<Operator>, data: &Array) -> Outcome<Operator> {
     let data_digest = wire::digest(&Value::Array(data.clone())).map_err(|error| error.to_string())?;
-    Ok(Operator { data_digest, ..operator? })
+    let mut operator = operator?;
+    operator.data_digest = data_digest;
+    Ok(operator)
 }
 
 /// The data is the contents of a `tokenizer.json`.

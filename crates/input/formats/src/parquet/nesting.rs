@@ -121,7 +121,7 @@ impl Node {
 pub struct Assembler {
     pub columns: Vec<Column>,
     /// Why a value could not be made. The columns have moved on all the same, so later rows can be read.
-    pub problem: Option<Box<Diagnostic>>,
+    pub problem: Option<Diagnostic>,
     /// See [`Records::growth`](crate::Records::growth). Version 1 counts a time or a decimal as a plain number, and
     /// only the innermost lists of floats as arrays.
     pub growth: isize,
@@ -133,7 +133,7 @@ impl Assembler {
     }
 
     fn made(&mut self, value: Result<Value, Diagnostic>) -> Value {
-        value.map_err(|reason| self.problem.get_or_insert(Box::new(reason))).unwrap_or_default()
+        value.map_err(|reason| self.problem.get_or_insert(reason)).unwrap_or_default()
     }
 
     pub fn read(&mut self, node: &Node) -> Result<Value, ParquetError> {

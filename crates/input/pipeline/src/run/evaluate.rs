@@ -46,8 +46,8 @@ pub fn evaluate(pass: &Pass, samples: &mut [&mut Sample]) {
             sample.work = match slot.value {
                 Ok(value) => Work::Ready(value),
                 Err(Stop::Dropped) => Work::Dropped,
-                Err(Stop::Failed { step, reason }) => fault(step, *reason, false),
-                Err(Stop::Fatal { step, reason }) => fault(step, *reason, true),
+                Err(Stop::Failed { step, reason }) => fault(step, reason, false),
+                Err(Stop::Fatal { step, reason }) => fault(step, reason, true),
             };
         }
     }

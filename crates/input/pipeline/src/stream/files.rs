@@ -12,7 +12,6 @@ use super::records::{INTERLEAVED_FILES, files_of, open_file};
 use super::scatter::{self, Route};
 use super::{Context, Next, Purpose, Saved, Stream, counts, layout, sample_seed};
 use crate::plan::{Scatter, Split};
-use crate::run::Pass;
 use crate::sample::{Fault, LOST_PLACE, Origin, Sample};
 use crate::shares::Hand;
 use crate::source::{Layout, Source};

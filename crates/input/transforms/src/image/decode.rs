@@ -8,7 +8,7 @@ use stoker_kernels::image::geometry::crop;
 use stoker_kernels::image::{Image, Rect};
 use stoker_recipes::op::{Op, Shape};
 use stoker_recipes::source::Source;
-use stoker_values::{Array, Value};
+use stoker_values::Value;
 
 use super::picture::{Picture, image_of};
 use crate::{Arguments, Fallback, Mode, Operator, Outcome, Traits, encoded};
