@@ -42,12 +42,18 @@ pub fn open(file: &File, named: Option<&'static Encoding>) -> Result<(Input, Vec
     Ok((input, sample))
 }
 
-/// The text of a line or cell.
-pub fn checked(bytes: &[u8]) -> Result<&str, Diagnostic> {
+/// No text has a zero byte.
+pub fn refuse_zeros(bytes: &[u8]) -> Result<(), Diagnostic> {
     if memchr::memchr(0, bytes).is_some() {
         let hint = "for UTF-16 with no byte-order mark, give encoding=\"utf-16-le\" or encoding=\"utf-16-be\"";
         return Err(Diagnostic::new("it has a zero byte, so the file is damaged or not text").hint(hint));
     }
+    Ok(())
+}
+
+/// The text of a line or cell.
+pub fn checked(bytes: &[u8]) -> Result<&str, Diagnostic> {
+    refuse_zeros(bytes)?;
     str::from_utf8(bytes).map_err(|error| {
         Diagnostic::new(format!(
             "byte {:#04x} is not valid text, so the file is damaged or in another encoding",

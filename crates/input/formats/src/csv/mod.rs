@@ -51,7 +51,9 @@ struct Reader {
 impl Csv {
     fn reader(&self, file: &File, position: Position, is_version_1: bool) -> Result<Box<dyn Records>, Error> {
         let (input, sample) = text::open(file, self.encoding)?;
-        let layout = Layout::of(&sample, &self.options, is_version_1).map_err(Error::Bad)?;
+        // Zeros explain a layout that makes no sense better than a hint about its header does.
+        let unclear = |reason| Error::Bad(text::refuse_zeros(&sample).err().unwrap_or(reason));
+        let layout = Layout::of(&sample, &self.options, is_version_1).map_err(unclear)?;
         let start = if position == Position::default() { layout.start } else { position };
         let rows =
             Rows::new(input.seek(file, start.offset)?, layout.delimiter, layout.quotes != Quotes::AreText, start);
