@@ -8,7 +8,6 @@ import sys
 import time
 import warnings
 from contextlib import suppress
-from importlib.machinery import SourceFileLoader
 
 from ._command import program
 
@@ -60,10 +59,10 @@ def attach(*, cache: int | str | None = None, verify: int = 0, graphs: bool = Fa
     os.environ.update({name: variables[name] for name in _VARIABLES if name in variables})
     # For workers that are spawned.
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [f"{_AGENT}/boot", os.environ.get("PYTHONPATH")]))
-    watcher = type(sys)("_stoker_watcher")
-    watcher.__file__ = os.path.join(_AGENT, "watcher.py")
-    SourceFileLoader(watcher.__name__, watcher.__file__).exec_module(watcher)
-    watcher.install()
+    from ._agent.startup import watcher
+    from ._common.import_hook import ImportHook
+
+    watcher.install(ImportHook)
 
 
 def _override(cache: int | str | None, verify: int) -> None:
@@ -79,9 +78,9 @@ def _override(cache: int | str | None, verify: int) -> None:
         changes["cache_limit"] = _native.parse_size(str(cache)) if _native.cache_folder() else 0
     if changes:
         os.environ["STOKER_ATTACHED"] = json.dumps(changes)
-    if (run := sys.modules.get("_stoker._agent.run")) is not None:
+    if (run := sys.modules.get("_stoker._common.run")) is not None:
         run.settings.update(changes)
-    if cache is not None and (fetch := sys.modules.get("_stoker._agent.fetch")) is not None:
+    if cache is not None and (fetch := sys.modules.get("_stoker._agent.lazy.fetch")) is not None:
         fetch.forget_engine()
 
 
@@ -92,7 +91,7 @@ def report() -> str:
     >>> print(stoker.report())
     stoker: ...
     """
-    from ._agent import run
+    from ._common import run
 
     if "STOKER_RUN" not in os.environ:
         why = "STOKER_DISABLE is set" if _is_disabled() else "call stoker.attach() first"

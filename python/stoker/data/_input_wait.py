@@ -3,7 +3,7 @@
 import os
 from time import perf_counter
 
-from .._agent import run
+from .._common import run
 
 _PERIOD_SECONDS = 0.5
 

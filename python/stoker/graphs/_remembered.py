@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 
 from .. import _native
-from .._agent import stored
+from .._common import cache_files
 from ._choose import STRATEGIES
 
 
@@ -24,7 +24,7 @@ _choices: dict[str, Choice] = {}
 def name_of(device: torch.device, work: object) -> str:
     """`work` says all that decides the timings apart from the GPU and the software."""
     gpu = torch.cuda.get_device_name(device), torch.cuda.get_device_capability(device)
-    driver = stored.read("/sys/module/nvidia/version")
+    driver = cache_files.read("/sys/module/nvidia/version")
     versions = _native.VERSION, torch.__version__, torch.version.cuda, driver
     identity = gpu, os.environ.get("STOKER_GPU_SERVER"), versions, work
     return hashlib.sha256(ascii(identity).encode()).hexdigest()
@@ -40,7 +40,7 @@ def recall(name: str) -> Choice | None:
     if name in _choices:
         return _choices[name]
     try:
-        choice = Choice(**json.loads(stored.read(_path(name)) or ""))
+        choice = Choice(**json.loads(cache_files.read(_path(name)) or ""))
         is_whole = all(it in STRATEGIES and math.isfinite(seconds) for it, seconds in choice.timings.items())
         return choice if is_whole and choice.strategy in choice.timings else None
     except (ValueError, TypeError, AttributeError, RecursionError):
@@ -49,4 +49,4 @@ def recall(name: str) -> Choice | None:
 
 def remember(name: str, choice: Choice) -> None:
     _choices[name] = choice
-    stored.write(_path(name), json.dumps(choice._asdict()))
+    cache_files.write(_path(name), json.dumps(choice._asdict()))

@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from dataclasses import asdict, dataclass, field
 
-from .._agent import run
+from .._common import run
 from ._choose import STRATEGIES
 
 # Bounds the size of a message.

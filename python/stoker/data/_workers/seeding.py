@@ -1,12 +1,13 @@
 """The global generators of `random`, NumPy and torch."""
 
-import importlib.abc
-import importlib.util
 import random
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy.random
+
+from ..._common.import_hook import ImportHook
 
 _latest = 0
 
@@ -37,30 +38,22 @@ def restore(state: tuple[Any, ...]) -> None:
         _torch_generator().set_state(state[2])
 
 
-class _TorchFinder(importlib.abc.MetaPathFinder):
-    def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
-        if name != "torch":
-            return None
-        sys.meta_path.remove(self)
-        spec: Any = importlib.util.find_spec(name)
-        if spec is not None:
-            execute = spec.loader.exec_module
+def _import_seeded(_name: str, module: Any, execute: Callable[[Any], None]) -> None:
+    _torch_hook.remove()
+    others = save()
+    execute(module)
+    restore(others)
+    module.default_generator.manual_seed(_latest >> 32)
 
-            def execute_and_seed(module: Any) -> None:
-                others = save()
-                execute(module)
-                restore(others)
-                module.default_generator.manual_seed(_latest >> 32)
 
-            spec.loader.exec_module = execute_and_seed
-        return spec
+_torch_hook = ImportHook({"torch"}, _import_seeded)
 
 
 def seed_torch_on_import() -> None:
     """For a step that imports torch itself, after its sample was seeded."""
-    if "torch" not in sys.modules and not any(isinstance(finder, _TorchFinder) for finder in sys.meta_path):
-        sys.meta_path.insert(0, _TorchFinder())
+    if "torch" not in sys.modules:
+        _torch_hook.install()
 
 
 def stop_seeding_torch() -> None:
-    sys.meta_path[:] = [finder for finder in sys.meta_path if not isinstance(finder, _TorchFinder)]
+    _torch_hook.remove()
