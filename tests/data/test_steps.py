@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import itertools
+import pickle
 import random
 
 import numpy as np
@@ -218,3 +219,12 @@ def test_an_iterator_is_refused_a_second_epoch():
 def test_mistakes_are_named_at_once(mistake, message):
     with pytest.raises((TypeError, ValueError), match=message):
         mistake(data.sequence([1]))
+
+
+def test_an_operators_pickle_names_only_public_modules():
+    """Users keep them in checkpoints, and private modules may move."""
+    operator = image.RandomApply([image.Resize(2), image.Grayscale()], p=1)
+    pickled = pickle.dumps(operator)
+    assert b"stoker.data.image" in pickled and b"stoker.data._" not in pickled
+    assert pickle.loads(pickled) == operator
+    assert apply(np.zeros((4, 4, 3), np.uint8), pickle.loads(pickled)).shape == (2, 2, 1)
