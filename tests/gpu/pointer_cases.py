@@ -10,7 +10,7 @@ import triton
 import triton.language as tl
 from gpu_support import build
 from stoker.graphs._lane import lane_of
-from stoker.graphs._recording import Code, IndirectRecording, Plan
+from stoker.graphs._recording import Code, Copies, IndirectRecording
 
 DEVICE = torch.zeros(1, device="cuda").device
 HALVES = 7 | 8 << 32 | 9 << 48
@@ -58,7 +58,7 @@ def record(launch, number):
 
     launch(torch.empty(16, dtype=torch.long, device=DEVICE), *inputs(), 0)
     code = Code(run, "", DEVICE, [0, 1, 2], [], [], [], [2], {0, 1})
-    return IndirectRecording(code, lane_of(DEVICE), inputs(), Plan([0, 1, 2], {0, 1}))
+    return IndirectRecording(code, lane_of(DEVICE), inputs(), Copies([0, 1, 2], {0, 1}))
 
 
 for launch in (from_nvcc, from_triton):

@@ -18,7 +18,7 @@ from ._compare import Summary, difference, summarize
 from ._lane import Lane, lane_of
 from ._measure import measure
 from ._memory import extent, form, has_gaps, storage_start
-from ._recording import Code, IndirectRecording, NotPatched, Plan, Recording
+from ._recording import Code, Copies, IndirectRecording, NotPatched, Recording
 from ._remembered import Choice
 from ._report import Log, Outcome
 from ._trials import Trials
@@ -75,19 +75,19 @@ class _Case:
         self.output_count, self.output_bytes = len(outputs), sum(map(extent, tensors.values()))
         self.watched = {position: StorageWeakRef(it.untyped_storage()) for position, it in tensors.items()}
 
-    def plan(self, inputs: list[Any], code: Code, lane: Lane) -> Plan:
+    def copies(self, inputs: list[Any], code: Code, lane: Lane) -> Copies:
         self.kept.update(position for position, memory in (self.watched or {}).items() if not memory.expired())
         self.watched = {}
         others = sorted({*code.tensors} - {*code.parameters})
         if self.recordings >= _MOST_HOPEFUL_RECORDINGS:
-            return Plan(others, set(range(self.output_count)))
+            return Copies(others, set(range(self.output_count)))
 
         def stays(index: int) -> bool:
             is_lent = self.moves[index] < 2 and storage_start(inputs[index]) in lane.lent
             return is_lent or (not self.moves[index] and self.mutated.get(index) == _whereabouts(inputs[index]))
 
         # The script may go on to use what it is given on another stream, which can't be seen from here.
-        return Plan([index for index in others if not stays(index)], code.visible | self.kept)
+        return Copies([index for index in others if not stays(index)], code.visible | self.kept)
 
 
 class Part:
@@ -191,7 +191,7 @@ class Part:
         self.log.publish()
 
     def _choose(self, case: _Case, shape: tuple[Any, ...], inputs: list[Any], lane: Lane) -> Recording | None:
-        code, plan = self.code, case.plan(inputs, self.code, lane)
+        code, copies = self.code, case.copies(inputs, self.code, lane)
         graphs = sum(it.recording is not None for it in self.cases.values())
         if len(self.shapes | {shape}) > _MOST_SHAPES or graphs >= _MOST_GRAPHS:
             limit = f"holds {_MOST_GRAPHS} graphs" if graphs >= _MOST_GRAPHS else f"has had {_MOST_SHAPES} shapes"
@@ -205,8 +205,8 @@ class Part:
             self.log.block("an input that it changes is not dense")
             return None
         if len(self.candidates) == 1:
-            return self._record_as(self.candidates[0], case, inputs, plan, lane)
-        work = code.name, shape, _settings(), plan.loose, sorted(plan.copied), self.candidates
+            return self._record_as(self.candidates[0], case, inputs, copies, lane)
+        work = code.name, shape, _settings(), copies.loose, sorted(copies.copied), self.candidates
         name = remembered.name_of(lane.device, work)
         choice = remembered.recall(name)
         if choice is not None:
@@ -215,14 +215,14 @@ class Part:
                 return None
         with Trials(lane, [inputs[index] for index in code.mutated]) as trials:
             if choice is not None and choice.strategy in self.candidates:
-                recording = self._record_as(choice.strategy, case, inputs, plan, lane)
+                recording = self._record_as(choice.strategy, case, inputs, copies, lane)
             else:
-                recording = self._fastest(name, case, inputs, plan, trials)
+                recording = self._fastest(name, case, inputs, copies, trials)
             return recording if recording and self._agrees(recording, inputs, trials) else None
 
-    def _fastest(self, name: str, case: _Case, inputs: list[Any], plan: Plan, trials: Trials) -> Recording | None:
+    def _fastest(self, name: str, case: _Case, inputs: list[Any], copies: Copies, trials: Trials) -> Recording | None:
         strategies = self.candidates[1 : None if case.patches else 2]
-        recordings = {it.strategy: it for each in strategies if (it := self._record(each, inputs, plan, trials.lane))}
+        recordings = {it.strategy: it for each in strategies if (it := self._record(each, inputs, copies, trials.lane))}
         if not recordings:
             return None
         ways: dict[str, Callable[[], object]] = {"none": lambda: self.plain(list(inputs))}
@@ -256,13 +256,13 @@ class Part:
             self.log.block(f"a replay differed from a plain call, in {name}")
         return name is None
 
-    def _record_as(self, strategy: str, case: _Case, inputs: list[Any], plan: Plan, lane: Lane) -> Recording | None:
-        recording = self._record("indirect", inputs, plan, lane) if strategy == "indirect" and case.patches else None
-        return recording or self._record("graph", inputs, plan, lane)
+    def _record_as(self, strategy: str, case: _Case, inputs: list[Any], copies: Copies, lane: Lane) -> Recording | None:
+        recording = self._record("indirect", inputs, copies, lane) if strategy == "indirect" and case.patches else None
+        return recording or self._record("graph", inputs, copies, lane)
 
-    def _record(self, strategy: str, inputs: list[Any], plan: Plan, lane: Lane) -> Recording | None:
+    def _record(self, strategy: str, inputs: list[Any], copies: Copies, lane: Lane) -> Recording | None:
         try:
-            recording = (Recording if strategy == "graph" else IndirectRecording)(self.code, lane, inputs, plan)
+            recording = (Recording if strategy == "graph" else IndirectRecording)(self.code, lane, inputs, copies)
         except Exception as error:
             self.log.block(f"{'capture failed' if strategy == 'graph' else 'pointers are not patched'}: {error}")
             return None

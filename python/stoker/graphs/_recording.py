@@ -35,7 +35,9 @@ class Code(NamedTuple):
     undefined: set[int]
 
 
-class Plan(NamedTuple):
+class Copies(NamedTuple):
+    """What a replay can't use in place."""
+
     # The inputs that may be somewhere else on each call. The others are read where they were captured.
     loose: list[int]
     # The outputs to copy out.
@@ -57,14 +59,14 @@ class Recording:
 
     strategy = "graph"
 
-    def __init__(self, code: Code, lane: Lane, inputs: list[Any], plan: Plan) -> None:
-        self.lane, self.loose = lane, [index for index in plan.loose if inputs[index].numel()]
+    def __init__(self, code: Code, lane: Lane, inputs: list[Any], copies: Copies) -> None:
+        self.lane, self.loose = lane, [index for index in copies.loose if inputs[index].numel()]
         self.extents = [extent(inputs[index]) for index in self.loose]
         self.mutated = [number for number, index in enumerate(self.loose) if index in code.mutated]
-        anchored = (index for index in code.tensors if index not in {*code.parameters, *plan.loose})
+        anchored = (index for index in code.tensors if index not in {*code.parameters, *copies.loose})
         self.anchors = [(index, inputs[index].data_ptr()) for index in anchored]
         # Nothing guards a gradient, or a saved tensor that a hook has replaced. A conjugate keeps its address.
-        unguarded = {*plan.loose, *(index for index, _ in self.anchors if inputs[index].is_complex())}
+        unguarded = {*copies.loose, *(index for index, _ in self.anchors if inputs[index].is_complex())}
         self.forms = [(index, form(inputs[index])) for index in unguarded]
         if any(inputs[index]._is_zerotensor() for index in code.tensors):
             raise RuntimeError("an input has no memory")
@@ -72,14 +74,14 @@ class Recording:
         # Whatever mode the script is in now, it may be in another when it replays.
         with torch.inference_mode(False), torch.no_grad():
             self.buffers = [stand_in(inputs[index], _shift(inputs[index])) for index in self.loose]
-            self.graph, self.outputs = self._capture(code, inputs, self.buffers, plan)
+            self.graph, self.outputs = self._capture(code, inputs, self.buffers, copies)
             self.outputs.settle()
             self.graph.instantiate()
-            self._prepare(code, inputs, plan)
+            self._prepare(code, inputs, copies)
         self.bytes = sum(size for _, size in lane.segments(self.graph)) + self.copied_input_bytes
 
     def _capture(
-        self, code: Code, inputs: list[Any], buffers: list[torch.Tensor], plan: Plan
+        self, code: Code, inputs: list[Any], buffers: list[torch.Tensor], copies: Copies
     ) -> tuple[torch.cuda.CUDAGraph, Outputs]:
         arguments = list(inputs)
         for index, buffer in zip(self.loose, buffers, strict=True):
@@ -87,9 +89,9 @@ class Recording:
         graph, outputs = self.lane.capture(lambda: code.run(list(arguments)))
         # A saved input that is lent from its buffer need not be copied again by the backward pass.
         lendable = {*self.loose} - {*code.mutated} if self.strategy == "graph" else set()
-        return graph, Outputs(outputs, arguments, plan.copied, lendable)
+        return graph, Outputs(outputs, arguments, copies.copied, lendable)
 
-    def _prepare(self, code: Code, inputs: list[Any], plan: Plan) -> None:
+    def _prepare(self, code: Code, inputs: list[Any], copies: Copies) -> None:
         self.copied_input_bytes = sum(self.extents)
         self.addresses = [buffer.data_ptr() for buffer in self.buffers]
 
@@ -120,7 +122,7 @@ class IndirectRecording(Recording):
 
     strategy = "indirect"
 
-    def _prepare(self, code: Code, inputs: list[Any], plan: Plan) -> None:
+    def _prepare(self, code: Code, inputs: list[Any], copies: Copies) -> None:
         shifts = [_shift(inputs[index]) for index in self.loose]
         self.alignments = [shift & -shift or MOST_ALIGNMENT for shift in shifts]
         # torch's blocks are aligned to twice this, so that no other tensor can move as far as an input does.
@@ -131,7 +133,7 @@ class IndirectRecording(Recording):
             with unaware:
                 return code.run(arguments)
 
-        probe, _ = self._capture(code._replace(run=watched), inputs, probes, plan)
+        probe, _ = self._capture(code._replace(run=watched), inputs, probes, copies)
         ours, theirs = (
             self.lane.gpu.read(graph.raw_cuda_graph(), [(it.data_ptr(), extent(it)) for it in buffers], nodes)
             for graph, buffers, nodes in ((self.graph, self.buffers, set()), (probe, probes, unaware.nodes))

@@ -10,7 +10,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from .._command import program
 
-_PATIENCE = 30
+_RETRY_SECONDS = 30
 _LARGEST_BODY = 8 << 20
 
 
@@ -82,7 +82,7 @@ class Transport:
             except (OSError, http.client.HTTPException) as error:
                 if time.monotonic() - sent > 1 and not self._url:
                     failing_since = time.monotonic()
-                if self._url or time.monotonic() - failing_since > _PATIENCE:
+                if self._url or time.monotonic() - failing_since > _RETRY_SECONDS:
                     raise Error(f"can't reach the daemon: {error}") from error
                 self._socket = None
             finally:

@@ -8,7 +8,7 @@ use stoker_diagnostic::Diagnostic;
 use crate::address::Address;
 use crate::arena::Arena;
 use crate::handshake::{self, ConnectError, Secret, TOKEN_VARIABLE};
-use crate::link::{Link, PATIENCE, Side};
+use crate::link::{Link, Side, TIMEOUT};
 
 /// What a client wants.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -110,7 +110,7 @@ pub fn connect(address: &Address, mut request: Request) -> Result<Connection, Co
     let socket = address.connect()?;
     let is_encrypted = handshake::shake(&socket, &secret, Side::Client)?;
     // The server always sends this byte, since a tunnel may make the socket a Unix one at only one end.
-    socket.set_read_timeout(Some(PATIENCE))?;
+    socket.set_read_timeout(Some(TIMEOUT))?;
     // Over a connection that needs TLS, an arena may be somebody else's.
     let (arena, descriptor) = (Arena::receive(&socket)?.filter(|_| !is_encrypted), socket.as_raw_fd());
     request.shares_memory = arena.is_some();

@@ -15,7 +15,7 @@ use socket2::{SockAddr, Socket};
 
 use crate::address::is_local;
 use crate::call::fingerprint;
-use crate::link::{Link, PATIENCE, Patient, Side};
+use crate::link::{Link, Side, TIMEOUT, TimedSocket};
 use crate::tls;
 
 /// Holds the token, on both sides.
@@ -95,7 +95,7 @@ fn route(socket: &Socket, side: Side) -> io::Result<digest::Digest> {
     Ok(digest::digest(&digest::SHA256, route.as_bytes()))
 }
 
-fn open(stream: &mut Patient, side: Side) -> Result<[[u8; OPENING]; 2], ConnectError> {
+fn open(stream: &mut TimedSocket, side: Side) -> Result<[[u8; OPENING]; 2], ConnectError> {
     let (mut ours, mut theirs) = ([0; OPENING], [0; OPENING]);
     ours[..IS_FAR].copy_from_slice(&[&MAGIC[..], &VERSION.to_le_bytes(), &fingerprint()].concat());
     ours[IS_FAR] = u8::from(!is_local(&stream.socket().peer_addr()?));
@@ -115,7 +115,7 @@ fn open(stream: &mut Patient, side: Side) -> Result<[[u8; OPENING]; 2], ConnectE
 
 /// Gives whether TLS must follow. It reads nothing beyond the handshake.
 pub fn shake(socket: &Socket, secret: &Secret, side: Side) -> Result<bool, ConnectError> {
-    let mut stream = Patient::new(socket.try_clone()?, PATIENCE)?;
+    let mut stream = TimedSocket::new(socket.try_clone()?, TIMEOUT)?;
     let [ours, theirs] = open(&mut stream, side)?;
     let other = if side == Side::Client { Side::Server } else { Side::Client };
     let proof = secret.derive(&[&[side as u8][..], &ours, &theirs].concat());
@@ -136,8 +136,8 @@ pub fn shake(socket: &Socket, secret: &Secret, side: Side) -> Result<bool, Conne
 /// With TLS if there is a secret for it. A server waits for its client's next call for ever.
 pub fn link(socket: Socket, secret: Option<&Secret>, side: Side) -> io::Result<Link> {
     let stream = match side {
-        Side::Client => Patient::new(socket, PATIENCE)?.hearing_beats(),
-        Side::Server => Patient::new(socket, Duration::MAX)?,
+        Side::Client => TimedSocket::new(socket, TIMEOUT)?.hearing_beats(),
+        Side::Server => TimedSocket::new(socket, Duration::MAX)?,
     };
     match secret {
         Some(secret) => tls::wrap(stream, secret.derive(b"TLS key").as_ref(), side).map_err(io::Error::other),

@@ -15,7 +15,7 @@ use crate::message::{read_frame, write_frame};
 /// A busy server sends a heartbeat this often.
 pub const BEAT: Duration = Duration::from_secs(1);
 /// A peer that shows no sign of life for this long is lost.
-pub const PATIENCE: Duration = Duration::from_secs(6);
+pub const TIMEOUT: Duration = Duration::from_secs(6);
 
 /// Which end this is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -27,25 +27,25 @@ pub enum Side {
 }
 
 /// The socket, below any TLS.
-pub struct Patient {
+pub struct TimedSocket {
     socket: Socket,
-    patience: Duration,
+    timeout: Duration,
     hears_beats: bool,
     /// What arrived while this side was writing. Left in the socket, heartbeats would fill it.
     early: VecDeque<u8>,
     listened: Instant,
 }
 
-impl Patient {
-    /// It gives up after `patience` without a sign of life.
-    pub fn new(socket: Socket, patience: Duration) -> io::Result<Self> {
-        let timeout = (patience != Duration::MAX).then_some(BEAT);
-        socket.set_read_timeout(timeout)?;
-        socket.set_write_timeout(timeout)?;
+impl TimedSocket {
+    /// It gives up after `timeout` without a sign of life.
+    pub fn new(socket: Socket, timeout: Duration) -> io::Result<Self> {
+        let tick = (timeout != Duration::MAX).then_some(BEAT);
+        socket.set_read_timeout(tick)?;
+        socket.set_write_timeout(tick)?;
         if !socket.local_addr()?.is_unix() {
             socket.set_tcp_nodelay(true)?;
         }
-        Ok(Self { socket, patience, hears_beats: false, early: VecDeque::new(), listened: Instant::now() })
+        Ok(Self { socket, timeout, hears_beats: false, early: VecDeque::new(), listened: Instant::now() })
     }
 
     /// Makes it read ahead while it writes.
@@ -84,16 +84,16 @@ impl Patient {
             let latest = self.signs_of_life();
             if signs.replace(latest).is_some_and(|earlier| earlier != latest) {
                 since = Instant::now();
-            } else if since.elapsed() >= self.patience {
+            } else if since.elapsed() >= self.timeout {
                 // This process may have been suspended, with the answer waiting for it.
-                let silence = format!("no answer for {} s", self.patience.as_secs());
+                let silence = format!("no answer for {} s", self.timeout.as_secs());
                 return attempt(self).map_err(|_| io::Error::new(ErrorKind::TimedOut, silence));
             }
         }
     }
 }
 
-impl Read for Patient {
+impl Read for TimedSocket {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
         if !self.early.is_empty() {
             return self.early.read(bytes);
@@ -102,7 +102,7 @@ impl Read for Patient {
     }
 }
 
-impl Write for Patient {
+impl Write for TimedSocket {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.write_vectored(&[IoSlice::new(bytes)])
     }

@@ -15,7 +15,7 @@ use rustls::{
     ServerConnection, SignatureScheme, StreamOwned,
 };
 
-use crate::link::{Link, Patient, Side};
+use crate::link::{Link, Side, TimedSocket};
 
 /// What comes before the seed in an Ed25519 private key (RFC 8410).
 const PKCS8_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
@@ -24,7 +24,7 @@ const PKCS8_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x
 const BUFFER_BYTES: usize = 256 << 10;
 
 /// rustls would read the socket a record at a time, or less.
-struct Buffered(BufReader<Patient>);
+struct Buffered(BufReader<TimedSocket>);
 
 impl Read for Buffered {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
@@ -122,7 +122,7 @@ impl ClientCertVerifier for OnlyKey {
     signature_methods!();
 }
 
-pub fn wrap(stream: Patient, seed: &[u8], side: Side) -> Result<Link, Error> {
+pub fn wrap(stream: TimedSocket, seed: &[u8], side: Side) -> Result<Link, Error> {
     #[allow(deprecated, reason = "the other provider takes minutes longer to build")]
     let provider = ring::default_provider();
     let cipher_suites = vec![ring::cipher_suite::TLS13_AES_128_GCM_SHA256];

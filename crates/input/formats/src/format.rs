@@ -7,7 +7,7 @@ use stoker_values::Value;
 /// The largest record or whole-file sample, after decompression.
 pub const MAX_RECORD_BYTES: u64 = 256 << 20;
 
-/// A place between two records of a file. It is part of a loader's state, so its meaning never changes.
+/// A point between two records of a file. It is part of a loader's state, so its meaning never changes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Position {
     /// Bytes of the decompressed and decoded file; for Parquet, nothing.

@@ -1,4 +1,4 @@
-//! A loader's place in its stream, as JSON that later releases keep reading.
+//! A loader's position in its stream, as JSON that later releases keep reading.
 
 use std::sync::Arc;
 

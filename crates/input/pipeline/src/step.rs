@@ -34,7 +34,7 @@ pub enum Role {
     Filter,
 }
 
-/// A step as the user wrote it. Its place in the list of steps is its id.
+/// A step as the user wrote it. Its index in the list of steps is its id.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 #[allow(missing_docs)]

@@ -1,18 +1,10 @@
 //! Questions about devices, answered from the server's greeting.
 
-use stoker_cuda_wire::greeting::Device;
 use stoker_cuda_wire::status::{self, Status};
 
-use super::{Out, properties, put_text, required};
+use super::properties::{self, attribute, uuid};
+use super::{Out, put_text, required};
 use crate::session::server::{connected, device};
-
-pub fn attribute(device: &Device, number: usize) -> Option<i32> {
-    device.attributes.get(number).copied().flatten()
-}
-
-pub fn uuid(device: &Device) -> [u8; 16] {
-    u128::from_str_radix(&device.uuid.replace("GPU", "").replace('-', ""), 16).unwrap_or(0).to_be_bytes()
-}
 
 fn memory(ordinal: i32) -> Status<u64> {
     Ok(connected()?.greeting.limit(device(ordinal)?))

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use stoker_cuda_wire::greeting::{Device, Greeting};
 use stoker_cuda_wire::status::{Code, Status, code};
 
-use super::devices::attribute;
+use super::properties::attribute;
 use super::{Out, put_text, text};
 use crate::session::server;
 

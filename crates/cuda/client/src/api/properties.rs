@@ -2,8 +2,6 @@
 
 use stoker_cuda_wire::greeting::Device;
 
-use super::devices::{attribute, uuid};
-
 pub const BYTES: usize = 1008;
 
 /// The attribute of each field after `totalGlobalMem`, in order.
@@ -33,4 +31,12 @@ pub fn of(device: &Device, memory: u64) -> [u8; BYTES] {
         bytes.extend(&i64::from(value.unwrap_or(0)).to_le_bytes()[..size]);
     }
     std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0))
+}
+
+pub fn attribute(device: &Device, number: usize) -> Option<i32> {
+    device.attributes.get(number).copied().flatten()
+}
+
+pub fn uuid(device: &Device) -> [u8; 16] {
+    u128::from_str_radix(&device.uuid.replace("GPU", "").replace('-', ""), 16).unwrap_or(0).to_be_bytes()
 }

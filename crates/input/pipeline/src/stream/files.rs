@@ -19,7 +19,7 @@ use crate::source::{Layout, Source};
 /// The records of a file that this rank reads.
 #[derive(Clone)]
 struct Part {
-    /// Its place among the source's files.
+    /// Its index among the source's files.
     file: usize,
     records: std::ops::Range<u64>,
     /// The next part is in the same lane, and takes this one's turns when it ends.
