@@ -1,7 +1,6 @@
 //! Opens files and computes recipes, without the GIL.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use pyo3::exceptions::PyValueError;
@@ -9,23 +8,21 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
 use stoker_kernels::codec::jpeg;
-use stoker_kernels::image::tensor::Layout;
 use stoker_recipes::batch::{self, Job, Outcome, Resources};
 use stoker_recipes::budget::{self, Budget};
 use stoker_recipes::cache::Cache;
-use stoker_recipes::op::Shape;
-use stoker_recipes::plan::Output;
+use stoker_recipes::operators::pillow_pixels::PillowPixels;
+use stoker_recipes::shape::Shape;
 use stoker_recipes::source::{Format, Source};
 
 use crate::Unusual;
-use crate::recipe::{Recipe, image_of};
-use crate::tensor::{Elements, Patch};
+use crate::recipe::{Recipe, Step, image_of};
 
 /// How long Ctrl-C may wait. Each look takes the GIL.
 const SIGNALS_EVERY: Duration = Duration::from_millis(50);
 
-/// A recipe, its table, whether it is interleaved, its patches, and the address and length to fill.
-type TensorJob<'py> = (Bound<'py, Recipe>, Bound<'py, Elements>, bool, Vec<Bound<'py, Patch>>, usize, usize);
+/// A recipe, the steps that finish it, and the address and length to fill.
+type Tensor<'py> = (Bound<'py, Recipe>, Vec<Bound<'py, Step>>, usize, usize);
 
 #[pyclass(frozen)]
 pub struct Engine {
@@ -103,7 +100,7 @@ impl Engine {
             "WEBP" => Format::Webp,
             _ => return Err(Unusual::new_err(format!("{format} file"))),
         };
-        let shape = Shape { width: size.0, height: size.1, channels };
+        let shape = Shape::pixels(size.0, size.1, channels);
         let cache = self.cache_for(is_on_disk);
         let source = py.detach(|| Source::from_file(format, Box::new(file), shape, cache));
         source.map(|source| Recipe(stoker_recipes::recipe::Recipe::new(source))).map_err(|why| Unusual::new_err(why.0))
@@ -133,7 +130,7 @@ impl Engine {
         is_on_disk: bool,
         pixels: &Bound<PyAny>,
     ) -> PyResult<()> {
-        let shape = Shape { width: size.0, height: size.1, channels };
+        let shape = Shape::pixels(size.0, size.1, channels);
         let cache = self.cache_for(is_on_disk).filter(|_| shape.is_valid());
         if let Some(slot) = cache.and_then(|cache| cache.admit(cache.foreign_key(file, shape)?, false).ok()) {
             let image = image_of(&pixels.call0()?.extract::<PyBackedBytes>()?, shape)?;
@@ -142,35 +139,30 @@ impl Engine {
         Ok(())
     }
 
-    /// The pixels as Pillow stores them, and whether they came from the cache.
+    /// Colour as Pillow stores it, or else the bytes of the elements; and whether they came from the cache.
     fn pixels<'py>(&self, py: Python<'py>, recipe: &Recipe, spare_time: bool) -> PyResult<(Bound<'py, PyBytes>, bool)> {
-        let length = Output::Pixels.length(recipe.0.shape()).expect("any image can be pixels");
+        let recipe = &recipe.0.finish([PillowPixels.into()]).unwrap_or_else(|| recipe.0.clone());
         let mut cached = false;
-        let pixels = PyBytes::new_with(py, length, |destination| {
-            let job = Job { recipe: &recipe.0, output: Output::Pixels, destination };
+        let pixels = PyBytes::new_with(py, recipe.shape().bytes(), |destination| {
+            let job = Job { recipe, destination };
             cached = self.run(py, vec![job], spare_time)?[0].map_err(|why| Unusual::new_err(why.0))?;
             Ok(())
         })?;
         Ok((pixels, cached))
     }
 
-    /// For each job, whether it came from the cache, or `None` if its file needs Pillow.
-    fn write_tensors(&self, py: Python, tensors: Vec<TensorJob>, spare_time: bool) -> PyResult<Vec<Option<bool>>> {
-        let mut jobs = Vec::with_capacity(tensors.len());
-        for (recipe, elements, interleaved, patches, address, length) in &tensors {
-            let recipe = &recipe.get().0;
-            let output = Output::Tensor {
-                elements: Arc::clone(&elements.get().0),
-                layout: if *interleaved { Layout::Interleaved } else { Layout::Planar },
-                patches: patches.iter().map(|patch| Arc::clone(&patch.get().0)).collect(),
-            };
-            if *address == 0 || output.length(recipe.shape()) != Some(*length) {
-                return Err(PyValueError::new_err("a tensor does not fit its recipe"));
-            }
+    /// For each tensor, whether it came from the cache, or `None` if its file needs Pillow.
+    fn write(&self, py: Python, tensors: Vec<Tensor>, spare_time: bool) -> PyResult<Vec<Option<bool>>> {
+        let finish = |(recipe, steps, address, length): &Tensor| {
+            let recipe = recipe.get().0.finish(steps.iter().map(|step| step.get().0.clone()));
+            let recipe = recipe.filter(|recipe| *address != 0 && recipe.shape().bytes() == *length);
+            recipe.ok_or_else(|| PyValueError::new_err("a tensor does not fit its recipe"))
+        };
+        let recipes = tensors.iter().map(finish).collect::<PyResult<Vec<_>>>()?;
+        let jobs = recipes.iter().zip(&tensors).map(|(recipe, &(_, _, address, length))| {
             // SAFETY: the agent passes distinct parts of tensors that it has just made, and holds them meanwhile.
-            let destination = unsafe { std::slice::from_raw_parts_mut(*address as *mut u8, *length) };
-            jobs.push(Job { recipe, output, destination });
-        }
-        Ok(self.run(py, jobs, spare_time)?.into_iter().map(Result::ok).collect())
+            Job { recipe, destination: unsafe { std::slice::from_raw_parts_mut(address as *mut u8, length) } }
+        });
+        Ok(self.run(py, jobs.collect(), spare_time)?.into_iter().map(Result::ok).collect())
     }
 }

@@ -6,7 +6,6 @@ mod graphs;
 mod libraries;
 mod recipe;
 mod slab;
-mod tensor;
 
 use pyo3::prelude::*;
 
@@ -23,13 +22,15 @@ mod _native {
         engine::{Claim, Engine, set_grant},
         graphs::{Gpu, Graph, Patcher},
         libraries::{libraries_loaded, libraries_that_see, library_paths},
-        recipe::Recipe,
-        slab::{Lease, Pool},
-        tensor::{Elements, Patch, prefer_huge_pages},
+        recipe::{Recipe, Step},
+        slab::{Lease, Pool, prefer_huge_pages},
     };
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_export]
+    const OPERATORS: &[&str] = stoker_recipes::operators::NAMES;
 
     #[pyfunction]
     fn cache_folder() -> Option<std::path::PathBuf> {

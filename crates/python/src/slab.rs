@@ -49,3 +49,14 @@ impl Lease {
         self.0.export().map(|file| file.as_raw_fd())
     }
 }
+
+/// Asks for huge pages in a fresh allocation, where faulting in small ones would cost more than filling them.
+#[pyfunction]
+pub fn prefer_huge_pages(address: usize, length: usize) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let (start, end) = (address.next_multiple_of(HUGE_PAGE), (address + length) / HUGE_PAGE * HUGE_PAGE);
+    if start < end {
+        // SAFETY: this advice never changes the contents of memory.
+        unsafe { libc::madvise(start as *mut libc::c_void, end - start, libc::MADV_HUGEPAGE) };
+    }
+}

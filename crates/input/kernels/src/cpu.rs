@@ -24,6 +24,7 @@ pub fn avx2() -> bool {
 
 /// Compiles one body twice, with and without AVX2, and picks at run time. Rust never reorders or fuses
 /// floating-point operations, so both give the same bits.
+#[macro_export]
 macro_rules! multiversion {
     ($(#[$meta:meta])* $vis:vis fn $name:ident($($arg:ident: $type:ty),* $(,)?) $(-> $result:ty)? $body:block) => {
         $(#[$meta])*
@@ -39,7 +40,6 @@ macro_rules! multiversion {
         }
     };
 }
-pub(crate) use multiversion;
 
 /// Calls `run` on spans that cover `0..length`. All are 32 long, so that they compile to whole vectors with no scalar
 /// remainder; the last overlaps the one before it.
@@ -56,7 +56,7 @@ pub(crate) fn in_spans(length: usize, mut run: impl FnMut(usize, usize)) {
 
 /// Clamps to 0..=255 and truncates. Unlike `as`, this vectorizes.
 #[inline(always)]
-pub(crate) fn truncate(value: f32) -> u8 {
+pub fn truncate(value: f32) -> u8 {
     let value = if value > 0.0 { value } else { 0.0 };
     let value = if value < 255.0 { value } else { 255.0 };
     // SAFETY: the comparisons leave a number in 0..=255, and turn NaN into 0.
@@ -65,7 +65,7 @@ pub(crate) fn truncate(value: f32) -> u8 {
 
 /// [`truncate`] for doubles.
 #[inline(always)]
-pub(crate) fn truncate_double(value: f64) -> u8 {
+pub fn truncate_double(value: f64) -> u8 {
     let value = if value > 0.0 { value } else { 0.0 };
     let value = if value < 255.0 { value } else { 255.0 };
     // SAFETY: the comparisons leave a number in 0..=255, and turn NaN into 0.

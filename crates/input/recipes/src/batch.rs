@@ -4,18 +4,15 @@
 //! left between batches, forking is always safe.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use stoker_kernels::codec::Unusual;
-use stoker_kernels::image::Rect;
-use stoker_kernels::image::geometry::crop;
 
 use crate::budget::{Budget, MEMORY_PER_THREAD};
 use crate::cache::Cache;
-use crate::plan::{Output, Plan};
 use crate::recipe::Recipe;
-use crate::rules::simplify;
+use crate::schedule::Schedule;
 use crate::source::Source;
 
 /// The bytes of pixels that are worth starting a thread for.
@@ -27,9 +24,7 @@ const RECRUIT_EVERY: Duration = Duration::from_millis(5);
 pub struct Job<'a> {
     /// What to compute.
     pub recipe: &'a Recipe,
-    /// In what form.
-    pub output: Output,
-    /// Where; it has the [length](Output::length) of the output.
+    /// Where; it has the [length](crate::shape::Shape::bytes) of the recipe's shape.
     pub destination: &'a mut [u8],
 }
 
@@ -47,49 +42,40 @@ pub struct Resources<'a> {
 /// How a job went: whether its pixels came from the cache, or why its file must be decoded by the caller.
 pub type Outcome = Result<bool, Unusual>;
 
-/// The jobs that read one source, which is decoded once for all of them.
+/// The jobs that have one main source, and so may share nodes. They make one schedule.
 struct Group<'a> {
     source: &'a Source,
-    views: Vec<(usize, Plan, &'a mut [u8])>,
+    indices: Vec<usize>,
+    jobs: Vec<Job<'a>>,
 }
 
 impl Group<'_> {
-    fn region(&self) -> Rect {
-        self.views.iter().map(|(_, plan, _)| plan.region).reduce(Rect::union).expect("a group has a job")
-    }
-
     /// Roughly the most memory that it uses at once: the source, and one step's result.
     fn working_bytes(&self) -> usize {
         2 * self.source.shape().bytes()
     }
 
-    fn run(mut self, resources: Resources, outcomes: &Mutex<Vec<Outcome>>) {
-        let indices: Vec<usize> = self.views.iter().map(|(index, ..)| *index).collect();
-        let region = self.region();
-        let outcome = self.source.read(region, resources.cache, resources.spare_time).map(|read| {
-            if let [(_, plan, destination)] = &mut self.views[..] {
-                plan.run(read.image, destination);
-            } else {
-                for (_, plan, destination) in &mut self.views {
-                    plan.run(crop(&read.image, region.locate(plan.region)), destination);
-                }
-            }
-            read.cached
-        });
+    fn run(self, resources: Resources, outcomes: &Mutex<Vec<Outcome>>) {
+        let schedule = Schedule::new(self.jobs.iter().map(|job| job.recipe), resources.cache);
+        let destinations = self.jobs.into_iter().map(|job| job.destination);
+        let outcome =
+            schedule.write(destinations, |source, region| source.read(region, resources.cache, resources.spare_time));
         let mut outcomes = outcomes.lock().unwrap();
-        indices.into_iter().for_each(|index| outcomes[index] = outcome);
+        self.indices.into_iter().for_each(|index| outcomes[index] = outcome);
     }
 }
 
 fn group(jobs: Vec<Job<'_>>) -> Vec<Group<'_>> {
     let mut groups = Vec::new();
-    let mut places = HashMap::new();
-    for (index, Job { recipe, output, destination }) in jobs.into_iter().enumerate() {
-        let place = *places.entry(Arc::as_ptr(recipe.source())).or_insert_with(|| {
-            groups.push(Group { source: recipe.source(), views: Vec::new() });
+    let mut positions = HashMap::new();
+    for (index, job) in jobs.into_iter().enumerate() {
+        let source = job.recipe.main_source();
+        let position = *positions.entry(std::ptr::from_ref(source)).or_insert_with(|| {
+            groups.push(Group { source, indices: Vec::new(), jobs: Vec::new() });
             groups.len() - 1
         });
-        groups[place].views.push((index, simplify(Plan::new(recipe, output)), destination));
+        groups[position].indices.push(index);
+        groups[position].jobs.push(job);
     }
     groups
 }

@@ -4,8 +4,8 @@ use stoker_kernels::codec::{Unusual, jpeg, png, webp};
 use stoker_kernels::image::geometry::crop;
 use stoker_kernels::image::{Image, Rect};
 
-use crate::cache::{Cache, Key, Refusal};
-use crate::op::Shape;
+use crate::cache::{Cache, Key, NoSlot};
+use crate::shape::Shape;
 
 const DISPUTED: Unusual = Unusual("file whose header can be read two ways");
 
@@ -90,7 +90,7 @@ impl Source {
 
     /// A baseline JPEG whose `header` the caller has parsed.
     pub fn from_jpeg(bytes: Bytes, header: jpeg::Header, cache: Option<&Cache>) -> Self {
-        let shape = Shape { width: header.width, height: header.height, channels: header.channels() };
+        let shape = Shape::pixels(header.width, header.height, header.channels());
         let key = cache.and_then(|cache| cache.key((*bytes).as_ref(), shape));
         Self { shape, bytes, decoder: Decoder::Jpeg(header), key, pixels: None }
     }
@@ -109,6 +109,12 @@ impl Source {
         self.bytes().len() + self.pixels.as_ref().map_or(0, |_| self.shape.bytes())
     }
 
+    /// Whether reading it is only a copy.
+    pub(crate) fn is_decoded(&self, cache: Option<&Cache>) -> bool {
+        let is_cached = |(cache, key): (&Cache, Key)| cache.holder_of(key).is_some_and(|cache| cache.contains(key));
+        self.pixels.is_some() || cache.zip(self.key).is_some_and(is_cached)
+    }
+
     /// Filling the cache takes a whole decode, so it waits for a file's second use unless there is time to `spare`.
     pub fn read(&self, region: Rect, cache: Option<&Cache>, spare: bool) -> Result<Read, Unusual> {
         if let Some(pixels) = &self.pixels {
@@ -125,7 +131,7 @@ impl Source {
                     slot.fill(&whole);
                     return Ok(Read { image: cropped(whole, region), cached: false });
                 }
-                (Err(Refusal::Full), Decoder::Jpeg(header)) => index = cache.index(key, self.bytes(), header),
+                (Err(NoSlot::Full), Decoder::Jpeg(header)) => index = cache.index(key, self.bytes(), header),
                 _ => {}
             }
         }

@@ -8,8 +8,7 @@ use fastrand::Rng;
 use stoker_kernels::image::{Image, Rect};
 use stoker_recipes::batch::{Job, Resources, compute};
 use stoker_recipes::budget::{Budget, MEMORY};
-use stoker_recipes::op::Op;
-use stoker_recipes::plan::{Output, Plan};
+use stoker_recipes::operators::crop::Crop;
 use stoker_recipes::recipe::Recipe;
 use stoker_recipes::source::Source;
 use support::*;
@@ -18,14 +17,9 @@ fn budget(folder: &Path, cores: &[usize]) -> Budget {
     Budget::new(folder.join("budget"), cores.to_vec())
 }
 
-fn run(views: &[(Recipe, Output)], budget: &Budget, check: impl FnMut() -> Result<(), ()>) -> Result<Vec<Vec<u8>>, ()> {
-    let mut results: Vec<_> =
-        views.iter().map(|(recipe, output)| vec![0; output.length(recipe.shape()).unwrap()]).collect();
-    let jobs = views.iter().zip(&mut results).map(|((recipe, output), destination)| Job {
-        recipe,
-        output: output.clone(),
-        destination,
-    });
+fn run(views: &[Recipe], budget: &Budget, check: impl FnMut() -> Result<(), ()>) -> Result<Vec<Vec<u8>>, ()> {
+    let mut results: Vec<_> = views.iter().map(|recipe| vec![0; recipe.shape().bytes()]).collect();
+    let jobs = views.iter().zip(&mut results).map(|(recipe, destination)| Job { recipe, destination });
     compute(jobs.collect(), Resources { budget: Some(budget), ..Resources::default() }, check)?;
     Ok(results)
 }
@@ -33,10 +27,9 @@ fn run(views: &[(Recipe, Output)], budget: &Budget, check: impl FnMut() -> Resul
 #[test]
 fn threads_and_shared_sources_change_nothing() {
     let (folder, mut random) = (tempfile::tempdir().unwrap(), Rng::with_seed(0));
-    let sources: Vec<_> = (0..40).map(|_| random_source(&mut random, 400)).collect();
-    let views: Vec<_> = (0..100).map(|index| random_view(&mut random, sources[index % 40].clone())).collect();
-    let expected: Vec<_> =
-        views.iter().map(|(recipe, output)| result_of(recipe, &Plan::new(recipe, output.clone()))).collect();
+    let mut nodes: Vec<_> = (0..40).map(|_| random_source(&mut random, 400)).collect();
+    let views: Vec<_> = (0..100).map(|_| random_view(&mut random, &mut nodes)).collect();
+    let expected: Vec<_> = views.iter().map(|recipe| literally(recipe).samples().to_vec()).collect();
     let budget = budget(folder.path(), &[0, 1, 2, 3]);
     assert!(run(&views, &budget, || Ok(())) == Ok(expected));
     assert_eq!(run(&views, &budget, || Err(())), Err(()));
@@ -46,8 +39,8 @@ fn threads_and_shared_sources_change_nothing() {
 #[test]
 fn with_no_memory_to_spare_the_caller_does_every_large_image() {
     let folder = tempfile::tempdir().unwrap();
-    let large = || Recipe::new(Source::from_pixels(Image::new(3000, 3000, 1))).then([Op::Crop(Rect::of_size(9, 9))]);
-    let views: Vec<_> = (0..6).map(|_| (large().unwrap(), Output::Pixels)).collect();
+    let large = || Recipe::new(Source::from_pixels(Image::new(3000, 3000, 1))).then(Crop::to(Rect::of_size(9, 9)));
+    let views: Vec<_> = (0..6).map(|_| large().unwrap()).collect();
     let budget = budget(folder.path(), &[0, 1, 2, 3]);
     let (_all, mut done_here) = (budget.claim_memory(MEMORY).unwrap(), 0);
     let count = || {

@@ -10,7 +10,7 @@ use fastrand::Rng;
 use stoker_kernels::image::Image;
 use stoker_kernels::image::geometry::crop;
 use stoker_recipes::cache::{Cache, Key};
-use stoker_recipes::op::Shape;
+use stoker_recipes::shape::Shape;
 use stoker_recipes::source::{Format, Source};
 use support::*;
 
@@ -46,7 +46,7 @@ fn gives_back_any_region() {
 fn admits_a_file_on_its_second_use_in_any_process() {
     let root = tempfile::tempdir().unwrap();
     let (first, second) = (open(root.path(), 1 << 30), open(root.path(), 1 << 30));
-    let key = first.key(b"file", Shape { width: 99, height: 99, channels: 3 }).unwrap();
+    let key = first.key(b"file", Shape::pixels(99, 99, 3)).unwrap();
     assert!(first.admit(key, false).is_err());
     assert!(second.admit(key, false).is_ok());
 }
@@ -160,7 +160,7 @@ fn transient_entries_have_no_name_and_are_shared_within_a_run() {
 #[test]
 fn files_whose_pixels_do_not_fit_get_an_index_for_which_pixels_make_way() {
     let (root, mut random) = (tempfile::tempdir().unwrap(), Rng::with_seed(3));
-    let (limit, shape) = (540_000, Shape { width: 200, height: 200, channels: 3 });
+    let (limit, shape) = (540_000, Shape::pixels(200, 200, 3));
     let cache = open(root.path(), limit);
     let files = Vec::from_iter((0..30).map(|_| {
         let (mut file, image) = (Vec::new(), noise(&mut random, 200, 200, 3));
@@ -191,7 +191,7 @@ fn files_whose_pixels_do_not_fit_get_an_index_for_which_pixels_make_way() {
 #[test]
 fn small_files_share_what_indexes_may_take() {
     let (root, mut random) = (tempfile::tempdir().unwrap(), Rng::with_seed(4));
-    let shape = Shape { width: 110, height: 110, channels: 3 };
+    let shape = Shape::pixels(110, 110, 3);
     let mut files = Vec::from_iter((0..200).map(|_| {
         let (mut file, image) = (Vec::new(), noise(&mut random, 110, 110, 3));
         let encoder = jpeg_encoder::Encoder::new(&mut file, 100);

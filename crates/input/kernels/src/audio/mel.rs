@@ -1,6 +1,6 @@
 //! Triangular filters on the mel scale. Each touches a few bins, so only those are stored.
 
-use crate::cpu::multiversion;
+use crate::multiversion;
 
 /// How hertz map to mels.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

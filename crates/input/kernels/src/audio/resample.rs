@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use crate::cpu::multiversion;
+use crate::multiversion;
 
 const LANES: usize = 8;
 const MOST_WEIGHTS: usize = 1 << 24;

@@ -4,8 +4,7 @@ pub mod jpeg;
 pub mod png;
 pub mod webp;
 
-/// The most pixels that a decoder accepts.
-pub const MAX_PIXELS: usize = 1 << 28;
+use crate::image::MAX_PIXELS;
 
 /// Why a decoder refused a file. The text is a noun phrase that follows "a", such as "progressive JPEG".
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]

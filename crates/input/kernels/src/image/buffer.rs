@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use crate::cpu::multiversion;
+use crate::multiversion;
 
 /// Bytes after the last plane, so that a vector load or store may start at any pixel.
 pub(crate) const SLACK: usize = 64;
@@ -29,16 +29,19 @@ impl Rect {
     }
 
     /// The first column beyond it.
+    #[inline]
     pub fn right(self) -> usize {
         self.x + self.width
     }
 
     /// The first row beyond it.
+    #[inline]
     pub fn bottom(self) -> usize {
         self.y + self.height
     }
 
     /// In pixels.
+    #[inline]
     pub fn area(self) -> usize {
         self.width * self.height
     }
@@ -54,6 +57,13 @@ impl Rect {
         Self { x, y, width: self.right().max(other.right()) - x, height: self.bottom().max(other.bottom()) - y }
     }
 
+    /// With `margin` more pixels on each side, as far as `bounds` go, which start at the origin.
+    pub fn grown(self, margin: usize, bounds: Self) -> Self {
+        let (x, y) = (self.x.saturating_sub(margin), self.y.saturating_sub(margin));
+        let (right, bottom) = ((self.right() + margin).min(bounds.width), (self.bottom() + margin).min(bounds.height));
+        Self { x, y, width: right - x, height: bottom - y }
+    }
+
     /// Takes `inner` from this rectangle's coordinates to its parent's.
     pub fn place(self, inner: Self) -> Self {
         Self { x: self.x + inner.x, y: self.y + inner.y, ..inner }
@@ -65,7 +75,7 @@ impl Rect {
     }
 }
 
-/// An image with 1 (gray), 3 (RGB) or 4 (RGBA) planes. Only decoders and copies handle alpha.
+/// Planes of bytes. Decoders give 1 (gray), 3 (RGB) or 4 (RGBA).
 pub struct Image {
     width: usize,
     height: usize,
@@ -76,7 +86,7 @@ pub struct Image {
 impl Image {
     /// An image whose pixels are arbitrary, for the caller to overwrite.
     pub fn new(width: usize, height: usize, channels: usize) -> Self {
-        assert!(width > 0 && height > 0 && matches!(channels, 1 | 3 | 4));
+        assert!(width > 0 && height > 0 && channels > 0);
         let length = width * height * channels + SLACK;
         let spare = SPARES.try_with(|spares| {
             let mut spares = spares.borrow_mut();
@@ -87,7 +97,7 @@ impl Image {
 
     /// Takes the first `channels` bytes of every `step`.
     pub fn from_interleaved(pixels: &[u8], width: usize, height: usize, channels: usize, step: usize) -> Self {
-        assert!(pixels.len() == width * height * step && matches!(channels, 1 | 3 | 4) && channels <= step);
+        assert!(pixels.len() == width * height * step && (1..=step).contains(&channels));
         // These images are kept, so they take no spare buffer, which might be far too large.
         let mut image = Self { width, height, channels, data: vec![0; width * height * channels + SLACK] };
         for (channel, plane) in image.planes_mut().enumerate() {
@@ -96,23 +106,26 @@ impl Image {
         image
     }
 
-    /// Writes the channels side by side, a pixel to every `step` bytes, and 255 in the bytes left over.
+    /// Writes gray, RGB or RGBA side by side, a pixel to every 1, 3 or 4 bytes, and 255 in the bytes left over.
     pub fn write_interleaved(&self, step: usize, out: &mut [u8]) {
         assert!(out.len() == self.area() * step && self.channels <= step);
         interleave(self, step, out);
     }
 
     /// In pixels.
+    #[inline]
     pub fn width(&self) -> usize {
         self.width
     }
 
     /// In pixels.
+    #[inline]
     pub fn height(&self) -> usize {
         self.height
     }
 
     /// How many planes it has.
+    #[inline]
     pub fn channels(&self) -> usize {
         self.channels
     }
@@ -123,53 +136,65 @@ impl Image {
     }
 
     /// The pixels in a plane.
+    #[inline]
     pub fn area(&self) -> usize {
         self.width * self.height
     }
 
     /// Every plane, one after another.
+    #[inline]
     pub fn samples(&self) -> &[u8] {
         &self.data[..self.area() * self.channels]
     }
 
     /// Every plane, one after another.
+    #[inline]
     pub fn samples_mut(&mut self) -> &mut [u8] {
         let length = self.area() * self.channels;
         &mut self.data[..length]
     }
 
     /// One channel's rows.
+    #[inline]
     pub fn plane(&self, channel: usize) -> &[u8] {
         &self.samples()[channel * self.area()..][..self.area()]
     }
 
     /// One channel's rows.
+    #[inline]
     pub fn plane_mut(&mut self, channel: usize) -> &mut [u8] {
         let area = self.area();
         &mut self.samples_mut()[channel * area..][..area]
     }
 
     /// One row of one channel.
+    #[inline]
     pub fn row(&self, channel: usize, y: usize) -> &[u8] {
         &self.plane(channel)[y * self.width..][..self.width]
     }
 
     /// One row of one channel.
+    #[inline]
     pub fn row_mut(&mut self, channel: usize, y: usize) -> &mut [u8] {
         let width = self.width;
         &mut self.plane_mut(channel)[y * width..][..width]
     }
 
-    pub(crate) fn planes(&self) -> impl Iterator<Item = &[u8]> {
+    /// Each plane in turn.
+    #[inline]
+    pub fn planes(&self) -> impl Iterator<Item = &[u8]> {
         self.samples().chunks_exact(self.area())
     }
 
-    pub(crate) fn planes_mut(&mut self) -> impl Iterator<Item = &mut [u8]> {
+    /// Each plane in turn.
+    #[inline]
+    pub fn planes_mut(&mut self) -> impl Iterator<Item = &mut [u8]> {
         let area = self.area();
         self.samples_mut().chunks_exact_mut(area)
     }
 
-    pub(crate) fn rgb_mut(&mut self) -> [&mut [u8]; 3] {
+    /// The first three planes.
+    pub fn rgb_mut(&mut self) -> [&mut [u8]; 3] {
         let mut planes = self.planes_mut();
         [(); 3].map(|()| planes.next().expect("a colour image"))
     }

@@ -1,12 +1,17 @@
 //! Tables, gray, and Pillow's `ImageEnhance` blends.
 
-use super::{Image, convolve};
-use crate::cpu::{multiversion, truncate};
+use super::Image;
+use crate::cpu::truncate;
+use crate::multiversion;
+
+/// Larger factors and weights are left to Pillow, whose sums may then overflow.
+pub const MAX_FACTOR: f32 = 1e6;
 
 /// A new value for each value of each channel. A gray image uses the first.
 pub type Table = [[u8; 256]; 3];
 
 /// The table that applies `function` to every channel.
+#[inline]
 pub fn table_of(function: impl Fn(u8) -> u8) -> Table {
     [std::array::from_fn(|value| function(value as u8)); 3]
 }
@@ -36,20 +41,6 @@ multiversion! {
     }
 }
 
-/// Repeats a gray image three times.
-pub fn to_rgb(gray: &Image) -> Image {
-    let mut image = Image::new(gray.width(), gray.height(), 3);
-    image.planes_mut().for_each(|plane| plane.copy_from_slice(gray.samples()));
-    image
-}
-
-/// Gives each channel of a colour image the values of the one that `order` names.
-pub fn permute(image: &Image, order: [usize; 3]) -> Image {
-    let mut out = Image::new(image.width(), image.height(), 3);
-    out.planes_mut().zip(order).for_each(|(plane, channel)| plane.copy_from_slice(image.plane(channel)));
-    out
-}
-
 /// Goes from `base` towards `value`, and beyond it if `factor` is over 1.
 #[inline(always)]
 pub fn blend(base: u8, value: u8, factor: f32) -> u8 {
@@ -57,7 +48,8 @@ pub fn blend(base: u8, value: u8, factor: f32) -> u8 {
 }
 
 multiversion! {
-    fn blend_with_value(values: &mut [u8], base: u8, factor: f32) {
+    /// [Blends](blend) each value with one base.
+    pub fn blend_with_value(values: &mut [u8], base: u8, factor: f32) {
         for value in values {
             *value = blend(base, *value, factor);
         }
@@ -65,43 +57,10 @@ multiversion! {
 }
 
 multiversion! {
-    fn blend_with_plane(values: &mut [u8], bases: &[u8], factor: f32) {
+    /// [Blends](blend) each value with its own base.
+    pub fn blend_with_plane(values: &mut [u8], bases: &[u8], factor: f32) {
         for (value, &base) in values.iter_mut().zip(bases) {
             *value = blend(base, *value, factor);
         }
     }
-}
-
-multiversion! {
-    fn mean(values: &[u8]) -> u8 {
-        let part = |chunk: &[u8]| chunk.iter().map(|&value| u32::from(value)).sum::<u32>();
-        let sum: u64 = values.chunks(1 << 20).map(|chunk| u64::from(part(chunk))).sum();
-        (sum as f64 / values.len() as f64 + 0.5) as u8
-    }
-}
-
-/// Blends with black.
-pub fn brightness(image: &mut Image, factor: f32) {
-    blend_with_value(image.samples_mut(), 0, factor);
-}
-
-/// Blends with the mean gray.
-pub fn contrast(image: &mut Image, factor: f32) {
-    let base = if image.channels() == 1 { mean(image.samples()) } else { mean(to_gray(image).samples()) };
-    blend_with_value(image.samples_mut(), base, factor);
-}
-
-/// Blends with each pixel's gray.
-pub fn saturation(image: &mut Image, factor: f32) {
-    if image.channels() == 3 {
-        let gray = to_gray(image);
-        image.planes_mut().for_each(|plane| blend_with_plane(plane, gray.samples(), factor));
-    }
-}
-
-/// Blends with a smoothed copy.
-pub fn sharpness(image: &mut Image, factor: f32) {
-    let weights = [1.0, 1.0, 1.0, 1.0, 5.0, 1.0, 1.0, 1.0, 1.0].map(|weight: f32| weight / 13.0);
-    let smooth = convolve::three_by_three(image, weights, 0.0);
-    blend_with_plane(image.samples_mut(), smooth.samples(), factor);
 }

@@ -1,7 +1,8 @@
 //! Pillow's 3 by 3 `ImageFilter` kernels.
 
 use super::Image;
-use crate::cpu::{multiversion, truncate};
+use crate::cpu::truncate;
+use crate::multiversion;
 
 multiversion! {
     /// The first three `weights` apply to the row below. The outermost pixels are kept as they are.

@@ -1,7 +1,6 @@
-//! Operators that only move pixels: crop, pad, flips and transposition.
+//! Copies of part of an image, and of an image with a border.
 
 use super::{Color, Image, Rect};
-use crate::cpu::multiversion;
 
 /// Copies a rectangle that lies within the image.
 pub fn crop(image: &Image, rect: Rect) -> Image {
@@ -9,51 +8,6 @@ pub fn crop(image: &Image, rect: Rect) -> Image {
     for channel in 0..image.channels() {
         for y in 0..rect.height {
             out.row_mut(channel, y).copy_from_slice(&image.row(channel, rect.y + y)[rect.x..rect.right()]);
-        }
-    }
-    out
-}
-
-multiversion! {
-    /// Swaps left and right.
-    pub fn mirror(image: &mut Image) {
-        let width = image.width();
-        for mut row in image.samples_mut().chunks_exact_mut(width) {
-            // The ends swap a word at a time. Once they overlap, both write the same bytes there.
-            while let (Some(&left), Some(&right)) = (row.first_chunk::<16>(), row.last_chunk::<16>()) {
-                let length = row.len();
-                row[..16].copy_from_slice(&u128::from_le_bytes(right).to_be_bytes());
-                row[length - 16..].copy_from_slice(&u128::from_le_bytes(left).to_be_bytes());
-                row = row.get_mut(16..length - 16).unwrap_or_default();
-            }
-            row.reverse();
-        }
-    }
-}
-
-/// Swaps top and bottom.
-pub fn flip(image: &mut Image) {
-    let width = image.width();
-    for plane in image.planes_mut() {
-        let mut rows = plane.chunks_exact_mut(width);
-        while let (Some(upper), Some(lower)) = (rows.next(), rows.next_back()) {
-            upper.swap_with_slice(lower);
-        }
-    }
-}
-
-/// Swaps rows and columns.
-pub fn transpose(image: &Image) -> Image {
-    const TILE: usize = 32;
-    let (width, height) = (image.width(), image.height());
-    let mut out = Image::new(height, width, image.channels());
-    for (from, to) in image.planes().zip(out.planes_mut()) {
-        for (tile, rows) in from.chunks(TILE * width).enumerate() {
-            for (x, column) in to.chunks_exact_mut(height).enumerate() {
-                for (out, row) in column[tile * TILE..].iter_mut().zip(rows.chunks_exact(width)) {
-                    *out = row[x];
-                }
-            }
         }
     }
     out

@@ -1,14 +1,9 @@
-//! Operators on 8-bit images.
+//! Images, and the loops over them that several operators share.
 
-pub mod affine;
-pub mod box_blur;
 mod buffer;
 pub mod color;
 pub mod convolve;
-pub mod gaussian_blur;
 pub mod geometry;
-pub mod histogram;
-pub mod hue;
 pub mod resize;
 pub mod tensor;
 
@@ -19,3 +14,5 @@ pub type Color = [u8; 3];
 
 /// The longest side of an image.
 pub const MAX_SIDE: usize = 65535;
+/// The most pixels in an image.
+pub const MAX_PIXELS: usize = 1 << 28;

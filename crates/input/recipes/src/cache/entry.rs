@@ -12,13 +12,20 @@ use std::os::unix::fs::FileExt;
 use stoker_kernels::image::{Image, Rect};
 use twox_hash::XxHash3_64;
 
-use super::Key;
-use crate::op::Shape;
+use crate::shape::Shape;
 
 const BAND_ROWS: usize = 8;
 const CHECKSUM_BYTES: usize = 8;
 /// How much moves in one system call: little enough to stay in the core's own cache.
 const CHUNK_BYTES: usize = 128 << 10;
+
+/// Names an entry.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Key {
+    pub(super) hash: u128,
+    pub(super) shape: Shape,
+    pub(super) is_transient: bool,
+}
 
 pub(super) fn length(shape: Shape) -> u64 {
     (shape.bytes() + shape.height.div_ceil(BAND_ROWS) * CHECKSUM_BYTES) as u64

@@ -15,8 +15,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use stoker_host::CACHE_LIFETIME;
 use twox_hash::XxHash3_64;
 
-use super::RENEW_AFTER;
-
+/// An entry in use has its modification time renewed this often, and is evicted only after twice as long.
+pub(super) const RENEW_AFTER: Duration = Duration::from_secs(300);
 pub(super) const BLOCK: u64 = 4096;
 /// The cache leaves a tenth of the disk, or this much, for checkpoints and logs.
 const DISK_RESERVE: u64 = 4 << 30;

@@ -6,12 +6,12 @@
 //!
 //! What was never a file goes in the [transient](Cache::transient) cache, which ends with the run.
 
+mod backing;
 mod blob;
 mod entry;
 mod index;
 mod ledger;
 mod seen;
-mod store;
 mod unnamed;
 
 use std::fs::{DirBuilder, File};
@@ -21,35 +21,26 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use stoker_kernels::image::{Image, Rect};
 use twox_hash::{XxHash3_64, XxHash3_128};
 
-use crate::op::Shape;
+use crate::shape::Shape;
+use backing::Backing;
+pub use entry::Key;
 use ledger::{Claimant, Ledger};
 use seen::Seen;
-use store::Store;
 use unnamed::Unnamed;
 
 /// The folder for this version of the format.
 const FOLDER: &str = "pixels-1";
 /// Smaller images decode faster than a file opens.
 const MIN_PIXELS: usize = 64 * 64;
-/// An entry in use has its modification time renewed this often, and is evicted only after twice as long.
-const RENEW_AFTER: Duration = Duration::from_secs(300);
-
-/// Names an entry.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Key {
-    hash: u128,
-    shape: Shape,
-    is_transient: bool,
-}
 
 /// A process's handle on the cache.
 pub struct Cache {
-    store: Store,
+    backing: Backing,
     limit: u64,
     /// Stands for the caller's own decoder.
     salt: u64,
@@ -68,7 +59,7 @@ pub struct Cache {
 
 /// Why a file's pixels get no entry.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Refusal {
+pub enum NoSlot {
     /// It may never be read again.
     FirstUse,
     /// There is no room.
@@ -106,21 +97,21 @@ impl Cache {
         let room = limit.saturating_sub(Seen::bytes_for(limit));
         let ledger = Ledger::new(folder.join("ledger-2"), entries.clone(), room, started);
         let salt = XxHash3_64::oneshot(decoder.as_bytes());
-        Ok(Self::new(Store::Folder(entries), limit, salt, ledger, Seen::new(seen, 0, limit)))
+        Ok(Self::new(Backing::Folder(entries), limit, salt, ledger, Seen::new(seen, 0, limit)))
     }
 
-    fn new(store: Store, limit: u64, salt: u64, ledger: Ledger, seen: Seen) -> Self {
+    fn new(backing: Backing, limit: u64, salt: u64, ledger: Ledger, seen: Seen) -> Self {
         let (note, transient, stopped, is_crowded, unused_share) = Default::default();
-        Self { store, limit, salt, note, transient, ledger, seen, stopped, is_crowded, unused_share }
+        Self { backing, limit, salt, note, transient, ledger, seen, stopped, is_crowded, unused_share }
     }
 
     /// The cache for what must not outlive the run, even one that is killed. The run's limit is for both together.
     pub fn transient(&self) -> Option<&Self> {
-        let Store::Folder(entries) = &self.store else { return Some(self) };
+        let Backing::Folder(entries) = &self.backing else { return Some(self) };
         let open = || {
             let unnamed = Unnamed::open(entries, self.limit, self.note.as_deref()).ok()?;
             let seen = unnamed.seen().ok()?;
-            Some(Box::new(Self::new(Store::Unnamed(unnamed), self.limit, self.salt, self.ledger.transient(), seen)))
+            Some(Box::new(Self::new(Backing::Unnamed(unnamed), self.limit, self.salt, self.ledger.transient(), seen)))
         };
         self.transient.get_or_init(open).as_deref()
     }
@@ -142,14 +133,14 @@ impl Cache {
 
     fn salted_key(&self, file: &[u8], shape: Shape, salt: u64) -> Option<Key> {
         let seed = salt ^ ((shape.width << 32 | shape.height << 8 | shape.channels) as u64);
-        let is_transient = matches!(self.store, Store::Unnamed(_));
+        let is_transient = matches!(self.backing, Backing::Unnamed(_));
         let key = || Key { hash: XxHash3_128::oneshot_with_seed(seed, file), shape, is_transient };
         (shape.bounds().area() >= MIN_PIXELS).then(key)
     }
 
     /// Whether there is an entry, which may yet prove damaged.
     pub fn contains(&self, key: Key) -> bool {
-        self.store.contains(key.hash)
+        self.backing.contains(key.hash)
     }
 
     /// Reads a region. A damaged entry is removed.
@@ -163,7 +154,7 @@ impl Cache {
     }
 
     fn remove(&self, hash: u128, length: u64) {
-        if self.store.remove(hash) {
+        if self.backing.remove(hash) {
             self.ledger.release(length);
         }
     }
@@ -175,7 +166,7 @@ impl Cache {
         length: Option<u64>,
         read: impl FnOnce(&File, Range<u64>) -> io::Result<T>,
     ) -> Option<T> {
-        let (found, contents) = self.store.read(hash, |file, span| (span.end - span.start, read(file, span)))?;
+        let (found, contents) = self.backing.read(hash, |file, span| (span.end - span.start, read(file, span)))?;
         contents.inspect_err(|_| self.remove(hash, length.unwrap_or(found))).ok()
     }
 
@@ -185,7 +176,7 @@ impl Cache {
 
     /// Its `length` has been reserved.
     fn write_with(&self, hash: u128, length: u64, write: impl FnOnce(&mut File) -> io::Result<()>) {
-        let added = self.store.add(hash, length, write);
+        let added = self.backing.add(hash, length, write);
         self.stopped.fetch_or(added.is_err(), Relaxed);
         if !added.unwrap_or(false) {
             self.ledger.release(length);
@@ -193,12 +184,12 @@ impl Cache {
     }
 
     /// Notes a use of a file that has no entry, and makes room if it was used before or is wanted `at_once`.
-    pub fn admit(&self, key: Key, at_once: bool) -> Result<Slot<'_>, Refusal> {
+    pub fn admit(&self, key: Key, at_once: bool) -> Result<Slot<'_>, NoSlot> {
         if !self.stopped.load(Relaxed) && !self.seen.note(key.hash) && !at_once {
-            return Err(Refusal::FirstUse);
+            return Err(NoSlot::FirstUse);
         }
         let fits = self.reserve(entry::length(key.shape), Claimant::Other);
-        fits.then_some(Slot { cache: self, key }).ok_or(Refusal::Full)
+        fits.then_some(Slot { cache: self, key }).ok_or(NoSlot::Full)
     }
 }
 

@@ -1,35 +1,21 @@
-use stoker_kernels::image::geometry::Border;
-
-use crate::op::Op;
-use crate::plan::{Output, Plan};
+use crate::operator::{Gray, Op};
+use crate::operators::convert::Convert;
+use crate::shape::Shape;
+use crate::task::{Rewrite, Task};
 
 /// A gray image that is widened to RGB keeps one plane for as long as the three would be equal.
-pub fn stay_gray(plan: &mut Plan) -> bool {
-    if plan.ops.last() == Some(&Op::ToRgb) && matches!(plan.output, Output::Tensor { .. }) {
-        plan.ops.pop();
-        return true;
+pub fn stay_gray(tasks: &[Task], op: &Op, input: usize, output: Shape) -> Option<Rewrite> {
+    let (widen, from) = tasks[input].bypassable()?;
+    if widen.downcast() != Some(&Convert::RGB) || tasks[from].shape.channels != 1 {
+        return None;
     }
-    plan.rewrite_pair(|_, _, first, next| match (first, next) {
-        (Op::ToRgb, Op::ToGray) => Some(vec![]),
-        (Op::ToRgb, Op::Saturation(_) | Op::Hue(_) | Op::Permute(_)) => Some(vec![Op::ToRgb]),
-        (Op::ToRgb, _) if keeps_gray(next) => Some(vec![next.clone(), Op::ToRgb]),
-        _ => None,
-    })
-}
-
-fn keeps_gray(op: &Op) -> bool {
-    fn alike<T: PartialEq>([red, green, blue]: &[T; 3]) -> bool {
-        red == green && green == blue
-    }
-    match op {
-        Op::Pad(_, Border::Constant(fill)) => alike(fill),
-        Op::Affine(affine) => alike(&affine.fill),
-        Op::Table(table) => alike(table),
-        // Moving a crop is `crop_early`'s job.
-        Op::Crop(_) => false,
-        Op::Pad(..) | Op::Mirror | Op::Flip | Op::Transpose | Op::Resize(_) => true,
-        Op::Brightness(_) | Op::Contrast(_) | Op::Sharpness(_) | Op::Autocontrast | Op::Equalize => true,
-        Op::Convolve { .. } | Op::BoxBlur { .. } | Op::GaussianBlur(_) => true,
-        Op::DropAlpha | Op::ToGray | Op::ToRgb | Op::Saturation(_) | Op::Hue(_) | Op::Permute(_) => false,
-    }
+    let widened = (widen.clone(), output);
+    let ops = match op.properties().gray {
+        Gray::Lost => return None,
+        Gray::Kept => vec![(op.clone(), Shape { channels: 1, ..output }), widened],
+        Gray::Unchanged if output.channels == 1 => vec![],
+        Gray::Unchanged => vec![widened],
+        Gray::Widened => vec![(op.clone(), output)],
+    };
+    Some(Rewrite { from, ops })
 }

@@ -3,15 +3,21 @@
 use std::sync::Arc;
 
 use fastrand::Rng;
-use stoker_kernels::image::affine::{Affine, Interpolation};
-use stoker_kernels::image::gaussian_blur::Kernel;
-use stoker_kernels::image::geometry::Border;
-use stoker_kernels::image::resize::{Axis, Filter, Resize};
+use stoker_kernels::image::geometry::{Border, crop};
+use stoker_kernels::image::resize::Filter;
 use stoker_kernels::image::tensor::{Elements, Layout};
 use stoker_kernels::image::{Image, Rect};
-use stoker_recipes::op::{Op, Shape};
-use stoker_recipes::plan::{Output, Plan};
-use stoker_recipes::recipe::Recipe;
+use stoker_recipes::arguments::Argument::{self, Float, Integer, List, Text};
+use stoker_recipes::operator::{Call, Op, Reach};
+use stoker_recipes::operators::affine::{Affine, Interpolation};
+use stoker_recipes::operators::{
+    box_blur::BoxBlur, cast::Cast, center_crop::CenterCrop, convert::Convert, convolve::Convolve, crop::Crop,
+    erase::Erase, gaussian_blur::GaussianBlur, pad::Pad, paste::Paste, permute::Permute, reader, resize::Resize,
+    table::LookUp,
+};
+use stoker_recipes::recipe::{Definition, Recipe};
+use stoker_recipes::schedule::Schedule;
+use stoker_recipes::shape::{Element, Shape};
 use stoker_recipes::source::Source;
 
 pub fn noise(random: &mut Rng, width: usize, height: usize, channels: usize) -> Image {
@@ -25,75 +31,156 @@ pub fn random_rect(random: &mut Rng, within: Rect) -> Rect {
     Rect { x, y, width: random.usize(1..=within.width - x), height: random.usize(1..=within.height - y) }
 }
 
-pub fn resize(shape: Shape, filter: Filter, (width, height): (usize, usize), down_first: bool) -> [Op; 2] {
-    let axis = |from: usize, to| Axis::new(filter, from, (0.0, from as f32), to).unwrap();
-    let resize = Resize { across: axis(shape.width, width), down: axis(shape.height, height), down_first };
-    [Op::Crop(resize.reads()), Op::Resize(resize)]
+/// An operator as Python asks for it.
+pub fn named(name: &str, arguments: &[Argument]) -> Op {
+    reader(name).unwrap()(arguments).unwrap()
 }
 
-pub fn normalized(channels: usize, layout: Layout) -> Output {
+pub fn resize(shape: Shape, filter: Option<Filter>, size: (usize, usize), down_first: bool) -> Resize {
+    Resize { size, filter, corners: [0.0, 0.0, shape.width as f32, shape.height as f32], down_first }
+}
+
+pub fn normalize(channels: usize, layout: Layout) -> Cast {
     let element = |index: usize| ((index % 256) as f32 / 255.0 - 0.4 - (index / 256) as f32 / 9.0) / 0.229;
     let bytes = (0..256 * channels).flat_map(|index| element(index).to_ne_bytes()).collect();
-    Output::Tensor { elements: Arc::new(Elements::new(4, bytes).unwrap()), layout, patches: Vec::new() }
+    Cast { element: Element::F32, elements: Arc::new(Elements::new(4, bytes).unwrap()), layout }
 }
 
-fn random_ops(random: &mut Rng, shape: Shape) -> Vec<Op> {
+fn random_bytes(random: &mut Rng, count: usize) -> Vec<u8> {
+    let mut bytes = vec![0; count];
+    random.fill(&mut bytes);
+    bytes
+}
+
+fn random_cast(random: &mut Rng, channels: usize) -> Cast {
+    let layout = if random.bool() { Layout::Planar } else { Layout::Interleaved };
+    match random.choice([Element::U8, Element::U16, Element::F32, Element::F32, Element::F64]).unwrap() {
+        Element::F32 => normalize(channels, layout),
+        element => {
+            let elements = Elements::new(element.size(), random_bytes(random, 256 * channels * element.size()));
+            Cast { element, elements: Arc::new(elements.unwrap()), layout }
+        }
+    }
+}
+
+/// One with one input, which may refuse this `shape`.
+fn random_op(random: &mut Rng, shape: Shape) -> Op {
     let (size, factor) = ((random.usize(1..70), random.usize(1..70)), 2.0 * random.f32());
     let fill = if random.bool() { [7; 3] } else { [1, 2, 3] };
-    let filters = [Filter::Box, Filter::Bilinear, Filter::Hamming, Filter::Bicubic, Filter::Lanczos];
-    let interpolation = [Interpolation::Nearest, Interpolation::Bilinear, Interpolation::Bicubic][random.usize(..3)];
-    let border = [Border::Constant(fill), Border::Edge, Border::Reflect, Border::Symmetric][random.usize(..4)];
-    let mut table = [[0; 256]; 3];
-    random.fill(table.as_flattened_mut());
-    let weights = [0.2, 0.6, 0.2].iter().flat_map(|down| [0.25, 0.5, 0.25].map(|across| down * across)).collect();
-    let ops = [
-        Op::Pad([0; 4].map(|_| random.usize(..9)), border),
-        Op::Affine(Affine { size, matrix: [0.0; 6].map(|_| 2.0 * random.f64() - 0.5), interpolation, fill }),
-        Op::Table(Arc::new(if random.bool() { table } else { [table[0]; 3] })),
-        Op::Mirror,
-        Op::Flip,
-        Op::Transpose,
-        Op::DropAlpha,
-        Op::ToGray,
-        Op::ToRgb,
-        Op::Brightness(factor),
-        Op::Contrast(factor),
-        Op::Saturation(factor),
-        Op::Sharpness(factor),
-        Op::Hue(random.u8(..)),
-        Op::Permute([2, 0, 1]),
-        Op::Autocontrast,
-        Op::Equalize,
-        Op::BoxBlur { radii: (factor, 3.0 * factor), passes: 3 },
-        Op::GaussianBlur(Arc::new(Kernel::new(3, weights).unwrap())),
-    ];
-    match random.u8(..9) {
-        8 => vec![ops[0].clone()],
-        0 | 1 => vec![Op::Crop(random_rect(random, shape.bounds()))],
-        2 => resize(shape, filters[random.usize(..5)], size, random.bool()).into(),
-        3 => vec![if shape.channels == 1 { Op::ToRgb } else { Op::ToGray }],
-        _ => vec![ops[random.usize(..ops.len())].clone()],
+    let corner = (random.isize(-20..40), random.isize(-20..40));
+    match random.u8(..31) {
+        0..=3 => Crop::to(random_rect(random, shape.bounds())).into(),
+        4 => Crop { corner, size, fill }.into(),
+        5 => CenterCrop(size.0, size.1).into(),
+        6 | 7 => {
+            let border = [Border::Constant(fill), Border::Edge, Border::Reflect, Border::Symmetric][random.usize(..4)];
+            Pad { sides: [0; 4].map(|_| random.usize(..9)), border }.into()
+        }
+        8 | 9 => {
+            let filters = [Filter::Box, Filter::Bilinear, Filter::Hamming, Filter::Bicubic, Filter::Lanczos];
+            let part = if random.bool() { shape.bounds() } else { random_rect(random, shape.bounds()) };
+            let size = if random.u8(..8) == 0 { (part.width, part.height) } else { size };
+            let corners = [part.x, part.y, part.right(), part.bottom()].map(|side| side as f32);
+            Resize { size, filter: filters.get(random.usize(..6)).copied(), corners, down_first: random.bool() }.into()
+        }
+        10 => {
+            let size = List(vec![Integer(size.0 as i64), Integer(size.1 as i64)]);
+            named("torch_resize", &[size, Text(if random.bool() { "BILINEAR" } else { "BICUBIC" })])
+        }
+        11 => {
+            let kinds = [Interpolation::Nearest, Interpolation::Bilinear, Interpolation::Bicubic];
+            let matrix = [0.0; 6].map(|_| 2.0 * random.f64() - 0.5);
+            Affine { size, matrix, interpolation: kinds[random.usize(..3)], fill }.into()
+        }
+        12 | 13 => {
+            let mut table = [[0; 256]; 3];
+            random.fill(table.as_flattened_mut());
+            LookUp::new(if random.bool() { table } else { [table[0]; 3] }).into()
+        }
+        14 | 15 => named("transpose", &[Integer(random.i64(..).rem_euclid(7))]),
+        16..=18 => if shape.channels == 3 { Convert::GRAY } else { Convert::RGB }.into(),
+        19..=21 => {
+            let name = ["brightness", "contrast", "saturation", "sharpness"][random.usize(..4)];
+            named(name, &[Float(factor.into())])
+        }
+        22 => named("hue", &[Integer(random.i64(0..256))]),
+        23 => {
+            let count = [3, 3, 3, 2, 5][random.usize(..5)];
+            Permute((0..count).map(|_| random.usize(..shape.channels)).collect()).into()
+        }
+        24 => named(["autocontrast", "equalize", "pillow_pixels"][random.usize(..3)], &[]),
+        25 => BoxBlur { radii: [factor, 3.0 * factor], passes: 3 }.into(),
+        26 => {
+            let weights = [0.2, 0.6, 0.2].iter().flat_map(|down| [0.25, 0.5, 0.25].map(|across| down * across));
+            GaussianBlur::new(3, weights.collect()).unwrap().into()
+        }
+        27 => Convolve { weights: [0.0; 9].map(|_| random.f32() - 0.4), offset: factor }.into(),
+        28 => Paste { corner, size, color: Some(fill) }.into(),
+        29 => random_cast(random, shape.channels).into(),
+        _ => random_erase(random, shape).into(),
     }
+}
+
+fn random_erase(random: &mut Rng, shape: Shape) -> Erase {
+    let rect = random_rect(random, shape.bounds());
+    let pixels = if random.bool() { 1 } else { rect.area() };
+    Erase { rect, values: random_bytes(random, pixels * shape.channels * shape.element.size()) }
 }
 
 pub fn random_source(random: &mut Rng, side: usize) -> Recipe {
-    let (width, height, channels) = (random.usize(1..side), random.usize(1..side), [1, 3, 3, 4][random.usize(..4)]);
-    let recipe = Recipe::new(Source::from_pixels(noise(random, width, height, channels)));
-    recipe.then([Op::DropAlpha]).unwrap_or(recipe)
+    let (width, height) = (random.usize(1..side), random.usize(1..side));
+    let channels = [1, 1, 3, 3, 3, 3, 4, 6][random.usize(..8)];
+    Recipe::new(Source::from_pixels(noise(random, width, height, channels)))
 }
 
-/// Adds some random steps, and picks a form for the result.
-pub fn random_view(random: &mut Rng, mut recipe: Recipe) -> (Recipe, Output) {
+/// Adds some random steps to one of `nodes`, and adds those to `nodes`. Gives the last, often as a tensor.
+pub fn random_view(random: &mut Rng, nodes: &mut Vec<Recipe>) -> Recipe {
+    let mut recipe = nodes[random.usize(..nodes.len())].clone();
     for _ in 0..random.usize(..8) {
-        recipe = recipe.then(random_ops(random, recipe.shape())).unwrap_or(recipe);
+        let next = if random.u8(..10) == 0 {
+            let pasted = &nodes[random.usize(..nodes.len())];
+            let mask = random.bool().then(|| pasted.then(Convert::GRAY)).flatten();
+            let corner = (random.isize(-20..40), random.isize(-20..40));
+            let paste = Paste { corner, size: (pasted.shape().width, pasted.shape().height), color: None };
+            Recipe::combine(paste.into(), [recipe.clone(), pasted.clone()].into_iter().chain(mask).collect())
+        } else {
+            recipe.then(random_op(random, recipe.shape()))
+        };
+        nodes.extend(next.clone());
+        recipe = next.unwrap_or(recipe);
     }
-    let tensor = normalized(recipe.shape().channels, if random.bool() { Layout::Planar } else { Layout::Interleaved });
-    (recipe, if random.u8(..3) == 0 { Output::Pixels } else { tensor })
+    if random.u8(..3) > 0 {
+        recipe = recipe.then(random_cast(random, recipe.shape().channels)).unwrap_or(recipe);
+    }
+    if random.u8(..5) == 0 {
+        recipe = recipe.then(random_erase(random, recipe.shape())).unwrap_or(recipe);
+    }
+    recipe
 }
 
-/// The result of `plan`, which came from `recipe`.
-pub fn result_of(recipe: &Recipe, plan: &Plan) -> Vec<u8> {
-    let mut out = vec![0; plan.output.length(recipe.shape()).unwrap()];
-    plan.run(recipe.source().read(plan.region, None, false).unwrap().image, &mut out);
-    out
+/// Follows `recipe` to the letter: all of every node, with no rule, and nothing shared.
+pub fn literally(recipe: &Recipe) -> Image {
+    let (output, region) = (recipe.shape(), recipe.shape().bounds());
+    match recipe.definition() {
+        Definition::Source(source) => source.read(region, None, false).unwrap().image,
+        Definition::Operator(op, inputs) => {
+            let shapes: Vec<_> = inputs.iter().map(Recipe::shape).collect();
+            let mut images = inputs.iter().enumerate().map(|(index, input)| match op.properties().reach {
+                Reach::Whole => literally(input),
+                _ => crop(&literally(input), input.shape().in_planes(op.needs(region, &shapes, index))),
+            });
+            let image = images.next().unwrap();
+            op.compute(image, &Call { others: &images.collect::<Vec<_>>(), inputs: &shapes, output, region })
+        }
+    }
+}
+
+/// Computes `recipes` in one schedule. Gives their results, and the schedule as text.
+pub fn scheduled(recipes: &[Recipe]) -> (Vec<Vec<u8>>, String) {
+    let mut results: Vec<_> = recipes.iter().map(|recipe| vec![0; recipe.shape().bytes()]).collect();
+    let schedule = Schedule::new(recipes, None);
+    let text = schedule.to_string();
+    let destinations = results.iter_mut().map(Vec::as_mut_slice);
+    schedule.write(destinations, |source, region| source.read(region, None, false)).unwrap();
+    (results, text)
 }

@@ -2,10 +2,9 @@
 
 use libm::{cos, sin, tan};
 use stoker_kernels::image::Color;
-use stoker_kernels::image::affine::{Affine, Interpolation};
+use stoker_recipes::operators::affine::{Affine, Interpolation};
 
-use super::canvas::Canvas;
-use super::{on_canvas, pixels};
+use super::canvas::{Canvas, on_canvas, pixels};
 use crate::arguments::{ANY, POSITIVE, UNIT};
 use crate::{Arguments, Operator, Outcome};
 

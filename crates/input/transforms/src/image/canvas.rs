@@ -1,15 +1,17 @@
 //! An image with the boxes and masks that follow its geometry.
 
 use stoker_kernels::image::Rect;
-use stoker_kernels::image::affine::{Affine, Interpolation};
 use stoker_kernels::image::geometry::Border;
-use stoker_kernels::image::resize::{Axis, Filter, Resize};
-use stoker_recipes::op::Op;
+use stoker_kernels::image::resize::Filter;
+use stoker_recipes::operator::Op;
+use stoker_recipes::operators::{
+    affine::Affine, convert::Convert, crop::Crop, pad::Pad, resize::Resize, transpose::Transpose,
+};
 use stoker_values::{Array, Key, Value};
 
 use super::masks::Masks;
 use super::picture::Picture;
-use crate::{Fields, Outcome, TargetKind, expected};
+use crate::{Fields, Operator, Outcome, Random, TargetKind, Traits, expected};
 
 /// Left, top, right and bottom, in pixels.
 pub type Corners = [f32; 4];
@@ -71,15 +73,14 @@ impl Canvas {
     }
 
     /// Changes the image alone.
-    pub fn then(&mut self, ops: impl IntoIterator<Item = Op>) -> Outcome {
-        self.picture.then(ops)
+    pub fn then(&mut self, op: impl Into<Op>) -> Outcome {
+        self.picture.then(op)
     }
 
     /// Makes it gray, in one or three `channels`.
     pub fn gray(&mut self, channels: usize) -> Outcome {
-        self.then(
-            [(self.channels() == 3).then_some(Op::ToGray), (channels == 3).then_some(Op::ToRgb)].into_iter().flatten(),
-        )
+        self.then(Convert::GRAY)?;
+        if channels == 3 { self.then(Convert::RGB) } else { Ok(()) }
     }
 
     /// After the image has changed: moves each box, and gives each pixel of the masks the old one that `source` names.
@@ -101,7 +102,7 @@ impl Canvas {
     }
 
     pub fn crop(&mut self, rect: Rect) -> Outcome {
-        self.then([Op::Crop(rect)])?;
+        self.then(Crop::to(rect))?;
         let (x, y) = (rect.x as f32, rect.y as f32);
         self.follow(|[a, b, c, d]| [a - x, b - y, c - x, d - y], |x, y| Some((x + rect.x, y + rect.y)))?;
         self.clamp_boxes();
@@ -114,7 +115,7 @@ impl Canvas {
             return Ok(());
         }
         let ((width, height), [left, top, ..]) = (self.size(), sides.map(|side| side as isize));
-        self.then([Op::Pad(sides, border)])?;
+        self.then(Pad { sides, border })?;
         let (x, y) = (left as f32, top as f32);
         let source = |x, y| border.source(x as isize - left, width).zip(border.source(y as isize - top, height));
         self.follow(|[a, b, c, d]| [a + x, b + y, c + x, d + y], source)?;
@@ -124,13 +125,13 @@ impl Canvas {
 
     pub fn mirror(&mut self) -> Outcome {
         let (width, _) = self.size();
-        self.then([Op::Mirror])?;
+        self.then(Transpose::MIRROR)?;
         self.follow(|[a, b, c, d]| [width as f32 - c, b, width as f32 - a, d], |x, y| Some((width - 1 - x, y)))
     }
 
     pub fn flip(&mut self) -> Outcome {
         let (_, height) = self.size();
-        self.then([Op::Flip])?;
+        self.then(Transpose::FLIP)?;
         self.follow(|[a, b, c, d]| [a, height as f32 - d, c, height as f32 - b], |x, y| Some((x, height - 1 - y)))
     }
 
@@ -140,17 +141,12 @@ impl Canvas {
         if size == (width, height) {
             return Ok(());
         }
-        if let Some(filter) = filter {
-            let axis =
-                |from: usize, to| Axis::new(filter, from, (0.0, from as f32), to).ok_or("the image would be empty");
-            // The order of Pillow 13's passes, which shows in the last bit.
-            let down_first = height as i64 - size.1 as i64 > (2 * (width as i64 - size.0 as i64)).max(0);
-            let resize = Resize { across: axis(width, size.0)?, down: axis(height, size.1)?, down_first };
-            self.then([Op::Crop(resize.reads()), Op::Resize(resize)])?;
-        } else {
-            let matrix = [width as f64 / size.0 as f64, 0.0, 0.0, 0.0, height as f64 / size.1 as f64, 0.0];
-            self.then([Op::Affine(Affine { size, matrix, interpolation: Interpolation::Nearest, fill: [0; 3] })])?;
+        if filter.is_some() && size.0.min(size.1) == 0 {
+            return Err("the image would be empty".into());
         }
+        // The order of Pillow 13's passes, which shows in the last bit.
+        let down_first = height as i64 - size.1 as i64 > (2 * (width as i64 - size.0 as i64)).max(0);
+        self.then(Resize { size, filter, corners: [0.0, 0.0, width as f32, height as f32], down_first })?;
         let (across, down) = ((size.0 as f64 / width as f64) as f32, (size.1 as f64 / height as f64) as f32);
         // torch's nearest neighbour, in its own precision.
         let nearest =
@@ -162,7 +158,7 @@ impl Canvas {
     /// A box becomes the upright box around its corners.
     pub fn affine(&mut self, affine: Affine) -> Outcome {
         let ((width, height), [a, b, c, d, e, f]) = (self.size(), affine.matrix);
-        self.then([Op::Affine(affine)])?;
+        self.then(affine)?;
         let forward = |(x, y): (f32, f32)| {
             let (x, y, determinant) = (f64::from(x) - c, f64::from(y) - f, a * e - b * d);
             (((e * x - b * y) / determinant) as f32, ((a * y - d * x) / determinant) as f32)
@@ -183,4 +179,21 @@ impl Canvas {
         self.clamp_boxes();
         Ok(())
     }
+}
+
+/// For operators that take and give 8-bit pixels.
+pub const fn pixels(cost: f64) -> Traits {
+    Traits::of("pixels", cost)
+}
+
+/// An operator on an image with its boxes and masks.
+pub fn on_canvas(
+    traits: Traits,
+    draw: impl Fn(&mut Canvas, &mut Random) -> Outcome + Send + Sync + 'static,
+) -> Outcome<Operator> {
+    Operator::on_sample(traits, move |sample, fields, context| {
+        let mut canvas = Canvas::take(sample, fields)?;
+        draw(&mut canvas, &mut context.random)?;
+        canvas.put(sample, fields)
+    })
 }

@@ -1,31 +1,32 @@
 //! Changes of colour, and blur.
 
-use std::sync::Arc;
-
 use stoker_kernels::image::color::table_of;
-use stoker_kernels::image::gaussian_blur::Kernel;
-use stoker_recipes::op::Op;
+use stoker_recipes::operator::Op;
+use stoker_recipes::operators::{
+    brightness::Brightness, contrast::Contrast, gaussian_blur::GaussianBlur, hue::Hue, permute::Permute,
+    saturation::Saturation, sharpness::Sharpness, table::LookUp,
+};
 
-use super::{on_canvas, pixels};
+use super::canvas::{on_canvas, pixels};
 use crate::arguments::{NOT_NEGATIVE, POSITIVE};
 use crate::{Arguments, Operator, Outcome};
 
 const LARGEST_BLUR: usize = 255;
 
 pub fn invert() -> Op {
-    Op::Table(Arc::new(table_of(|value| !value)))
+    LookUp::new(table_of(|value| !value)).into()
 }
 
 pub fn posterize(bits: usize) -> Op {
-    Op::Table(Arc::new(table_of(|value| value & (0xFF00u16 >> bits) as u8)))
+    LookUp::new(table_of(|value| value & (0xFF00u16 >> bits) as u8)).into()
 }
 
 pub fn solarize(threshold: f64) -> Op {
-    Op::Table(Arc::new(table_of(|value| if f64::from(value) < threshold { value } else { !value })))
+    LookUp::new(table_of(|value| if f64::from(value) < threshold { value } else { !value })).into()
 }
 
 pub fn sharpness(arguments: &Arguments) -> Outcome<Op> {
-    arguments.number("sharpness_factor", NOT_NEGATIVE).map(|factor| Op::Sharpness(factor as f32))
+    arguments.number("sharpness_factor", NOT_NEGATIVE).map(|factor| Sharpness(factor as f32).into())
 }
 
 /// The ranges of brightness, contrast, saturation and hue. One that can change nothing is `None`.
@@ -41,10 +42,10 @@ fn ranges(arguments: &Arguments) -> Outcome<Vec<Option<(f64, f64)>>> {
 /// `kind` counts as in [`ranges`].
 fn adjustment(kind: usize, factor: f64) -> Op {
     match kind {
-        0 => Op::Brightness(factor as f32),
-        1 => Op::Contrast(factor as f32),
-        2 => Op::Saturation(factor as f32),
-        _ => Op::Hue((factor * 255.0) as i32 as u8),
+        0 => Brightness(factor as f32).into(),
+        1 => Contrast(factor as f32).into(),
+        2 => Saturation(factor as f32).into(),
+        _ => Hue((factor * 255.0) as i32 as u8).into(),
     }
 }
 
@@ -53,7 +54,10 @@ pub fn jitter(arguments: &Arguments) -> Outcome<Operator> {
     on_canvas(pixels(2.0).random(), move |canvas, random| {
         let mut order = [0, 1, 2, 3];
         random.shuffle(&mut order);
-        canvas.then(order.into_iter().filter_map(|kind| Some(adjustment(kind, random.uniform(ranges[kind]?)))))
+        order
+            .into_iter()
+            .filter_map(|kind| Some(adjustment(kind, random.uniform(ranges[kind]?))))
+            .try_for_each(|op| canvas.then(op))
     })
 }
 
@@ -61,14 +65,15 @@ pub fn photometric_distort(arguments: &Arguments) -> Outcome<Operator> {
     let (ranges, probability) = (ranges(arguments)?, arguments.probability()?);
     on_canvas(pixels(1.0).random(), move |canvas, random| {
         let order = if random.chance(0.5) { [0, 1, 2, 3] } else { [0, 2, 3, 1] };
-        canvas.then(order.into_iter().filter_map(|kind| {
+        let mut ops = order.into_iter().filter_map(|kind| {
             ranges[kind].filter(|_| random.chance(probability)).map(|range| adjustment(kind, random.uniform(range)))
-        }))?;
+        });
+        ops.try_for_each(|op| canvas.then(op))?;
         let mut channels = [0, 1, 2];
         if random.chance(probability) && canvas.channels() == 3 {
             random.shuffle(&mut channels);
         }
-        canvas.then((channels != [0, 1, 2]).then_some(Op::Permute(channels)))
+        if channels == [0, 1, 2] { Ok(()) } else { canvas.then(Permute(channels.into())) }
     })
 }
 
@@ -100,7 +105,7 @@ pub fn gaussian_blur(arguments: &Arguments) -> Outcome<Operator> {
         let across: Vec<f32> = bell(width).collect();
         // Weights too small to matter are zeroed, since the smallest floats are many times slower to multiply.
         let weights = bell(height).flat_map(|down| across.iter().map(move |across| down * across));
-        let kernel = Kernel::new(width, weights.map(|weight| if weight < 1e-20 { 0.0 } else { weight }).collect());
-        canvas.then([Op::GaussianBlur(Arc::new(kernel.ok_or("the blur's weights do not sum to 1")?))])
+        let blur = GaussianBlur::new(width, weights.map(|weight| if weight < 1e-20 { 0.0 } else { weight }).collect());
+        canvas.then(blur.ok_or("the blur's weights do not sum to 1")?)
     })
 }

@@ -1,12 +1,12 @@
 //! Crops, pads and resizes.
 
 use stoker_diagnostic::Diagnostic;
+use stoker_kernels::image::MAX_SIDE;
 use stoker_kernels::image::Rect;
 use stoker_kernels::image::geometry::Border;
 use stoker_kernels::image::resize::Filter;
-use stoker_recipes::op::MAX_SIDE;
 
-use super::{on_canvas, pixels};
+use super::canvas::{on_canvas, pixels};
 use crate::arguments::POSITIVE;
 use crate::{Arguments, Operator, Outcome, Random};
 

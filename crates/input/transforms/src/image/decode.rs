@@ -3,28 +3,24 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use stoker_kernels::codec::{MAX_PIXELS, jpeg, png, webp};
+use stoker_kernels::codec::{jpeg, png, webp};
+use stoker_kernels::image::MAX_PIXELS;
 use stoker_kernels::image::geometry::crop;
-use stoker_kernels::image::{Image, Rect};
-use stoker_recipes::op::{Op, Shape};
+use stoker_recipes::operators::convert::Convert;
+use stoker_recipes::operators::transpose::Transpose;
+use stoker_recipes::shape::Shape;
 use stoker_recipes::source::Source;
 use stoker_values::Value;
 
-use super::picture::{Picture, image_of};
+use super::picture::{Picture, Retry, image_of};
 use crate::{Arguments, Fallback, Mode, Operator, Outcome, Traits, encoded};
 
-/// A JPEG whose damage would show only while it is decoded.
-pub struct Retry {
-    file: Bytes,
-    fallback: Arc<dyn Fallback>,
-}
-
-impl Retry {
-    pub fn read(&self, shape: Shape, region: Rect) -> Outcome<Image> {
+fn retry(file: Bytes, fallback: Arc<dyn Fallback>) -> Retry {
+    Arc::new(move |shape, region| {
         let mode = if shape.channels == 1 { Mode::Gray } else { Mode::Rgb };
-        let image = image_of(&self.fallback.decode(&self.file, mode, false, MAX_PIXELS)?);
+        let image = image_of(&fallback.decode(&file, mode, false, MAX_PIXELS)?);
         Ok(crop(&image.filter(|image| Shape::of(image) == shape).ok_or("it is a damaged JPEG")?, region))
-    }
+    })
 }
 
 fn check_size((width, height): (usize, usize), max_pixels: usize) -> Outcome {
@@ -42,19 +38,13 @@ fn open(file: &Bytes, upright: bool, max_pixels: usize, fallback: &Arc<dyn Fallb
         check_size((header.width, header.height), max_pixels)?;
         let turns = if upright { jpeg::orientation(file, &header) } else { Some(1) };
         let Some(turns) = turns else { return Ok(None) };
-        let retry = Retry { file: file.clone(), fallback: Arc::clone(fallback) };
+        let retry = retry(file.clone(), Arc::clone(fallback));
         let mut picture = Picture::new(Source::from_jpeg(Box::new(file.clone()), header, None), Some(retry));
-        let ops: &[Op] = match turns {
-            2 => &[Op::Mirror],
-            3 => &[Op::Mirror, Op::Flip],
-            4 => &[Op::Flip],
-            5 => &[Op::Transpose],
-            6 => &[Op::Transpose, Op::Mirror],
-            7 => &[Op::Transpose, Op::Mirror, Op::Flip],
-            8 => &[Op::Transpose, Op::Flip],
-            _ => &[],
-        };
-        return picture.then(ops.iter().cloned()).map(|()| Some(picture));
+        if (2..=8).contains(&turns) {
+            let (mirrors, flips) = (matches!(turns, 2 | 3 | 6 | 7), matches!(turns, 3 | 4 | 7 | 8));
+            picture.then(Transpose { swaps: turns >= 5, mirrors, flips })?;
+        }
+        return Ok(Some(picture));
     }
     let image = match (png::size(file), webp::size(file)) {
         _ if upright => None,
@@ -75,14 +65,12 @@ pub fn decode(arguments: &Arguments) -> Outcome<Operator> {
             Some(picture) => picture,
             None => Picture::of(&Value::Array(context.fallback.decode(&file, mode, upright, max_pixels)?))?,
         };
-        let ops: &[Op] = match (picture.size().channels, mode) {
-            (1, Mode::Rgb) => &[Op::ToRgb],
-            (3, Mode::Gray) => &[Op::ToGray],
-            (4, Mode::Rgb) => &[Op::DropAlpha],
-            (4, _) => &[Op::DropAlpha, Op::ToGray],
-            _ => &[],
-        };
-        picture.then(ops.iter().cloned()).map(|()| picture.into())
+        match (picture.size().channels, mode) {
+            (1 | 4, Mode::Rgb) => picture.then(Convert::RGB)?,
+            (3 | 4, Mode::Gray) => picture.then(Convert::GRAY)?,
+            _ => {}
+        }
+        Ok(picture.into())
     })
 }
 

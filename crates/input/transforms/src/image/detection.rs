@@ -5,8 +5,7 @@ use stoker_kernels::image::Rect;
 use stoker_kernels::image::geometry::Border;
 use stoker_values::{Array, Value};
 
-use super::canvas::{Corners, boxes_of, value_of};
-use super::{on_canvas, pixels};
+use super::canvas::{Corners, boxes_of, on_canvas, pixels, value_of};
 use crate::arguments::{NOT_NEGATIVE, POSITIVE, UNIT};
 use crate::{Arguments, Operator, Outcome, Random, Target, TargetKind, Traits, expected};
 

@@ -11,10 +11,11 @@ mod masks;
 mod picture;
 mod tensor;
 
-use stoker_recipes::op::Op;
+use stoker_recipes::operator::Op;
+use stoker_recipes::operators::{autocontrast::Autocontrast, equalize::Equalize};
 
-use crate::{Arguments, Operator, Outcome, Random, Traits};
-use canvas::Canvas;
+use crate::{Arguments, Operator, Outcome, Traits};
+use canvas::{Canvas, on_canvas, pixels};
 
 pub fn build(name: &str, arguments: &Arguments) -> Option<Outcome<Operator>> {
     Some(match name {
@@ -41,8 +42,8 @@ pub fn build(name: &str, arguments: &Arguments) -> Option<Outcome<Operator>> {
         "RandomPosterize" => recolor(arguments, arguments.count("bits", 0..=8).map(color::posterize)),
         "RandomSolarize" => recolor(arguments, arguments.number("threshold", 0.0..=256.0).map(color::solarize)),
         "RandomAdjustSharpness" => recolor(arguments, color::sharpness(arguments)),
-        "RandomAutocontrast" => recolor(arguments, Ok(Op::Autocontrast)),
-        "RandomEqualize" => recolor(arguments, Ok(Op::Equalize)),
+        "RandomAutocontrast" => recolor(arguments, Ok(Autocontrast.into())),
+        "RandomEqualize" => recolor(arguments, Ok(Equalize.into())),
         "RandAugment" => auto_augment::rand_augment(arguments),
         "TrivialAugmentWide" => auto_augment::trivial_augment(arguments),
         "AutoAugment" => auto_augment::auto_augment(arguments),
@@ -53,23 +54,6 @@ pub fn build(name: &str, arguments: &Arguments) -> Option<Outcome<Operator>> {
         "Normalize" => tensor::normalize(arguments),
         "RandomErasing" => tensor::random_erasing(arguments),
         _ => return None,
-    })
-}
-
-/// For operators that take and give 8-bit pixels.
-const fn pixels(cost: f64) -> Traits {
-    Traits::of("pixels", cost)
-}
-
-/// An operator on an image with its boxes and masks.
-fn on_canvas(
-    traits: Traits,
-    draw: impl Fn(&mut Canvas, &mut Random) -> Outcome + Send + Sync + 'static,
-) -> Outcome<Operator> {
-    Operator::on_sample(traits, move |sample, fields, context| {
-        let mut canvas = Canvas::take(sample, fields)?;
-        draw(&mut canvas, &mut context.random)?;
-        canvas.put(sample, fields)
     })
 }
 
@@ -88,7 +72,7 @@ fn sometimes(
 
 fn recolor(arguments: &Arguments, op: Outcome<Op>) -> Outcome<Operator> {
     let op = op?;
-    sometimes(arguments, 0.5, move |canvas| canvas.then([op.clone()]))
+    sometimes(arguments, 0.5, move |canvas| canvas.then(op.clone()))
 }
 
 fn random_apply(arguments: &Arguments) -> Outcome<Operator> {

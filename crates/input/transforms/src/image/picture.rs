@@ -3,16 +3,16 @@
 use std::any::Any;
 use std::sync::{Arc, LazyLock};
 
-use stoker_kernels::image::Image;
-use stoker_kernels::image::tensor::{Elements, Layout, Patch};
-use stoker_recipes::op::{Op, Shape};
-use stoker_recipes::plan::{Output, Plan};
-use stoker_recipes::recipe::{MAX_OPS, Recipe};
-use stoker_recipes::rules::simplify;
-use stoker_recipes::source::Source;
+use stoker_kernels::image::tensor::{Elements, Layout};
+use stoker_kernels::image::{Image, Rect};
+use stoker_recipes::operator::Op;
+use stoker_recipes::operators::cast::Cast;
+use stoker_recipes::recipe::{MAX_FINISHING, Recipe};
+use stoker_recipes::schedule::Schedule;
+use stoker_recipes::shape::{Element, Shape};
+use stoker_recipes::source::{Read, Source};
 use stoker_values::{Array, Deferred, Dtype, Flavor, Value};
 
-use super::decode::Retry;
 use crate::{Outcome, expected};
 
 /// For one and for three channels, the table that leaves bytes as they are.
@@ -21,13 +21,24 @@ static UNCHANGED: LazyLock<[Arc<Elements>; 2]> = LazyLock::new(|| {
         .map(|channels| Arc::new(Elements::new(1, (0..=255).cycle().take(256 * channels).collect()).expect("a table")))
 });
 
-/// How pixels become an array.
+/// Gives a region of a file with this shape, whose damage showed only while it was decoded.
+pub type Retry = Arc<dyn Fn(Shape, Rect) -> Outcome<Image> + Send + Sync>;
+
+/// How pixels become an array: the steps that finish the recipe.
 #[derive(Clone)]
 pub struct Form {
+    /// Bytes, or floats of 16 or 32 bits.
     pub dtype: Dtype,
     pub layout: Layout,
     pub elements: Arc<Elements>,
-    pub patches: Vec<Arc<Patch>>,
+    pub erasures: Vec<Op>,
+}
+
+impl Form {
+    /// Whether one more erasure fits beside the cast.
+    pub fn has_room(&self) -> bool {
+        self.erasures.len() + 1 < MAX_FINISHING
+    }
 }
 
 #[derive(Clone)]
@@ -35,15 +46,14 @@ pub struct Picture {
     recipe: Recipe,
     /// With none, it is `[height, width, channel]` bytes.
     pub form: Option<Form>,
-    /// For a file that proves damaged when it is decoded.
-    retry: Option<Arc<Retry>>,
+    retry: Option<Retry>,
 }
 
 /// Pixels from `[height, width]` or `[height, width, channel]` bytes.
 pub fn image_of(array: &Array) -> Option<Image> {
     let shape = match *array.shape() {
-        [height, width] => Shape { width, height, channels: 1 },
-        [height, width, channels @ (1 | 3)] => Shape { width, height, channels },
+        [height, width] => Shape::pixels(width, height, 1),
+        [height, width, channels @ (1 | 3)] => Shape::pixels(width, height, channels),
         _ => return None,
     };
     (array.dtype() == Dtype::U8 && shape.is_valid())
@@ -52,7 +62,7 @@ pub fn image_of(array: &Array) -> Option<Image> {
 
 impl Picture {
     pub fn new(source: Source, retry: Option<Retry>) -> Self {
-        Self { recipe: Recipe::new(source), form: None, retry: retry.map(Arc::new) }
+        Self { recipe: Recipe::new(source), form: None, retry }
     }
 
     /// The picture that `value` is, if it has not been computed.
@@ -89,37 +99,30 @@ impl Picture {
             dtype: Dtype::U8,
             layout: Layout::Interleaved,
             elements: Arc::clone(&UNCHANGED[usize::from(self.size().channels > 1)]),
-            patches: Vec::new(),
+            erasures: Vec::new(),
         })
     }
 
-    pub fn then(&mut self, ops: impl IntoIterator<Item = Op>) -> Outcome {
-        for op in ops {
-            if self.recipe.ops().len() == MAX_OPS {
-                *self = self.computed()?;
-            }
-            let Shape { width, height, .. } = self.size();
-            let refused =
-                || format!("an image of {width}×{height} is too small for this step, or would become too large");
-            self.recipe = self.recipe.then([op]).ok_or_else(refused)?;
+    pub fn then(&mut self, op: impl Into<Op>) -> Outcome {
+        if self.recipe.is_full() {
+            *self = self.computed()?;
         }
+        let Shape { width, height, .. } = self.size();
+        let refused = || format!("an image of {width}×{height} is too small for this step, or would become too large");
+        self.recipe = self.recipe.then(op).ok_or_else(refused)?;
         Ok(())
     }
 
-    /// The simplified plan for `output`, and the pixels that it starts from.
-    fn start(&self, output: Output) -> Outcome<(Plan, Image)> {
-        let plan = simplify(Plan::new(&self.recipe, output));
-        let image = match (self.recipe.source().read(plan.region, None, false), &self.retry) {
-            (Ok(read), _) => read.image,
-            (Err(_), Some(retry)) => retry.read(self.recipe.source().shape(), plan.region)?,
-            (Err(reason), None) => return Err(format!("it is a {reason}").into()),
-        };
-        Ok((plan, image))
+    fn read(&self, source: &Source, region: Rect) -> Outcome<Read> {
+        match (source.read(region, None, false), &self.retry) {
+            (Ok(read), _) => Ok(read),
+            (Err(_), Some(retry)) => Ok(Read { image: retry(source.shape(), region)?, cached: false }),
+            (Err(reason), None) => Err(format!("it is a {reason}").into()),
+        }
     }
 
     fn computed(&self) -> Outcome<Self> {
-        let (plan, mut image) = self.start(Output::Pixels)?;
-        plan.ops.iter().for_each(|op| op.apply(&mut image));
+        let image = Schedule::new([&self.recipe], None).compute(|source, region| self.read(source, region))?;
         Ok(Self { form: self.form.clone(), ..Self::new(Source::from_pixels(image.trimmed()), None) })
     }
 }
@@ -130,7 +133,7 @@ impl Deferred for Picture {
     }
 
     fn shape(&self) -> Vec<usize> {
-        let Shape { width, height, channels } = self.size();
+        let Shape { width, height, channels, .. } = self.size();
         match &self.form {
             Some(Form { layout: Layout::Planar, .. }) => vec![channels, height, width],
             _ => vec![height, width, channels],
@@ -138,10 +141,15 @@ impl Deferred for Picture {
     }
 
     fn write(&self, out: &mut [u8]) -> Outcome {
-        let Form { elements, layout, patches, .. } = self.form();
-        let (plan, image) = self.start(Output::Tensor { elements, layout, patches })?;
-        plan.run(image, out);
-        Ok(())
+        let Form { dtype, layout, elements, erasures } = self.form();
+        let element = match dtype {
+            Dtype::F16 => Element::F16,
+            Dtype::F32 => Element::F32,
+            _ => Element::U8,
+        };
+        let steps = [Cast { element, elements, layout }.into()].into_iter().chain(erasures);
+        let recipe = self.recipe.finish(steps).expect("a form fits its picture");
+        Schedule::new([&recipe], None).write([out], |source, region| self.read(source, region)).map(drop)
     }
 
     fn settled(&self) -> Outcome<Option<(Value, usize)>> {
@@ -157,6 +165,6 @@ impl From<Picture> for Value {
 
 impl std::fmt::Debug for Picture {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(formatter, "Picture {:?}", self.size())
+        write!(formatter, "Picture {:?}", self.shape())
     }
 }

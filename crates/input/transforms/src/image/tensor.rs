@@ -6,7 +6,8 @@
 use std::sync::{Arc, Mutex};
 
 use stoker_kernels::image::Rect;
-use stoker_kernels::image::tensor::{Elements, Layout, Patch};
+use stoker_kernels::image::tensor::{Elements, Layout};
+use stoker_recipes::operators::erase::Erase;
 use stoker_values::{Array, Dtype, Value};
 
 use super::crop::{place, round};
@@ -103,7 +104,7 @@ impl<F: Fn(f32, usize) -> f32> Pointwise<F> {
     }
 
     fn apply(&self, value: &Value, axes: Axes, dtype: Dtype) -> Outcome<Value> {
-        match axes.picture(value).filter(|(_, form)| form.patches.is_empty()) {
+        match axes.picture(value).filter(|(_, form)| form.erasures.is_empty()) {
             Some((picture, form)) => self.on_picture(picture, form, dtype),
             None => self.on_array(&value.to_array()?, axes, dtype).map(Value::Array),
         }
@@ -183,18 +184,18 @@ pub fn random_erasing(arguments: &Arguments) -> Outcome<Operator> {
             return Ok(value);
         };
         let count = if fill.is_some() { axes.channels } else { axes.channels * rect.area() };
-        let mut patch = Patch { rect, values: vec![0; count * dtype.size()] };
-        for (index, out) in patch.values.chunks_exact_mut(dtype.size()).enumerate() {
+        let mut erase = Erase { rect, values: vec![0; count * dtype.size()] };
+        for (index, out) in erase.values.chunks_exact_mut(dtype.size()).enumerate() {
             dtype.encode_into(fill.as_ref().map_or_else(|| random.normal(), |fill| fill[index % fill.len()]), out);
         }
-        if let Some((mut picture, mut form)) = axes.picture(&value) {
-            form.patches.push(Arc::new(patch));
+        if let Some((mut picture, mut form)) = axes.picture(&value).filter(|(_, form)| form.has_room()) {
+            form.erasures.push(erase.into());
             picture.form = Some(form);
             return Ok(picture.into());
         }
         let mut array = value.to_array()?;
         drop(value);
-        patch.write(
+        erase.overwrite(
             Rect::of_size(axes.width, axes.height),
             axes.channels,
             dtype.size(),

@@ -1,8 +1,26 @@
 //! Interpolates chroma and converts YCbCr to RGB, a line at a time.
 
-use super::{Header, Strip};
-use crate::cpu::{in_spans, multiversion};
+use super::header::Header;
+use crate::cpu::in_spans;
 use crate::image::{Image, Rect};
+use crate::multiversion;
+
+/// One component's samples for the two latest rows of MCUs (the groups of blocks that a scan interleaves).
+pub(super) struct Strip {
+    pub samples: Vec<u8>,
+    pub stride: usize,
+    pub rows: usize,
+}
+
+impl Strip {
+    fn row(&self, y: usize) -> &[u8] {
+        &self.samples[(y & (self.rows - 1)) * self.stride..][..self.stride]
+    }
+
+    pub fn rows_from(&mut self, y: usize) -> &mut [u8] {
+        &mut self.samples[(y & (self.rows - 1)) * self.stride..]
+    }
+}
 
 pub(super) struct Painter {
     region: Rect,

@@ -2,13 +2,11 @@
 
 use std::ops::Range;
 
-use super::DAMAGED;
-use super::header::{Header, ZIGZAG};
-use super::huffman::{Symbol, Table, WINDOW};
+use super::header::{DAMAGED, Header, ZIGZAG};
+use super::huffman::{Symbol, Table, Tables, WINDOW};
 use super::idct::{BlockRow, PLACES};
-use super::index::Index;
 use crate::codec::{Unusual, require};
-use crate::cpu::multiversion;
+use crate::multiversion;
 
 /// More than the longest block (64 symbols of 27 bits) and the reader's look-ahead.
 const PADDING: usize = 256;
@@ -35,6 +33,23 @@ pub(super) struct BlockCoder<'a> {
     /// That row's blocks in each MCU, and which of them this is.
     pub across: usize,
     pub offset: usize,
+}
+
+/// A component's blocks across and down in each MCU.
+pub(super) fn sampling(header: &Header, component: usize) -> (usize, usize) {
+    if component == 0 { header.sampling } else { (1, 1) }
+}
+
+/// For each block of an MCU.
+pub(super) fn coders<'a>(header: &Header, tables: &'a Tables) -> Vec<BlockCoder<'a>> {
+    let (mut coders, mut rows) = (Vec::new(), 0..);
+    for component in 0..header.channels() {
+        let ((across, down), (dc, ac)) = (sampling(header, component), tables.of(component));
+        for row in rows.by_ref().take(down) {
+            coders.extend((0..across).map(|offset| BlockCoder { dc, ac, component, row, across, offset }));
+        }
+    }
+    coders
 }
 
 /// The next bits of the stream, highest first.
@@ -154,9 +169,9 @@ pub(super) struct Scan<'a> {
 }
 
 impl Scan<'_> {
-    /// Goes on to `mcu`.
-    pub fn seek(&mut self, coders: &[BlockCoder], mcu: usize, index: Option<&Index>) -> Result<(), Unusual> {
-        if let Some((marked, mark)) = index.and_then(|index| index.before(mcu)).filter(|found| found.0 > self.mcu) {
+    /// Goes on to `mcu`. `shortcut` is a mark that is not past it, with its own MCU.
+    pub fn seek(&mut self, coders: &[BlockCoder], mcu: usize, shortcut: Option<(usize, Mark)>) -> Result<(), Unusual> {
+        if let Some((marked, mark)) = shortcut.filter(|found| found.0 > self.mcu) {
             self.jump(marked, mark)?;
         }
         self.skip(coders, mcu - self.mcu)

@@ -2,7 +2,7 @@
 
 use memchr::memmem::find;
 
-use super::Header;
+use super::header::Header;
 
 const ORIENTATION_TAG: u32 = 0x0112;
 const SHORT: u32 = 3;

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::DAMAGED;
-use super::huffman;
 use crate::codec::{Unusual, check_size, require};
-use crate::cpu::multiversion;
+use crate::multiversion;
+
+pub(super) const DAMAGED: Unusual = Unusual("damaged JPEG");
 
 /// Where each coefficient of the file's zigzag order sits in a row-major block.
 pub(super) const ZIGZAG: [u8; 64] = {
@@ -144,7 +144,7 @@ impl<'a> Segments<'a> {
                 while let [id, rest @ ..] = body {
                     let (class, slot) = (usize::from(id >> 4), usize::from(id & 15));
                     require(class < 2 && slot < 4, DAMAGED)?;
-                    let length = huffman::definition_length(rest, class == 0).ok_or(DAMAGED)?;
+                    let length = definition_length(rest, class == 0).ok_or(DAMAGED)?;
                     let at = end - rest.len();
                     self.huffman[class][slot] = Some(at..at + length);
                     body = &rest[length..];
@@ -210,4 +210,14 @@ impl<'a> Segments<'a> {
         let Self { metadata, restart_interval, .. } = self;
         Ok(Header { width, height, metadata, sampling, components, restart_interval, scan: 0..0 })
     }
+}
+
+/// The length of the valid table definition that `bytes` starts with: 16 counts, then the symbols.
+fn definition_length(bytes: &[u8], dc: bool) -> Option<usize> {
+    let (counts, rest) = bytes.split_first_chunk::<16>()?;
+    let total = counts.iter().map(|&count| usize::from(count)).sum();
+    let space: u32 = counts.iter().zip((0..16).rev()).map(|(&count, shift)| u32::from(count) << shift).sum();
+    let symbols = rest.get(..total)?;
+    // The code of all ones is reserved.
+    (total <= 256 && space < 1 << 16 && (!dc || symbols.iter().all(|&symbol| symbol < 16))).then_some(16 + total)
 }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::Header;
+use super::header::Header;
 
 /// How many bits of the stream index a table. With more, a file's tables no longer fit the first-level cache together.
 pub(super) const WINDOW: u32 = 10;
@@ -60,16 +60,6 @@ pub(super) struct Table {
     /// The codes that `symbols` lacks, which are the highest. It has one for each 16 bits from `first_long` on.
     long: Vec<Code>,
     first_long: usize,
-}
-
-/// The length of the valid table definition that `bytes` starts with: 16 counts, then the symbols.
-pub(super) fn definition_length(bytes: &[u8], dc: bool) -> Option<usize> {
-    let (counts, rest) = bytes.split_first_chunk::<16>()?;
-    let total = counts.iter().map(|&count| usize::from(count)).sum();
-    let space: u32 = counts.iter().zip((0..16).rev()).map(|(&count, shift)| u32::from(count) << shift).sum();
-    let symbols = rest.get(..total)?;
-    // The code of all ones is reserved.
-    (total <= 256 && space < 1 << 16 && (!dc || symbols.iter().all(|&symbol| symbol < 16))).then_some(16 + total)
 }
 
 impl Table {

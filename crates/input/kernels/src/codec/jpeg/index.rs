@@ -1,8 +1,8 @@
 //! Where the decoder stands every few MCUs, so that a later decode can start near its region.
 
-use super::entropy::{Mark, Stream};
+use super::entropy::{Mark, Stream, coders};
+use super::header::Header;
 use super::huffman::Tables;
-use super::{Header, coders};
 use crate::codec::Unusual;
 
 /// Marks at even steps through one file's scan.

@@ -15,54 +15,20 @@ use std::ops::Range;
 
 use super::{Unusual, require};
 use crate::image::{Image, Rect};
-use entropy::{BlockCoder, Scan, Stream};
+use color::Strip;
+use entropy::{Scan, Stream, coders, sampling};
 pub use exif::orientation;
+use header::DAMAGED;
 pub use header::Header;
 use huffman::Tables;
 use idct::BlockRow;
 pub use index::Index;
-
-const DAMAGED: Unusual = Unusual("damaged JPEG");
-
-/// One component's samples for the two latest rows of MCUs (the groups of blocks that a scan interleaves).
-struct Strip {
-    samples: Vec<u8>,
-    stride: usize,
-    rows: usize,
-}
-
-impl Strip {
-    fn row(&self, y: usize) -> &[u8] {
-        &self.samples[(y & (self.rows - 1)) * self.stride..][..self.stride]
-    }
-
-    fn rows_from(&mut self, y: usize) -> &mut [u8] {
-        &mut self.samples[(y & (self.rows - 1)) * self.stride..]
-    }
-}
 
 /// The MCUs that cover `pixels` along one axis. Subsampled chroma is interpolated, so it needs a neighbour each side.
 fn covering(pixels: Range<usize>, sampling: usize, length: usize) -> Range<usize> {
     let margin = sampling - 1;
     let mcu = 8 * sampling;
     pixels.start.saturating_sub(margin) / mcu..(pixels.end + margin).min(length).div_ceil(mcu)
-}
-
-/// A component's blocks across and down in each MCU.
-fn sampling(header: &Header, component: usize) -> (usize, usize) {
-    if component == 0 { header.sampling } else { (1, 1) }
-}
-
-/// For each block of an MCU.
-fn coders<'a>(header: &Header, tables: &'a Tables) -> Vec<BlockCoder<'a>> {
-    let (mut coders, mut rows) = (Vec::new(), 0..);
-    for component in 0..header.channels() {
-        let ((across, down), (dc, ac)) = (sampling(header, component), tables.of(component));
-        for row in rows.by_ref().take(down) {
-            coders.extend((0..across).map(|offset| BlockCoder { dc, ac, component, row, across, offset }));
-        }
-    }
-    coders
 }
 
 /// Decodes `region` of the file that `header` was parsed from, and `index` built from.
@@ -100,7 +66,8 @@ pub fn decode(bytes: &[u8], header: &Header, region: Rect, index: Option<&Index>
     for first in rows.clone().step_by(at_once) {
         let group = first..rows.end.min(first + at_once);
         for (mcu_y, scan) in group.clone().zip(&mut scans) {
-            scan.seek(&coders, mcu_y * mcus_across + columns.start, index)?;
+            let mcu = mcu_y * mcus_across + columns.start;
+            scan.seek(&coders, mcu, index.and_then(|index| index.before(mcu)))?;
         }
         match group.len() {
             1 => scans[0].read(&coders, columns.len(), &mut block_rows[0])?,

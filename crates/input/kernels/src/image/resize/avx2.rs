@@ -2,8 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::HALF;
-use super::weights::{PRECISION, Weights};
+use super::weights::{HALF, PRECISION, Weights};
 use crate::image::Image;
 use crate::image::buffer::SLACK;
 

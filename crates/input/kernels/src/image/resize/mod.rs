@@ -4,13 +4,13 @@
 mod avx2;
 mod weights;
 
-use super::{Image, Rect};
+use super::{Image, MAX_PIXELS, Rect};
 pub use weights::{Axis, Filter};
-use weights::{PRECISION, Weights};
+use weights::{HALF, PRECISION, Weights};
 
 /// A resize, or a window of one.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Resize {
+pub struct Resampling {
     /// What happens to each row.
     pub across: Axis,
     /// What happens to each column.
@@ -19,7 +19,7 @@ pub struct Resize {
     pub down_first: bool,
 }
 
-impl Resize {
+impl Resampling {
     /// The same, but making only `window` of its output.
     pub fn narrowed(&self, window: Rect) -> Self {
         Self {
@@ -34,23 +34,26 @@ impl Resize {
         let (across, down) = (self.across.reads(), self.down.reads());
         Rect { x: across.start, y: down.start, width: across.len(), height: down.len() }
     }
-}
 
-/// Resizes `image`, which is the part of the source that `resize` [reads](Resize::reads).
-pub fn resize(image: &Image, resize: &Resize) -> Image {
-    let source = resize.reads();
-    assert_eq!((image.width(), image.height()), (source.width, source.height));
-    let (across, down) = (resize.across.weights(), resize.down.weights());
-    match (across, down) {
-        (None, None) => image.clone(),
-        (Some(across), None) => pass_across(image, &across),
-        (None, Some(down)) => pass_down(image, &down),
-        (Some(across), Some(down)) if resize.down_first => pass_across(&pass_down(image, &down), &across),
-        (Some(across), Some(down)) => pass_down(&pass_across(image, &across), &down),
+    /// Whether the image between its passes is small enough to hold.
+    pub fn fits(&self) -> bool {
+        let reads = self.reads();
+        reads.width.max(self.across.length()).saturating_mul(reads.height.max(self.down.length())) <= MAX_PIXELS
+    }
+
+    /// Resizes `image`, which is the part of the source that it [reads](Self::reads).
+    pub fn apply(&self, image: &Image) -> Image {
+        let source = self.reads();
+        assert_eq!((image.width(), image.height()), (source.width, source.height));
+        match (self.across.weights(), self.down.weights()) {
+            (None, None) => image.clone(),
+            (Some(across), None) => pass_across(image, &across),
+            (None, Some(down)) => pass_down(image, &down),
+            (Some(across), Some(down)) if self.down_first => pass_across(&pass_down(image, &down), &across),
+            (Some(across), Some(down)) => pass_down(&pass_across(image, &across), &down),
+        }
     }
 }
-
-const HALF: i32 = 1 << (PRECISION - 1);
 
 fn round(sum: i32) -> u8 {
     (sum >> PRECISION).clamp(0, 255) as u8

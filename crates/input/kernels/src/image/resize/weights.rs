@@ -5,6 +5,8 @@ use std::ops::Range;
 
 /// The fraction bits of a weight.
 pub(super) const PRECISION: i32 = 22;
+/// What a sum starts from, so that it rounds.
+pub(super) const HALF: i32 = 1 << (PRECISION - 1);
 
 /// Pillow's filters, but for nearest, which is an affine transform.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -80,6 +82,24 @@ impl Axis {
         Self { has_short_weights: true, ..self }
     }
 
+    /// Whether a short weight lies so near halfway between two values that the last bits of its arithmetic decide.
+    pub fn has_tie(&self) -> bool {
+        let scale = self.scale();
+        // Enlarging by such a fraction takes only exact arithmetic, until a division that rounds the same anywhere.
+        if scale <= 1.0 && (scale * 4096.0).fract() == 0.0 {
+            return false;
+        }
+        let (mut exact, mut all) = (Vec::new(), Vec::new());
+        for index in 0..self.length {
+            self.exact_weights(index, scale, &mut exact);
+            all.extend_from_slice(&exact);
+        }
+        let unit = f64::from(1 << bits_for(all.iter().copied().fold(0.0, f64::max)));
+        // The error of a position grows with the position, and a weight has about 16 bits.
+        let error = (self.source_length + 16) as f64 * f64::EPSILON * f64::from(1 << 18);
+        all.iter().map(|weight| (weight * unit).abs()).any(|size| (size - f64::from(size as i32) - 0.5).abs() < error)
+    }
+
     /// How many pixels it makes.
     pub fn length(&self) -> usize {
         self.window.len()
@@ -152,8 +172,13 @@ impl Axis {
             self.exact_weights(index, scale, exact);
             exact.iter().copied().fold(largest, f64::max)
         });
-        (0..PRECISION).find(|bits| 0.5 + largest * f64::from(2 << bits) >= 32768.0).unwrap_or(PRECISION)
+        bits_for(largest)
     }
+}
+
+/// The most fraction bits with which the `largest` weight fits in 16.
+fn bits_for(largest: f64) -> i32 {
+    (0..PRECISION).find(|bits| 0.5 + largest * f64::from(2 << bits) >= 32768.0).unwrap_or(PRECISION)
 }
 
 /// For each output, its first source pixel and the weights from there on.

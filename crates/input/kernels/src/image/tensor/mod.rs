@@ -3,7 +3,7 @@
 #[cfg(target_arch = "x86_64")]
 mod formula;
 
-use super::{Image, Rect};
+use super::Image;
 
 /// The element that each value of each channel becomes, as raw bytes.
 #[derive(Debug, Clone, PartialEq)]
@@ -11,22 +11,24 @@ pub struct Elements {
     size: usize,
     bytes: Vec<u8>,
     #[cfg(target_arch = "x86_64")]
-    formulas: [Option<formula::Formula>; 3],
+    formulas: Vec<Option<formula::Formula>>,
 }
 
 impl Elements {
-    /// `None` unless `bytes` has 256 elements of `size` 1, 2, 4 or 8 for each of 1 or 3 channels.
+    /// `None` unless `bytes` has 256 elements of `size` 1, 2, 4 or 8 for each of one or more channels.
     pub fn new(size: usize, bytes: Vec<u8>) -> Option<Self> {
-        (matches!(size, 1 | 2 | 4 | 8) && (bytes.len() == 256 * size || bytes.len() == 768 * size))
+        (matches!(size, 1 | 2 | 4 | 8) && !bytes.is_empty() && bytes.len().is_multiple_of(256 * size))
             .then(|| Self::of(size, bytes))
     }
 
     fn of(size: usize, bytes: Vec<u8>) -> Self {
         Self {
             #[cfg(target_arch = "x86_64")]
-            formulas: [0, 1, 2].map(|channel| {
-                formula::Formula::fit(bytes.as_chunks().0.as_chunks().0.get(channel).filter(|_| size == 4)?)
-            }),
+            formulas: if size == 4 {
+                bytes.as_chunks().0.as_chunks().0.iter().map(formula::Formula::fit).collect()
+            } else {
+                Vec::new()
+            },
             size,
             bytes,
         }
@@ -102,48 +104,25 @@ fn write_as<const SIZE: usize>(image: &Image, elements: &Elements, layout: Layou
             }
             continue;
         }
+        if layout == Layout::Interleaved && tables.len() > 1 {
+            for (pixel, &value) in out.chunks_exact_mut(tables.len()).zip(plane) {
+                pixel[channel] = table[usize::from(value)];
+            }
+            continue;
+        }
         let out = &mut out[channel * plane.len()..][..plane.len()];
         if is_unchanged(table) {
             out.as_flattened_mut().copy_from_slice(plane);
             continue;
         }
         #[cfg(target_arch = "x86_64")]
-        if let Some(formula) = elements.formulas[channel].filter(|_| crate::cpu::avx2()) {
+        if let Some(formula) = elements.formulas.get(channel).copied().flatten().filter(|_| crate::cpu::avx2()) {
             // SAFETY: AVX2 and FMA are present.
             unsafe { formula.write(plane, out.as_flattened_mut().as_chunks_mut().0) };
             continue;
         }
         for (element, &value) in out.iter_mut().zip(plane) {
             *element = table[usize::from(value)];
-        }
-    }
-}
-
-/// A rectangle to overwrite in a finished tensor.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Patch {
-    /// Where.
-    pub rect: Rect,
-    /// Planar elements: one for each channel, or one for each channel of each pixel.
-    pub values: Vec<u8>,
-}
-
-impl Patch {
-    /// Overwrites part of a tensor with these `bounds` and `channels`, whose elements have `size` bytes.
-    pub fn write(&self, bounds: Rect, channels: usize, size: usize, layout: Layout, out: &mut [u8]) {
-        let rect = self.rect;
-        let (channel_step, pixel_step) = match layout {
-            Layout::Planar => (bounds.area(), 1),
-            Layout::Interleaved => (1, channels),
-        };
-        for (channel, values) in self.values.chunks(self.values.len() / channels).enumerate() {
-            let mut values = values.chunks(size).cycle();
-            for y in rect.y..rect.bottom() {
-                let row = &mut out[(channel * channel_step + (y * bounds.width + rect.x) * pixel_step) * size..];
-                for (element, value) in row.chunks_mut(pixel_step * size).take(rect.width).zip(&mut values) {
-                    element[..size].copy_from_slice(value);
-                }
-            }
         }
     }
 }

@@ -2,12 +2,11 @@
 
 mod policies;
 
-use stoker_recipes::op::Op;
+use stoker_recipes::operators::{autocontrast, brightness, contrast, equalize, saturation, sharpness};
 
 use super::affine::{Motion, Sampling};
-use super::canvas::Canvas;
+use super::canvas::{Canvas, on_canvas, pixels};
 use super::color::{invert, posterize, solarize};
-use super::{on_canvas, pixels};
 use crate::{Arguments, Operator, Outcome, Random};
 use Change::*;
 
@@ -104,19 +103,19 @@ impl Augmenter {
                     .transform(canvas, Motion { shift: [0.0, moved(canvas.size().1)], ..Motion::NONE });
             }
             Rotate => return self.sampling.rotate(canvas, signed(degrees), None, false),
-            Brightness => Op::Brightness(factor),
-            Color => Op::Saturation(factor),
-            Contrast => Op::Contrast(factor),
-            Sharpness => Op::Sharpness(factor),
+            Brightness => brightness::Brightness(factor).into(),
+            Color => saturation::Saturation(factor).into(),
+            Contrast => contrast::Contrast(factor).into(),
+            Sharpness => sharpness::Sharpness(factor).into(),
             Posterize => {
                 posterize((8.0 - bin as f32 / ((self.bins - 1) as f32 / lost_bits)).round_ties_even() as usize)
             }
             Solarize => solarize(self.level(255.0, 0.0, bin)),
-            AutoContrast => Op::Autocontrast,
-            Equalize => Op::Equalize,
+            AutoContrast => autocontrast::Autocontrast.into(),
+            Equalize => equalize::Equalize.into(),
             Invert => invert(),
         };
-        canvas.then([op])
+        canvas.then(op)
     }
 }
 

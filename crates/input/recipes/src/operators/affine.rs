@@ -1,7 +1,13 @@
 //! Pillow's affine transform, which is also its rotation and its nearest-neighbour resize.
 
-use super::{Color, Image};
-use crate::cpu::{multiversion, truncate_double};
+use stoker_kernels::cpu::truncate_double;
+use stoker_kernels::image::geometry::{Border, pad};
+use stoker_kernels::image::{Color, Image};
+use stoker_kernels::multiversion;
+
+use crate::arguments::{Argument, parse};
+use crate::operator::{Call, Op, Operator, Properties, gray_or_rgb};
+use crate::shape::Shape;
 
 /// How a pixel is read from between the source's pixels.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,27 +31,42 @@ pub struct Affine {
     pub fill: Color,
 }
 
-impl Affine {
-    /// Whether the coefficients, and the output's corners, fit 16.16 fixed point with room to spare.
-    pub fn is_in_range(&self) -> bool {
-        let [a, b, c, d, e, f] = self.matrix.map(f64::abs);
-        let (width, height) = (self.size.0 as f64 + 1.0, self.size.1 as f64 + 1.0);
-        a * width + b * height + c < 32000.0 && d * width + e * height + f < 32000.0
-    }
+pub(super) fn read(arguments: &[Argument]) -> Option<Op> {
+    let ([width, height], matrix, interpolation, fill) = parse(arguments)?;
+    let interpolation = match interpolation {
+        "NEAREST" => Interpolation::Nearest,
+        "BILINEAR" => Interpolation::Bilinear,
+        "BICUBIC" => Interpolation::Bicubic,
+        _ => return None,
+    };
+    Some(Affine { size: (width, height), matrix, interpolation, fill }.into())
 }
 
-/// Transforms by an `affine` that [is in range](Affine::is_in_range).
-pub fn transform(image: &Image, affine: &Affine) -> Image {
-    let mut out = Image::new(affine.size.0, affine.size.1, image.channels());
-    out.planes_mut().zip(affine.fill).for_each(|(plane, fill)| plane.fill(fill));
-    match affine.interpolation {
-        Interpolation::Nearest if affine.matrix[1] == 0.0 && affine.matrix[3] == 0.0 => {
-            scale_nearest(image, affine.matrix, &mut out);
-        }
-        Interpolation::Nearest => shear_nearest(image, affine.matrix, &mut out),
-        smooth => interpolate(image, affine.matrix, smooth == Interpolation::Bicubic, &mut out),
+impl Operator for Affine {
+    fn output(&self, inputs: &[Shape]) -> Option<Shape> {
+        // The coefficients, and the output's corners, must fit 16.16 fixed point with room to spare.
+        let [a, b, c, d, e, f] = self.matrix.map(f64::abs);
+        let (width, height) = (self.size.0 as f64 + 1.0, self.size.1 as f64 + 1.0);
+        let is_in_range = a * width + b * height + c < 32000.0 && d * width + e * height + f < 32000.0;
+        gray_or_rgb(inputs).filter(|_| is_in_range).map(|input| input.sized(self.size.0, self.size.1))
     }
-    out
+
+    fn properties(&self) -> Properties {
+        Properties::WHOLE.gray_if_alike(&self.fill)
+    }
+
+    fn compute(&self, image: Image, call: &Call) -> Image {
+        let mut out = call.output.allocate(call.region);
+        out.planes_mut().zip(self.fill).for_each(|(plane, fill)| plane.fill(fill));
+        match self.interpolation {
+            Interpolation::Nearest if self.matrix[1] == 0.0 && self.matrix[3] == 0.0 => {
+                scale_nearest(&image, self.matrix, &mut out);
+            }
+            Interpolation::Nearest => shear_nearest(&image, self.matrix, &mut out),
+            smooth => interpolate(&image, self.matrix, smooth == Interpolation::Bicubic, &mut out),
+        }
+        out
+    }
 }
 
 fn scale_nearest(image: &Image, [a, _, c, _, e, f]: [f64; 6], out: &mut Image) {
@@ -112,7 +133,7 @@ multiversion! {
     fn interpolate(image: &Image, matrix: [f64; 6], bicubic: bool, out: &mut Image) {
         const RUN: usize = 32;
         let [a, b, c, d, e, f] = matrix;
-        let padded = super::geometry::pad(image, [2; 4], super::geometry::Border::Edge);
+        let padded = pad(image, [2; 4], Border::Edge);
         let (stride, width, height) = (padded.width(), image.width() as f64, image.height() as f64);
         let mut words = [[0u32; RUN]; 4];
         let (mut corners, mut across, mut down, mut values) = ([0usize; RUN], [0.0; RUN], [0.0; RUN], [0; RUN]);

@@ -1,14 +1,37 @@
 //! torchvision's hue shift: through Pillow's 8-bit HSV and back, so even a shift of 0 changes some pixels.
 
-use super::Image;
-use crate::cpu::{multiversion, truncate, truncate_double};
+use stoker_kernels::cpu::{truncate, truncate_double};
+use stoker_kernels::image::Image;
+use stoker_kernels::multiversion;
 
-/// Turns the hue by `shift` 256ths of a circle.
-pub fn shift_hue(image: &mut Image, shift: u8) {
-    if image.channels() == 3 {
-        let [red, green, blue] = image.rgb_mut();
-        to_hsv(red, green, blue, shift);
-        to_rgb(red, green, blue);
+use crate::arguments::{Argument, parse};
+use crate::operator::{Call, Gray, Op, Operator, Properties, gray_or_rgb};
+use crate::shape::Shape;
+
+/// Turns the hue by this many 256ths of a circle.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Hue(pub u8);
+
+pub(super) fn read(arguments: &[Argument]) -> Option<Op> {
+    parse(arguments).map(|(shift,)| Hue(shift).into())
+}
+
+impl Operator for Hue {
+    fn output(&self, inputs: &[Shape]) -> Option<Shape> {
+        gray_or_rgb(inputs)
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { gray: Gray::Unchanged, ..Properties::EXACT }
+    }
+
+    fn compute(&self, mut image: Image, _: &Call) -> Image {
+        if image.channels() == 3 {
+            let [red, green, blue] = image.rgb_mut();
+            to_hsv(red, green, blue, self.0);
+            to_rgb(red, green, blue);
+        }
+        image
     }
 }
 

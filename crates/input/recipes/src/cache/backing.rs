@@ -6,10 +6,10 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::RENEW_AFTER;
+use super::ledger::RENEW_AFTER;
 use super::unnamed::Unnamed;
 
-pub(super) enum Store {
+pub(super) enum Backing {
     /// A file for each, whose modification time is its last use.
     Folder(PathBuf),
     Unnamed(Unnamed),
@@ -19,7 +19,7 @@ fn path(folder: &Path, hash: u128) -> PathBuf {
     folder.join(format!("{hash:032x}"))
 }
 
-impl Store {
+impl Backing {
     pub fn contains(&self, hash: u128) -> bool {
         match self {
             Self::Folder(folder) => path(folder, hash).exists(),
@@ -57,7 +57,7 @@ impl Store {
                 let mut file = tempfile::NamedTempFile::new_in(folder)?;
                 write(file.as_file_mut())?;
                 match file.persist_noclobber(path(folder, hash)) {
-                    Err(refusal) if refusal.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+                    Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
                     result => Ok(result.map(|_| true)?),
                 }
             }

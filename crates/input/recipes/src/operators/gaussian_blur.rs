@@ -4,16 +4,21 @@
 //! one-dimensional passes come within a known distance of it, so only the pixels that land that close to a rounding
 //! boundary need the chain.
 
-use super::Image;
-use super::geometry::{Border, pad};
-use crate::cpu::{multiversion, truncate};
+use stoker_kernels::cpu::truncate;
+use stoker_kernels::image::Image;
+use stoker_kernels::image::geometry::{Border, pad};
+use stoker_kernels::multiversion;
+
+use crate::arguments::{Argument, parse};
+use crate::operator::{Call, Gray, Op, Operator, Properties, Reach, gray_or_rgb};
+use crate::shape::Shape;
 
 /// The most that one float operation rounds a result below 256.
 const ROUNDING: f64 = 1.0 / (1 << 17) as f64;
 
 /// Weights of odd width and height, none negative, that sum to 1.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Kernel {
+pub struct GaussianBlur {
     width: usize,
     weights: Vec<f32>,
 }
@@ -26,8 +31,8 @@ struct Separated {
     error: f32,
 }
 
-impl Kernel {
-    /// `None` unless the row-major `weights` are as [`Kernel`] requires.
+impl GaussianBlur {
+    /// `None` unless the row-major `weights` are as [`GaussianBlur`] requires.
     pub fn new(width: usize, weights: Vec<f32>) -> Option<Self> {
         let sum: f64 = weights.iter().map(|&weight| f64::from(weight)).sum();
         let odd = weights.len() % 2 == 1 && weights.len().is_multiple_of(width);
@@ -36,8 +41,18 @@ impl Kernel {
     }
 
     /// How far it reaches across and down from its centre.
-    pub fn reach(&self) -> (usize, usize) {
+    fn reach(&self) -> (usize, usize) {
         (self.width / 2, self.weights.len() / self.width / 2)
+    }
+
+    /// Takes the weights as the bytes of floats.
+    pub(super) fn from_bytes(width: usize, weights: &[u8]) -> Option<Self> {
+        Self::new(width, weights.as_chunks().0.iter().map(|&bytes| f32::from_ne_bytes(bytes)).collect())
+    }
+
+    /// The unrounded sums at some `pixels` of a gray image.
+    pub(super) fn sums(&self, image: &Image, pixels: &[usize]) -> Vec<f32> {
+        chains(&self.surround(image), 0, self, pixels)
     }
 
     fn surround(&self, image: &Image) -> Image {
@@ -69,22 +84,31 @@ impl Kernel {
     }
 }
 
-/// Blurs an image that is larger than the kernel's reach.
-pub fn gaussian_blur(image: &Image, kernel: &Kernel) -> Image {
-    let (padded, separated) = (kernel.surround(image), kernel.separate());
-    let mut out = Image::new(image.width(), image.height(), image.channels());
-    for (channel, plane) in out.planes_mut().enumerate() {
-        let doubtful = estimate(&padded, channel, &separated, image.width(), plane);
-        for (index, sum) in doubtful.iter().zip(chains(&padded, channel, kernel, &doubtful)) {
-            plane[*index] = truncate(sum.round_ties_even());
-        }
-    }
-    out
+pub(super) fn read(arguments: &[Argument]) -> Option<Op> {
+    let (width, weights) = parse(arguments)?;
+    GaussianBlur::from_bytes(width, weights).map(Op::from)
 }
 
-/// The unrounded sums at some `pixels` of a channel, for checking that torch sums in this order.
-pub fn unrounded(image: &Image, channel: usize, kernel: &Kernel, pixels: &[usize]) -> Vec<f32> {
-    chains(&kernel.surround(image), channel, kernel, pixels)
+impl Operator for GaussianBlur {
+    fn output(&self, inputs: &[Shape]) -> Option<Shape> {
+        gray_or_rgb(inputs).filter(|input| self.reach().0 < input.width && self.reach().1 < input.height)
+    }
+
+    fn properties(&self) -> Properties {
+        let (across, down) = self.reach();
+        Properties { reach: Reach::Margin(across.max(down)), gray: Gray::Kept, ..Properties::EXACT }
+    }
+
+    fn compute(&self, mut image: Image, _: &Call) -> Image {
+        let (padded, separated, width) = (self.surround(&image), self.separate(), image.width());
+        for (channel, plane) in image.planes_mut().enumerate() {
+            let doubtful = estimate(&padded, channel, &separated, width, plane);
+            for (index, sum) in doubtful.iter().zip(chains(&padded, channel, self, &doubtful)) {
+                plane[*index] = truncate(sum.round_ties_even());
+            }
+        }
+        image
+    }
 }
 
 /// Sums taps that lie `step` apart, for every place in `out`, whose length is a multiple of 32.
@@ -136,7 +160,7 @@ multiversion! {
 }
 
 multiversion! {
-    fn chains(padded: &Image, channel: usize, kernel: &Kernel, pixels: &[usize]) -> Vec<f32> {
+    fn chains(padded: &Image, channel: usize, kernel: &GaussianBlur, pixels: &[usize]) -> Vec<f32> {
         // Each step waits for the one before, so several pixels go side by side.
         const LANES: usize = 4;
         let (plane, stride) = (padded.plane(channel), padded.width());
