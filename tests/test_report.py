@@ -113,7 +113,7 @@ if "_stoker" in sys.modules:
     fetch = sys.modules["_stoker._agent.lazy.fetch"]
     class Broken:
         def __getattr__(self, name, engine=fetch.engine()):
-            return getattr(engine, name) if name not in ("write_tensors", "pixels") else lambda *_: 1 / 0
+            return getattr(engine, name) if name not in ("write", "pixels") else lambda *_: 1 / 0
     fetch._engine = Broken()
 total(loader)
 total(DataLoader(folder(numpy.array), 4))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from ..._common.interruptions import let_interruptions_through
-from ..._native import Elements
+from ..._native import Step
 
 SIDE = 16
 # A script that draws a new constant for every sample must not grow the memo for ever.
@@ -53,7 +53,9 @@ class LookupTable:
         self.channels = tensor.shape[0]
         self.interleaved = tensor.stride(2) == 3
         values = bytes_of(tensor)
-        self.elements = Elements(tensor.element_size(), values)
+        # The last step of a recipe, for planar memory and for this tensor's own layout.
+        name = str(self.dtype).removeprefix("torch.")
+        self.planar_cast, self.cast = (Step("cast", name, values, it) for it in (False, self.interleaved))
         self.is_identity = self.dtype == torch.uint8 and values == bytes(range(256)) * self.channels
         self._spaced = tensor.stride(0) != 1
         self._outcomes: dict[Hashable, Outcome | None] = {}

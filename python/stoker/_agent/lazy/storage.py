@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._native import Patch, Recipe
+from ..._native import Recipe, Step
 from ..verify.verifier import Origin
 from .fetch import Fetch, contain, current, engine
 from .guards import raise_guards
@@ -41,7 +41,7 @@ class LazyStorage:
         self,
         recipe: Recipe,
         table: LookupTable,
-        patches: tuple[Patch, ...],
+        patches: tuple[Step, ...],
         replay: Replay,
         origin: Origin,
         fetch: Fetch,
@@ -151,11 +151,11 @@ def write(
     """Computes each storage at its address and length, which `output` also gives as a tensor."""
     fetch = current.fetch
     jobs = [
-        (storage.recipe, storage.table.elements, keep_layout and storage.table.interleaved, storage.patches, *span)
-        for storage, span in zip(storages, spans, strict=True)
+        (it.recipe, (it.table.cast if keep_layout else it.table.planar_cast, *it.patches), *span)
+        for it, span in zip(storages, spans, strict=True)
     ]
     try:
-        outcomes = (fetch.engine() if fetch else engine()).write_tensors(jobs, bool(fetch and fetch.spare_time))
+        outcomes = (fetch.engine() if fetch else engine()).write(jobs, bool(fetch and fetch.spare_time))
     except BaseException as error:
         contain(error)
         outcomes = [None] * len(jobs)

@@ -6,17 +6,19 @@ from typing import Any
 
 from torch import Tensor
 
-from ..._native import Patch
+from ..._native import Step
 from .fetch import current
 from .lookup_table import Function, bytes_of, constant
 from .replay import modes_are_active
 from .storage import RECORDED_KINDS, LazyStorage, open_storage
 
+# `Engine.write` takes 128 steps, and one is the cast.
+_MOST_PATCHES = 127
 # Calls with their own copies of their arguments, which the script might change before a replay.
 _frozen_calls: dict[Any, Function] = {}
 
 
-def _record(tensor: Any, key: Any, function: Function, patch: Patch | None = None, stock: Any = None) -> Tensor | None:
+def _record(tensor: Any, key: Any, function: Function, patch: Step | None = None, stock: Any = None) -> Tensor | None:
     """Records `function`, which is pointwise, and then perhaps a patch; `stock` does both the stock way.
 
     The caller holds the fetch's lock.
@@ -48,7 +50,7 @@ def record_patch(tensor: Any, erase: Callable[..., Any], box: tuple[Any, ...], v
 
 def _record_patch(tensor: Any, erase: Callable[..., Any], box: tuple[Any, ...], values: Tensor, inplace: bool) -> Any:
     storage = open_storage(tensor)
-    if storage is None:
+    if storage is None or len(storage.patches) >= _MOST_PATCHES:
         return None
     (channels, full_height, full_width), (top, left, height, width) = storage.shape(), box
     if not all(type(number) is int for number in box) or values.requires_grad or not values.is_cpu:
@@ -61,7 +63,7 @@ def _record_patch(tensor: Any, erase: Callable[..., Any], box: tuple[Any, ...], 
         tensor,
         (erase, inplace),
         lambda table: erase(table, 0, 0, 0, 0, values[:, :1, :1], inplace),
-        Patch(left, top, width, height, bytes_of(values)),
+        Step("erase", (left, top, width, height), bytes_of(values)),
         lambda real: erase(real, *box, values, inplace),
     )
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...._native import Elements, Recipe
+from ...._native import Recipe, Step
 from ...lazy.fetch import Fetch, contain, current
 from ...lazy.replay import correction
 from ...patching import Function, replace
@@ -14,7 +14,7 @@ from ..declaration import Binding, Operator, declare
 from ..jpeg_files import SMALLEST_FILE, read_file
 
 _COLOR, _COLOR_RGB = 1, 256
-_BYTES = Elements(1, bytes(range(256)) * 3)
+_BYTES = Step("cast", "uint8", bytes(range(256)) * 3, True)
 
 
 def _install(module: Any, _: str) -> None:
@@ -57,9 +57,7 @@ def _decoded(file: bytes | None, flags: int, fetch: Fetch, stock: Function, is_o
     if recipe is None:
         return None
     pixels = np.empty((*recipe.size[::-1], 3), np.uint8)
-    (cached,) = fetch.engine().write_tensors(
-        [(recipe, _BYTES, True, (), pixels.ctypes.data, pixels.nbytes)], fetch.spare_time
-    )
+    (cached,) = fetch.engine().write([(recipe, (_BYTES,), pixels.ctypes.data, pixels.nbytes)], fetch.spare_time)
     if cached is None:
         return None
     origin = fetch.admit(0, "OpenCV's JPEG")
@@ -88,7 +86,7 @@ declare(
         takes="file",
         covers="`cv2.imread` and `cv2.imdecode` of baseline JPEGs, in colour. Only the decode, and its cache.",
         refuses="Files under 8 KB, EXIF rotation",
-        native=["convert", "permute"],
+        native=["convert", "permute", "cast"],
         bindings=[Binding("cv2", _install)],
         probe=_probe,
         size=(131, 117),

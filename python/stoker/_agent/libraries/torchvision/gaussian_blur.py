@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from PIL import Image
 
-from ...._native import Recipe
+from ...._native import Engine, Recipe
 from ...lazy.image import snapshot
 from ...lazy.lookup_table import bytes_of
 from ...lazy.replay import modes_are_active
@@ -76,11 +76,17 @@ def _check_order(recipe: Recipe, sizes: list[int], make_kernel: Function, blur_t
         weights = bytes_of(make_kernel(sizes, sigmas, torch.float32, _CPU))
         step = (width * height // 500) | 1
         _sums_in_order[key] = all(
-            Recipe.unrounded_blur(bytes_of(plane), recipe.size, sizes[0], weights, step)
-            == sums.flatten()[::step].tolist()
+            _sums(plane, sizes[0], weights, step) == sums.flatten()[::step].tolist()
             for plane, sums in zip(image, expected, strict=True)
         )
     return _sums_in_order.get(key, False)
+
+
+def _sums(plane: torch.Tensor, kernel_width: int, weights: bytes, step: int) -> list[float] | None:
+    """What the native blur rounds, at every `step`th pixel."""
+    height, width = plane.shape
+    recipe = Recipe(bytes_of(plane), (width, height), 1).then("blur_sums", kernel_width, weights, step)
+    return recipe and memoryview(Engine(None, None).pixels(recipe, False)[0]).cast("f").tolist()
 
 
 declare(
