@@ -180,6 +180,3 @@ class Fetch:
             self.lower_guards(self)
         self.origins, self.images, self.tensors = [], [], []
         self._held_bytes, self._core, self.computed = 0, None, False
-
-
-sys.modules["_stoker._agent.fetch"], sys.modules["_stoker._agent.run"] = sys.modules[__name__], run

@@ -1,3 +1,0 @@
-from .startup.doctor import main
-
-__all__ = ["main"]
