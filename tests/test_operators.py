@@ -2,6 +2,7 @@
 
 import re
 
+from stoker import _native
 from stoker._agent import libraries
 from stoker._agent.libraries.declaration import in_order
 from support import ROOT
@@ -23,6 +24,12 @@ def table():
 
 def test_the_table_in_the_docs_is_current():
     assert TABLE.findall(COVERAGE.read_text()) == [table()], "run `python tests/test_operators.py`"
+
+
+def test_each_native_operator_is_declared():
+    declared = {name for operator in operators() for name in operator.native}
+    # `Engine.pixels` adds this one itself.
+    assert declared == set(_native.OPERATORS) - {"pillow_pixels"}
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import random
 import numpy as np
 import torch
 from harness import FILES, SCALE, SEED, attempt, encoded, fetched, load, main, scenario
-from PIL import Image
+from PIL import Image, ImageDraw, ImageOps
 from steps import IMAGE_STEPS, TENSOR_STEPS
 from torchvision.transforms import functional
 
@@ -84,6 +84,53 @@ def jpeg_regions():
         return image.crop((left, top, right, bottom))
 
     return fetched(sample, files * 4, batch_size=16)
+
+
+@scenario(native=1)
+def mosaics():
+    def sample(case):
+        draw, canvas = random.Random(f"{SEED} {case}"), Image.new("RGB", (120, 90), (114, 114, 114))
+        for corner in ((0, 0), (60, 0), (-5, 45), (70, 50)):
+            canvas.paste(load(draw.choice(FILES)).resize((60, 45)), corner)
+        # Each of these reads the image twice, which must not double the work.
+        for _ in range(25 * (case == 0)):
+            canvas.paste(canvas.crop((draw.randrange(9), 3, 50, 40)), (draw.randrange(99), draw.randrange(70)))
+        return functional.to_tensor(ImageOps.pad(canvas, (64, 64), color="teal"))
+
+    return fetched(sample, range(8 * SCALE), batch_size=4, collate_fn=torch.utils.data.default_collate)
+
+
+@scenario
+def random_pastes():
+    """With arguments that Pillow refuses, and with other ways to see the pixels that a paste changes."""
+
+    def picture(draw, size, modes):
+        mode, path = draw.choice(modes), draw.choice(FILES)
+        ways = [
+            lambda: Image.open(path).convert(mode).resize(size),
+            lambda: Image.new(mode, size, "teal"),
+            lambda: Image.fromarray(np.array(load(path).resize(size))).convert(mode),
+            lambda: Image.open(path),
+        ]
+        return draw.choices(ways, [6, 3, 1, 1])[0]()
+
+    def sample(case):
+        draw = random.Random(f"{SEED} {case}")
+        image = picture(draw, (40, 30), ["RGB", "RGB", "L", "L", "RGBA"])
+        pixels, pen = draw.random() < 0.15 and image.load(), draw.random() < 0.15 and ImageDraw.Draw(image)
+        earlier = image.copy()
+        for _ in range(draw.randint(1, 2)):
+            size, corner = (draw.randint(1, 50), draw.randint(1, 40)), (draw.randint(-30, 45), draw.randint(-30, 35))
+            source = picture(draw, size, ["RGB", "L", "RGBA", "P"])
+            source = draw.choices([source, image, "red", 7, (1, 2, 3), 0.5, None], [20, 1, 1, 2, 1, 1, 1])[0]
+            whole = (*corner, corner[0] + size[0], corner[1] + size[1])
+            box = draw.choices([corner, whole, None, list(corner), (0, 0, 9, 9), (0.5, 1)], [9, 9, 2, 1, 1, 1])[0]
+            image.paste(source, box, draw.choice([None, picture(draw, size, ["L", "L", "RGBA", "1", "RGB"])]))
+        if pen:
+            pen.point((1, 1), "white")
+        return image, image.readonly, earlier, pixels and pixels[5, 5]
+
+    return fetched(lambda case: attempt(sample, case), range(300 * SCALE), batch_size=7)
 
 
 @scenario(native=1)

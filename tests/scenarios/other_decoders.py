@@ -11,6 +11,7 @@ import torch
 from harness import FILES, SCALE, SEED, attempt, encoded, fetched, load, main, scenario
 from PIL import Image
 from torchvision import io as vision_io
+from torchvision import transforms as v1
 from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional
 
@@ -92,6 +93,47 @@ def random_geometry_on_tensors():
         for step in draw.choices(steps, [4, 2, 1, 1, 2, 1, 1], k=draw.randint(1, 4)):
             image = step(draw, image)
         return image, case % 4 == 0 and image._is_view()
+
+    return fetched(lambda case: attempt(sample, case), range(500 * SCALE), batch_size=7)
+
+
+@scenario(native=1)
+def evaluation_on_tensors():
+    ending = v2.CenterCrop(56), v2.ToDtype(torch.float32, scale=True), v2.Normalize([0.4] * 3, [0.2] * 3)
+    resize, options = v2.Resize((64, 72), 3), {"batch_size": 4, "collate_fn": torch.utils.data.default_collate}
+    cases = v2.Compose([resize, *ending]), v2.Compose([v2.ToImage(), resize, *ending]), v1.CenterCrop(99)
+    return [fetched(lambda it, s=s: s(vision_io.decode_image(it, "RGB")), PHOTOS, **options) for s in cases]
+
+
+@scenario
+def a_center_crop_is_a_view():
+    """It has its base's strides and memory, whichever of the two is changed, and however."""
+    steps = [
+        lambda it: it.add_(3),
+        lambda it: it.contiguous().add_(1),
+        lambda it: it.to(it.dtype).mul_(2),
+        lambda it: it.clone(),
+        lambda it: it.double(),
+        lambda it: it.numpy().fill(7),
+        lambda it: torch.stack([it, it]),
+        lambda it: (it.stride(), it.is_contiguous(), it.storage_offset(), it._is_view()),
+        lambda it: functional.erase(it, 0, 0, 1, 1, torch.ones(1, 1, 1), inplace=True),
+        lambda it: functional.erase(it, 0, 0, 1, 1, torch.ones(1, 1, 1)),
+        lambda it: functional.center_crop(it, [5, 4]),
+        lambda it: functional.resize(it, [11, 13], 3),
+        lambda it: functional.resized_crop(it, 1, 0, 4, it.shape[2], [7, 9]),
+        functional.horizontal_flip,
+        functional.to_image,
+    ]
+
+    def sample(case):
+        draw = random.Random(f"{SEED} {case}")
+        image = load(draw.choice(PHOTOS)).convert(draw.choice(["L", "RGB"])).crop((0, 0, 31, 24))
+        whole = draw.choice([v1.ToTensor(), v1.PILToTensor(), v2.ToImage()])(image)
+        size = [draw.choice([side, side, side - 1, draw.randint(1, side + 3)]) for side in whole.shape[1:]]
+        crop = draw.choice([v1, v2]).CenterCrop(size)(whole)
+        results = [draw.choice(steps)(draw.choice([crop, crop, whole])) for _ in range(draw.randint(0, 3))]
+        return results, draw.choice([crop, (whole, crop), None])
 
     return fetched(lambda case: attempt(sample, case), range(500 * SCALE), batch_size=7)
 

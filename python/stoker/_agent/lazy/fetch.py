@@ -88,7 +88,7 @@ class Fetch:
 
     def __init__(self, counters: Counters | None, variant: Callable[[str], str | None]) -> None:
         self.counters = counters
-        self.verifier = counters and verifier_for(counters)
+        self.verifier = None if counters is None else verifier_for(counters)
         # How an operator must be computed to match the installed libraries, or None if it can't be.
         self.variant = variant
         # Changes with each batch. A value recorded under another has outlived its fetch.

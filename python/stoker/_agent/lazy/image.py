@@ -30,6 +30,7 @@ _MOST_ADOPTED_PIXELS = 1 << 22
 _UNCHANGING = {int, float, str, type(None)}
 # What the native module raises for arguments of the wrong type or range. Pillow then gets to judge them.
 BAD_ARGUMENTS = (TypeError, ValueError, OverflowError, LookupError)
+CORE = type(Image.new("L", (1, 1)).im)
 
 
 def pixels_of(core: Core) -> bytes:
@@ -147,6 +148,22 @@ class RecordedCore:
         return RecordedCore(*pending, self.origin, fetch)
 
 
+def combine(
+    operator: str, cores: list[RecordedCore], step: Step, stock: Callable[..., Core], arguments: tuple[Any, ...]
+) -> RecordedCore | None:
+    """Records a step with several inputs, which come before the arguments. `stock` must not change any of them."""
+    fetch, inputs = current.fetch, [pending for core in cores if core.is_open() and (pending := core.pending())]
+    if fetch is None or len(inputs) < len(cores):
+        return None
+    recipe = step(*(recipe for recipe, _ in inputs), *arguments)
+    if recipe is None:
+        return None
+    # The result is counted and checked as the first of its files.
+    origin = next((core.origin for core in cores if core.origin.is_file), cores[0].origin)
+    origin.steps.update([operator], *(core.origin.steps.copy() for core in cores))
+    return RecordedCore(recipe, ([replay for _, replay in inputs], stock, arguments), origin, fetch)
+
+
 def snapshot(argument: Any) -> Any:
     """Guards a replay against later changes to a list, an array or a tensor."""
     kind = type(argument)
@@ -165,10 +182,10 @@ def _same(first: Core, second: Core) -> bool:
     return image_of(first) == image_of(second)
 
 
-def adopt(core: Core, fetch: Fetch) -> RecordedCore | None:
+def adopt(core: Core, fetch: Fetch, modes: tuple[str, ...] = ("L", "RGB")) -> RecordedCore | None:
     """Starts recording from a copy of pixels that Python made."""
     mode, size = core.mode, core.size
-    if mode not in ("L", "RGB") or not 0 < size[0] * size[1] <= _MOST_ADOPTED_PIXELS:
+    if mode not in modes or not 0 < size[0] * size[1] <= _MOST_ADOPTED_PIXELS:
         return None
     try:
         recipe = Recipe(pixels_of(core), size, CHANNELS[mode])

@@ -59,6 +59,7 @@ class LookupTable:
         self.is_identity = self.dtype == torch.uint8 and values == bytes(range(256)) * self.channels
         self._spaced = tensor.stride(0) != 1
         self._outcomes: dict[Hashable, Outcome | None] = {}
+        self._slices: dict[tuple[bool, bool], LookupTable] = {}
 
     @staticmethod
     def of(result: Any, channels: int) -> "LookupTable | None":
@@ -74,6 +75,18 @@ class LookupTable:
     def sample(self, kind: type) -> torch.Tensor:
         copy = torch.empty_strided(self.tensor.shape, self.tensor.stride(), dtype=self.dtype).copy_(self.tensor)
         return copy if kind is torch.Tensor else copy.as_subclass(kind)
+
+    def sliced(self, *, fewer_rows: bool, fewer_columns: bool) -> "LookupTable":
+        """The same values as a slice of a larger tensor, since the gaps change what torch does with it."""
+        key = (fewer_rows, fewer_columns)
+        if key not in self._slices:
+            height, width = SIDE + fewer_rows, SIDE + fewer_columns
+            with torch._C._InferenceMode(False):
+                whole = torch.empty_strided(
+                    (self.channels, height, width), self.strides(width, height), dtype=self.dtype
+                )
+                self._slices[key] = LookupTable(whole[:, :SIDE, :SIDE].copy_(self.tensor))
+        return self._slices[key]
 
     def after(self, key: Hashable, kind: type, function: Function) -> Outcome | None:
         """None if `function` fails or is not pointwise in shape. `key` stands for it, with its arguments."""

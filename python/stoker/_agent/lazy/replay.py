@@ -11,8 +11,8 @@ from .fetch import within
 
 T = TypeVar("T")
 
-# An earlier replay or None, a function, and its arguments after the earlier one's result. Closures would keep three
-# times as many objects alive for each sample, and so bring on the collector's passes over all of torch.
+# An earlier replay, a list of them or None; a function; and its arguments after the earlier results. Closures would
+# keep three times as many objects alive for each sample, and so bring on the collector's passes over all of torch.
 Replay = tuple[Any, Callable[..., Any], tuple[Any, ...]]
 
 
@@ -22,9 +22,19 @@ def play(replay: Replay) -> Any:
         return within(None, _play, replay)
 
 
-def _play(replay: Replay) -> Any:
+def _play(replay: Replay, shared: dict[int, Any] | None = None) -> Any:
+    """Behind a call with several inputs, results are kept in `shared`, so that each call is made once."""
+    if shared is not None and id(replay) in shared:
+        return shared[id(replay)]
     earlier, function, arguments = replay
-    return function(*arguments) if earlier is None else function(_play(earlier), *arguments)
+    if type(earlier) is list:
+        shared = {} if shared is None else shared
+        result = function(*[_play(each, shared) for each in earlier], *arguments)
+    else:
+        result = function(*arguments) if earlier is None else function(_play(earlier, shared), *arguments)
+    if shared is not None:
+        shared[id(replay)] = result
+    return result
 
 
 def modes_are_active() -> bool:

@@ -1,5 +1,6 @@
 """The memory behind recorded tensors, and computing it."""
 
+import operator
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -24,9 +25,11 @@ class LazyStorage:
 
     __slots__ = (
         "__weakref__",
+        "extent",
         "fetch",
         "generation",
         "inference",
+        "is_shared",
         "origin",
         "patches",
         "planar",
@@ -36,6 +39,8 @@ class LazyStorage:
         "table",
         "tensors",
     )
+    # What it is a view of.
+    base: "LazyStorage | None" = None
 
     def __init__(
         self,
@@ -49,6 +54,8 @@ class LazyStorage:
         self.recipe, self.table, self.patches, self.replay, self.origin = recipe, table, patches, replay, origin
         self.fetch, self.generation = fetch, fetch.generation
         self.inference = torch.is_inference_mode_enabled()
+        # The width and height that its strides follow from, and whether a view shows the same memory.
+        self.extent, self.is_shared = recipe.size, False
         self.real: Tensor | None = None
         # A contiguous copy of its values, if one has been made.
         self.planar: Tensor | None = None
@@ -58,9 +65,9 @@ class LazyStorage:
         fetch.tensors.append(weakref.ref(self))
         raise_guards(fetch)
 
-    def note_step(self, operator: str) -> None:
+    def note_step(self, name: str) -> None:
         origin = self.origin
-        origin.steps.add(operator)
+        origin.steps.add(name)
         if origin.default_dtype is not torch.get_default_dtype():
             origin.default_dtype = None
 
@@ -72,7 +79,7 @@ class LazyStorage:
         """A new tensor of this class over this memory."""
         table, (width, height) = self.table, self.recipe.size
         tensor: Any = Tensor._make_wrapper_subclass(
-            RECORDED_KINDS[kind], (table.channels, height, width), table.strides(width, height), dtype=table.dtype
+            RECORDED_KINDS[kind], (table.channels, height, width), table.strides(*self.extent), dtype=table.dtype
         )
         tensor._stoker_storage = self
         self.tensors.append((weakref.ref(tensor), table.is_view or bool(self.tensors)))
@@ -122,7 +129,7 @@ class LazyStorage:
 
     def new_output(self) -> Tensor:
         with self._as_when_recorded():
-            strides = self.table.strides(*self.recipe.size)
+            strides = self.table.strides(*self.extent)
             return torch.empty_strided(self.shape(), strides, dtype=self.table.dtype, device="cpu")
 
     def _as_when_recorded(self) -> AbstractContextManager[Any]:
@@ -130,7 +137,34 @@ class LazyStorage:
         return nullcontext() if same else torch._C._InferenceMode(self.inference)
 
 
+class LazyView(LazyStorage):
+    """A slice of another's rows and columns. Steps that make a new tensor read only its own recipe. Its memory is
+    the base's, so no step in place is recorded on either."""
+
+    __slots__ = ("base", "index")
+    base: LazyStorage
+
+    def __init__(self, base: LazyStorage, recipe: Recipe, top: int, left: int) -> None:
+        (width, height), (full_width, full_height) = recipe.size, base.extent
+        self.base, self.index = base, (..., slice(top, top + height), slice(left, left + width))
+        table = base.table.sliced(fewer_rows=height < full_height, fewer_columns=width < full_width)
+        super().__init__(recipe, table, (), (base.replay, operator.getitem, (self.index,)), base.origin, base.fetch)
+        self.extent, self.is_shared, base.is_shared = base.extent, True, True
+
+    @property
+    def real(self) -> Tensor | None:
+        if self.base.real is None:
+            return None
+        with self._as_when_recorded(), torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+            return self.base.real[self.index]
+
+    @real.setter
+    def real(self, _: Tensor | None) -> None:
+        pass
+
+
 def _allocate(storages: Sequence[LazyStorage]) -> None:
+    storages = list(dict.fromkeys(storage.base or storage for storage in storages))
     with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
         outputs = [storage.new_output() for storage in storages]
     spans = [(output.data_ptr(), output.nbytes) for output in outputs]
@@ -184,7 +218,7 @@ def _check(storage: LazyStorage, output: Callable[[int], Tensor], index: int) ->
     actual, earlier_checks = output(index), storage.origin.checks
 
     def matches(stock: Tensor) -> bool:
-        form = (actual.dtype, actual.shape, storage.table.strides(*storage.recipe.size))
+        form = (actual.dtype, actual.shape, storage.table.strides(*storage.extent))
         return (stock.dtype, stock.shape, stock.stride()) == form and bytes_of(stock) == bytes_of(actual)
 
     expected = correction(storage.origin, storage.replay, matches, "tensor")

@@ -28,7 +28,7 @@ def _record(tensor: Any, key: Any, function: Function, patch: Step | None = None
         return None
     kind = tensor._stoker_kind
     step = storage.table.after(key, kind, function)
-    if step is None or step.kind not in RECORDED_KINDS:
+    if step is None or step.kind not in RECORDED_KINDS or (storage.is_shared and step.same_memory):
         return None
     replay = (storage.replay, as_kind, (kind, stock or function))
     patches = storage.patches if patch is None else (*storage.patches, patch)

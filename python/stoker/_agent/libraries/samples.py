@@ -38,7 +38,7 @@ def encoded(image: Any, format_: str, options: dict[str, Any]) -> io.BytesIO:
 def jpegs(image: Any, quality: int = 95) -> list[io.BytesIO]:
     """One for each kind of chroma."""
     importlib.import_module("PIL.JpegImagePlugin")
-    cases = [{}] if image.mode == "L" else [{"subsampling": kind} for kind in range(3)]
+    cases: list[dict[str, int]] = [{}] if image.mode == "L" else [{"subsampling": kind} for kind in range(3)]
     return [encoded(image, "JPEG", {"quality": quality, **options}) for options in cases]
 
 

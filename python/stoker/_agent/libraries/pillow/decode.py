@@ -19,7 +19,7 @@ def _loaded(format_: str, files: list[io.BytesIO]) -> list[Any]:
 
 
 def _probe_webp(image: Any) -> list[Any]:
-    cases = [{}, {"lossless": True}] if image.mode == "RGB" else [{}]
+    cases: list[dict[str, bool]] = [{}, {"lossless": True}] if image.mode == "RGB" else [{}]
     return _loaded("WEBP", [samples.encoded(image, "WEBP", options) for options in cases])
 
 

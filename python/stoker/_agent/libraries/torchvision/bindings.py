@@ -3,15 +3,16 @@
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from ...._native import Recipe
 from ...lazy.fetch import current
 from ...lazy.image import BAD_ARGUMENTS
 from ...lazy.replay import modes_are_active
-from ...lazy.storage import RECORDED_KINDS, LazyStorage, open_storage
+from ...lazy.storage import RECORDED_KINDS, LazyStorage, LazyView, open_storage
 from ...lazy.tensor_steps import as_kind
-from ...patching import Function, wrap
+from ...patching import Function, replace, wrap
 from ..declaration import Binding
 
 V1 = "torchvision.transforms.functional"
@@ -44,11 +45,27 @@ class NewTensor(NamedTuple):
         return LazyStorage(recipe, outcome.table, (), replay, storage.origin, storage.fetch).tensor(outcome.kind)
 
 
-# It takes the stock function, the image's recipe and lookup table, and the call's other arguments. None refuses them.
-Bind = Callable[..., NewTensor | None]
+class Slice(NamedTuple):
+    """A step that gives a view: `recipe` is the part of the image from this corner."""
 
-# By the name of a function of v2 and the class of tensor: its stock kernel, and the operators that may take a call.
-_kernels: dict[tuple[str, type], tuple[Function, list[tuple[str, Bind]]]] = {}
+    recipe: Recipe | None
+    top: int
+    left: int
+
+    def record(self, storage: LazyStorage, kind: type) -> Tensor | None:
+        if self.recipe is None or min(self.recipe.size) < 2 or storage.base is not None:
+            return None
+        # A view is an inference tensor only if its base is.
+        if storage.inference != torch.is_inference_mode_enabled():
+            return None
+        return LazyView(storage, self.recipe, self.top, self.left).tensor(kind)
+
+
+# It takes the stock function, the image's recipe and lookup table, and the call's other arguments. None refuses them.
+Bind = Callable[..., NewTensor | Slice | None]
+
+# By the name of a function of v2 and the class of tensor: the operators that may take a call.
+_operators: dict[tuple[str, type], list[tuple[str, Bind]]] = {}
 
 
 def geometry_kernel(name: str, bind: Bind) -> Binding:
@@ -57,18 +74,27 @@ def geometry_kernel(name: str, bind: Bind) -> Binding:
     def install(module: Any, operator: str) -> None:
         kernels = module._utils._KERNEL_REGISTRY[getattr(module, name)]
         for kind in RECORDED_KINDS:
-            if (name, kind) not in _kernels:
-                stock, operators = _kernels[name, kind] = kernels[kind], []
-                kernels[kind] = wrap(stock, geometry_hook(stock, operators))
-            _kernels[name, kind][1].append((operator, bind))
+            if (name, kind) not in _operators:
+                _operators[name, kind] = []
+                kernels[kind] = wrap(kernels[kind], _geometry_hook(kernels[kind], kind, _operators[name, kind]))
+            _operators[name, kind].append((operator, bind))
 
     return Binding(V2, install)
 
 
-def geometry_hook(stock: Function, operators: list[tuple[str, Bind]]) -> Function:
+def geometry_function(name: str, bind: Bind) -> Binding:
+    """A function of v1, on plain tensors."""
+
+    def install(module: Any, operator: str) -> None:
+        replace(module, name, lambda stock: _geometry_hook(stock, Tensor, [(operator, bind)]))
+
+    return Binding(V1, install)
+
+
+def _geometry_hook(stock: Function, kind: type, operators: list[tuple[str, Bind]]) -> Function:
     def record(image: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Tensor | None:
         storage = open_storage(image)
-        if storage is None or storage.patches:
+        if storage is None or storage.patches or image._stoker_kind is not kind:
             return None
         for operator, bind in operators:
             try:
@@ -76,7 +102,7 @@ def geometry_hook(stock: Function, operators: list[tuple[str, Bind]]) -> Functio
             except BAD_ARGUMENTS:
                 continue
             if step is not None and storage.fetch.variant(operator):
-                if (result := step.record(storage, image._stoker_kind)) is not None:
+                if (result := step.record(storage, kind)) is not None:
                     storage.note_step(operator)
                 return result
         return None

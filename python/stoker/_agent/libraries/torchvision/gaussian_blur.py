@@ -86,7 +86,7 @@ def _sums(plane: torch.Tensor, kernel_width: int, weights: bytes, step: int) -> 
     """What the native blur rounds, at every `step`th pixel."""
     height, width = plane.shape
     recipe = Recipe(bytes_of(plane), (width, height), 1).then("blur_sums", kernel_width, weights, step)
-    return recipe and memoryview(Engine(None, None).pixels(recipe, False)[0]).cast("f").tolist()
+    return None if recipe is None else memoryview(Engine(None, None).pixels(recipe, False)[0]).cast("f").tolist()
 
 
 declare(

@@ -8,7 +8,7 @@ from PIL import Image
 
 from ...lazy.class_tests import why_tensors_are_plain
 from ...lazy.fetch import Fetch, current, within
-from ...lazy.image import RecordedCore, adopt, image_of
+from ...lazy.image import CORE, RecordedCore, adopt, image_of
 from ...lazy.lookup_table import SIDE, LookupTable
 from ...lazy.replay import modes_are_active
 from ...lazy.storage import LazyStorage, open_storage
@@ -75,10 +75,7 @@ def _core_for_tensor(image: Any, fetch: Fetch) -> RecordedCore | None:
     if core is not None and core.is_open():
         return core
     # Loading is the stock call's to do, since it may raise.
-    return adopt(image.im, fetch) if type(image) is Image.Image and type(image._im) is _CORE else None
-
-
-_CORE = type(Image.new("L", (1, 1)).im)
+    return adopt(image.im, fetch) if type(image) is Image.Image and type(image._im) is CORE else None
 
 
 def _probe(image: Any) -> list[Any]:
