@@ -25,6 +25,7 @@ _DTYPES = (
     torch.float32,
     torch.double,
 )
+_FLOATS = {float}
 
 Function = Callable[[Any], Any]
 
@@ -120,7 +121,8 @@ def constant(value: Any) -> Any:
     if kind is int or kind is bool or kind is torch.dtype:
         return kind, value
     if (kind is list or kind is tuple) and len(value) <= 3:
-        return kind, *map(constant, value)
+        # Floats other than zero are their own keys, and most samples bring two lists of them.
+        return (kind, *value) if _FLOATS.issuperset(map(type, value)) and all(value) else (kind, *map(constant, value))
     if kind is torch.Tensor and value.numel() <= 3 and value.is_cpu and not value.requires_grad:
         return value.dtype, value.shape, constant(value.tolist())
     if kind.__module__ == "numpy" and value.size <= 3:

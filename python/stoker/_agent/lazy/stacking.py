@@ -35,9 +35,9 @@ def _stack_recorded(tensors: Sequence[Any], fetch: Fetch) -> tuple[Tensor, dict[
     index, first = next(iter(storages.items()))
     shape, dtype, kind = first.shape(), first.table.dtype, tensors[index]._stoker_kind
     forms = {(storage.table, tensors[index]._stoker_kind) for index, storage in storages.items()}
-    if any(storage.shape() != shape for storage in storages.values()) or any(
-        table.dtype != dtype for table, _ in forms
-    ):
+    if len({storage.recipe.size for storage in storages.values()}) > 1:
+        return None
+    if any((table.channels, table.dtype) != (shape[0], dtype) for table, _ in forms):
         return None
     others = {index: tensor for index, tensor in enumerate(tensors) if index not in storages}
     for tensor in others.values():

@@ -90,7 +90,7 @@ class Verifier:
         self._passed_images, self._bytes_read = max(self._passed_images, len(lines)), len(text)
 
     def _is_new(self, origin: Origin) -> bool:
-        return self.is_starting or not origin.steps <= self._passed_steps
+        return self._passed_images < FIRST_IMAGES or not origin.steps <= self._passed_steps
 
     def may_want(self, origin: Origin) -> bool:
         """A quick test for whether `correction` has anything to do."""
