@@ -119,6 +119,14 @@ def test_a_library_is_hooked_in_any_order_of_imports(tmp_path, images, first):
     assert (report["loaders"][0]["native_share"], report["notes"]) == (1, [])
 
 
+def test_an_old_pillow_is_left_alone():
+    # Before version 11, `im` was a plain attribute.
+    code = "from PIL import Image; del Image.Image.im; import torchvision; print(hasattr(Image.new, '__wrapped__'))"
+    result, report = run_with_report(PYTHON, "-c", code)
+    (note,) = report["notes"]
+    assert result.stdout == "False\n" and re.fullmatch("left PIL.Image alone: .* Stoker needs 11 or later", note)
+
+
 COUNT_SIGNALS = """
 import os, signal, sys
 signals = [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP, signal.SIGRTMIN, signal.SIGRTMAX]

@@ -57,15 +57,16 @@ class Patcher:
             if (folder := libraries.FOLDERS.get(name)) is not None:
                 libraries.load(folder)
             # Nothing else makes recorded tensors.
-            if folder == "torchvision" and not self.has_stopped:
+            if folder == "torchvision":
                 from ..loader import collation
 
                 collation.install()
             for install, operator in PENDING.pop(name, ()):
                 install(module, operator)
         except Exception as error:
+            if not self.has_stopped:
+                run.note(f"left {name} alone: {error}")
             self.has_stopped |= name in _FOUNDATIONS
-            run.note(f"left {name} alone: {error}")
         if self.has_stopped:
             self.waiting.clear()
         else:

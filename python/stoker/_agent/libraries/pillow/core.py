@@ -5,7 +5,6 @@ from sys import _getframe
 from types import CodeType, FrameType
 from typing import Any
 
-import PIL
 from PIL import Image
 
 from ...lazy.fetch import current, forget_engine
@@ -30,8 +29,6 @@ def trust(method: Function) -> None:
 
 def _install(module: Any, _: str) -> None:
     image = module.Image
-    if not isinstance(vars(image).get("im"), property):
-        raise RuntimeError(f"it is Pillow {PIL.__version__}, and Stoker needs 11 or later")
     trust(image.copy)
     trust(image.filter)
     image.im = property(_hook_im(image.im.fget, id(getattr(image.resize, "__code__", None))), image.im.fset)
