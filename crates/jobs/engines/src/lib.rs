@@ -1,8 +1,0 @@
-//! What runs jobs.
-
-pub mod abilities;
-pub mod cluster;
-pub mod connector;
-pub mod local;
-mod shell;
-mod tensorboard;
