@@ -1,8 +1,9 @@
 //! The cache as the command sees it: what is in it.
 
-use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
 
 /// What Stoker put in the cache folder.
 pub fn contents(folder: &Path) -> Vec<PathBuf> {
@@ -11,10 +12,10 @@ pub fn contents(folder: &Path) -> Vec<PathBuf> {
 
 /// The bytes that a folder takes on disk.
 pub fn disk_usage(path: &Path) -> u64 {
-    match path.symlink_metadata() {
-        Ok(metadata) if metadata.is_dir() => {
-            fs::read_dir(path).into_iter().flatten().flatten().map(|entry| disk_usage(&entry.path())).sum()
-        }
-        metadata => metadata.map_or(0, |metadata| metadata.blocks() * 512),
-    }
+    let entries = WalkDir::new(path).follow_root_links(false).into_iter().flatten();
+    entries
+        .filter(|entry| !entry.file_type().is_dir())
+        .flat_map(|entry| entry.metadata())
+        .map(|it| it.blocks() * 512)
+        .sum()
 }

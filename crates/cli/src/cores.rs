@@ -10,15 +10,15 @@ use std::time::Instant;
 use rustix::event::{PollFd, PollFlags, poll};
 use stoker_attach::agent::RUN_VARIABLE;
 use stoker_attach::channel::{Channel, Message};
-use stoker_attach::governor::Governor;
 use stoker_attach::report::Report;
-use stoker_cores::limit::usable_cores;
+use stoker_cores::governor::Governor;
 use stoker_cores::policy::Kind;
 use stoker_cores::wire::Hello;
 use stoker_daemon::client::Client;
+use stoker_host::usable_cores;
 use stoker_model::values::Cpus;
 
-use crate::failure::tell;
+use crate::exit::tell;
 
 /// The script's name, if there is one among the words.
 fn name_of(command: &[OsString]) -> String {
@@ -30,7 +30,7 @@ fn name_of(command: &[OsString]) -> String {
 /// A command that names its cores joins the daemon, which is started if need be.
 pub fn governor(cpus: Option<Cpus>, command: &[OsString]) -> Governor<'static> {
     let (id, range) = (std::process::id(), cpus.map_or((0, 0), |cpus| (cpus.least, cpus.most)));
-    let usable = usable_cores(None).unwrap_or(1);
+    let usable = usable_cores().len() as u32;
     if range.0 > usable {
         tell(&format!("stoker: --cpus asks for at least {} cores, and there are {usable}", range.0));
     }
@@ -45,7 +45,7 @@ pub fn governor(cpus: Option<Cpus>, command: &[OsString]) -> Governor<'static> {
     // Within a job or another run, the cores have been counted already.
     let socket = (cpus.is_some() && std::env::var_os(RUN_VARIABLE).is_none()).then(|| {
         let socket = Client::new().and_then(|client| client.cores_socket());
-        socket.inspect_err(|problem| tell(&format!("stoker: not sharing cores with other jobs: {problem}"))).ok()
+        socket.inspect_err(|diagnostic| tell(&format!("stoker: not sharing cores with other jobs: {diagnostic}"))).ok()
     });
     let mut governor = Governor::new(hello, socket.flatten(), None);
     governor.adopt(id as libc::pid_t);

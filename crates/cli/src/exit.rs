@@ -1,14 +1,13 @@
-//! Errors, as a person sees them.
+//! How a command ends when it doesn't succeed.
 
-use std::error::Error;
 use std::io::Write;
 
-use stoker_model::{Problem, Trouble};
+use stoker_diagnostic::{Diagnostic, Kind};
 
-pub struct Failure {
-    message: String,
-    hint: Option<String>,
+/// An exit code other than 0, and what to say first.
+pub struct Exit {
     code: i32,
+    error: Option<Diagnostic>,
 }
 
 /// Writes to stderr, and carries on if that is closed.
@@ -16,45 +15,26 @@ pub fn tell(text: &str) {
     let _ = std::io::stderr().write_all(format!("{text}\n").as_bytes());
 }
 
-/// An error followed by its causes.
-pub fn explain(error: &dyn Error) -> String {
-    std::iter::successors(Some(error), |&error| error.source()).map(ToString::to_string).collect::<Vec<_>>().join(": ")
-}
-
-impl From<Problem> for Failure {
-    fn from(problem: Problem) -> Self {
-        Self {
-            message: problem.error,
-            hint: problem.hint,
-            code: if problem.trouble == Trouble::Unavailable { 1 } else { 2 },
-        }
+/// With 2 for the user's mistake, and 1 for the machine's.
+impl From<Diagnostic> for Exit {
+    fn from(error: Diagnostic) -> Self {
+        Self::new(if error.kind == Kind::Unavailable { 1 } else { 2 }, error)
     }
 }
 
-impl Failure {
-    pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), hint: None, code: 1 }
+impl Exit {
+    pub fn new(code: i32, error: Diagnostic) -> Self {
+        Self { code, error: Some(error) }
     }
 
-    /// Only an exit code, for when all has been said.
+    /// For when all has been said.
     pub fn silent(code: i32) -> Self {
-        Self::new("").code(code)
+        Self { code, error: None }
     }
 
-    pub fn hint(self, hint: impl Into<String>) -> Self {
-        Self { hint: Some(hint.into()), ..self }
-    }
-
-    pub fn code(self, code: i32) -> Self {
-        Self { code, ..self }
-    }
-
-    /// Prints it, and gives the exit code.
+    /// Prints the error and its hint, and gives the exit code.
     pub fn print(self) -> i32 {
-        if !self.message.is_empty() {
-            tell(&format!("error: {}", self.message));
-        }
-        self.hint.inspect(|hint| tell(&format!("hint: {hint}")));
+        self.error.inspect(|error| tell(&format!("error: {error:#}")));
         self.code
     }
 }

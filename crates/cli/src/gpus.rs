@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use stoker_engines::local::gpus::{self, Gpu, HELD_VARIABLE, VISIBLE_VARIABLE};
-use stoker_engines::local::locks::Lock;
+use stoker_diagnostic::Diagnostic;
+use stoker_local::gpus::{self, Gpu, HELD_VARIABLE, VISIBLE_VARIABLE};
+use stoker_local::locks::Lock;
 use stoker_model::counted;
 
-use crate::failure::{Failure, tell};
+use crate::exit::{Exit, tell};
 
 /// Gives their UUIDs, and locks that keep them for as long as they are held.
-pub fn take(count: usize) -> Result<(Vec<String>, Vec<Lock>), Failure> {
+pub fn take(count: usize) -> Result<(Vec<String>, Vec<Lock>), Exit> {
     if count == 0 {
         return Ok(Default::default());
     }
@@ -17,19 +18,19 @@ pub fn take(count: usize) -> Result<(Vec<String>, Vec<Lock>), Failure> {
     // Within a job or a run that holds them, this would wait for itself.
     let is_given = visible.is_some() && std::env::var(HELD_VARIABLE).ok() == visible;
     loop {
-        let mut usable = gpus::survey().map_err(|reason| Failure::new(format!("--gpus: {reason}")).code(2))?;
+        let mut usable = gpus::survey().map_err(|error| error.context("--gpus"))?;
         if let Some(visible) = &visible {
             let allowed = gpus::allowed(&usable, visible);
             usable.retain(|gpu| allowed.contains(&gpu.uuid));
         }
         if usable.len() < count {
             let limit = if visible.is_some() { "CUDA_VISIBLE_DEVICES allows" } else { "this machine has" };
-            return Err(Failure::new(format!(
+            return Err(Diagnostic::new(format!(
                 "--gpus: the run asks for {}, and {limit} {}",
                 counted(count, "GPU"),
                 usable.len()
             ))
-            .code(2));
+            .into());
         }
         if is_given {
             return Ok((usable.into_iter().take(count).map(|gpu| gpu.uuid).collect(), Vec::new()));

@@ -1,4 +1,11 @@
 //! The `stoker` command.
+//!
+//! `commands/` has a file for each subcommand. `run` starts its command itself, and most others are clients of the daemon.
+//! Data goes to standard output through `output`, and the rest to standard error. A subcommand that fails gives an `Exit`.
+//!
+//! The same binary is also the daemon, the spawner of supervisors, the witness of signals and the tasks of
+//! `stoker internal`, so `main` first asks each of those whether it is meant. This crate is where the wings meet: it gives
+//! the jobs wing its probe of a GPU server.
 
 // Rust's usual start-up ignores SIGPIPE and reopens closed streams, and the command would inherit both changes.
 #![cfg_attr(not(test), no_main)]
@@ -6,7 +13,7 @@
 mod cache;
 mod commands;
 mod cores;
-mod failure;
+mod exit;
 mod gpus;
 mod output;
 mod python;
@@ -15,7 +22,7 @@ mod submission;
 use clap::{Parser, Subcommand};
 
 use crate::commands::*;
-use crate::failure::Failure;
+use crate::exit::Exit;
 
 const EXAMPLES: &str = "Examples:
   stoker run python train.py
@@ -76,7 +83,7 @@ enum Command {
     Completions(completions::Arguments),
 }
 
-fn dispatch(command: Command) -> Result<(), Failure> {
+fn dispatch(command: Command) -> Result<(), Exit> {
     if !matches!(command, Command::Run(_) | Command::Doctor(_)) {
         // A daemon that dies while it is being written to must not take its client with it.
         stoker_attach::signals::ignore(libc::SIGPIPE);
@@ -108,8 +115,8 @@ fn dispatch(command: Command) -> Result<(), Failure> {
 #[cfg_attr(test, allow(dead_code))]
 extern "C" fn main() -> std::ffi::c_int {
     stoker_attach::witness::serve_if_asked();
-    stoker_engines::local::spawner::serve_if_asked();
+    stoker_local::spawner::serve_if_asked(gpu::probe);
     stoker_daemon::process::serve_if_asked();
     let result = internal::run_if_asked().unwrap_or_else(|| dispatch(Cli::parse().command));
-    result.map_or_else(Failure::print, |()| 0)
+    result.map_or_else(Exit::print, |()| 0)
 }

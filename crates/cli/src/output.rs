@@ -2,26 +2,28 @@
 
 use std::io::{self, Write};
 
+use chrono::{DateTime, Local};
 use serde::Serialize;
+use stoker_diagnostic::Diagnostic;
 use stoker_model::Time;
 use stoker_model::values::Seconds;
 
-use crate::failure::Failure;
+use crate::exit::Exit;
 
-pub fn write(bytes: &[u8]) -> Result<(), Failure> {
+pub fn write(bytes: &[u8]) -> Result<(), Exit> {
     let mut output = io::stdout().lock();
     output.write_all(bytes).and_then(|()| output.flush()).map_err(|error| match error.kind() {
-        io::ErrorKind::BrokenPipe => Failure::silent(128 + libc::SIGPIPE),
-        _ => Failure::new(format!("could not write the output: {error}")),
+        io::ErrorKind::BrokenPipe => Exit::silent(128 + libc::SIGPIPE),
+        _ => Diagnostic::unavailable("could not write the output").source(error).into(),
     })
 }
 
-pub fn line(text: impl std::fmt::Display) -> Result<(), Failure> {
+pub fn line(text: impl std::fmt::Display) -> Result<(), Exit> {
     write(format!("{text}\n").as_bytes())
 }
 
-pub fn json(value: &impl Serialize) -> Result<(), Failure> {
-    line(serde_json::to_string_pretty(value).map_err(|error| Failure::new(error.to_string()))?)
+pub fn json(value: &impl Serialize) -> Result<(), Exit> {
+    line(serde_json::to_string_pretty(value).map_err(Diagnostic::unavailable)?)
 }
 
 /// On one line, and with nothing that would drive a terminal.
@@ -70,12 +72,6 @@ pub fn span(start: Time, end: Option<Time>) -> Seconds {
 
 /// In the local time zone.
 pub fn date(time: Time) -> String {
-    // SAFETY: zeros are a valid `tm`, and both pointers are valid.
-    let local = unsafe {
-        let mut local = std::mem::zeroed::<libc::tm>();
-        libc::localtime_r(&(time as libc::time_t), &mut local);
-        local
-    };
-    let libc::tm { tm_year, tm_mon, tm_mday, tm_hour, tm_min, tm_sec, .. } = local;
-    format!("{}-{:02}-{tm_mday:02} {tm_hour:02}:{tm_min:02}:{tm_sec:02}", tm_year + 1900, tm_mon + 1)
+    let time = DateTime::from_timestamp(time as i64, 0).unwrap_or_default();
+    time.with_timezone(&Local).format("%F %T").to_string()
 }

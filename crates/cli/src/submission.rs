@@ -1,4 +1,4 @@
-//! Makes a job of flags, a file and this process's surroundings, and says where in those a problem lies.
+//! Makes a job of flags, a file and this process's surroundings, and says where in those an error lies.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -6,17 +6,17 @@ use std::path::PathBuf;
 use rustix::fs::Mode;
 use rustix::process::{getrlimit, umask};
 use stoker_daemon::client::{Client, Method, new_key};
-use stoker_engines::cluster;
-use stoker_engines::local::launch::LIMITS;
+use stoker_diagnostic::Diagnostic;
+use stoker_local::launch::LIMITS;
 use stoker_model::api::Submission;
 use stoker_model::context::Context;
+use stoker_model::counted;
 use stoker_model::file::JobFile;
 use stoker_model::spec::{Engine, JobSpec, Service};
 use stoker_model::status::{Job, Kind};
 use stoker_model::values::Command;
-use stoker_model::{Problem, counted};
 
-use crate::failure::{Failure, tell};
+use crate::exit::{Exit, tell};
 use crate::output;
 
 /// The flags that `submit` and `serve` share.
@@ -74,15 +74,15 @@ impl JobFlags {
     }
 
     /// Gives the job too. `command` is what followed the flags.
-    pub fn read(self, command: Vec<String>) -> Result<(JobSpec, Origin), Failure> {
+    pub fn read(self, command: Vec<String>) -> Result<(JobSpec, Origin), Exit> {
         let mut sweep = BTreeMap::new();
         for (name, values) in self.sweep {
             let values: Vec<_> = split_values(&values).map(String::from).collect();
             if values.iter().any(String::is_empty) {
-                return Err(Problem::new(format!("--sweep: {name} has an empty value")).into());
+                return Err(Diagnostic::new(format!("--sweep: {name} has an empty value")).into());
             }
             if sweep.insert(name.clone(), values).is_some() {
-                return Err(Problem::new(format!("--sweep: {name} is given twice"))
+                return Err(Diagnostic::new(format!("--sweep: {name} is given twice"))
                     .hint(format!("list its values, as in {name}=1,2"))
                     .into());
             }
@@ -109,8 +109,8 @@ impl JobFlags {
 
 impl Origin {
     /// Starts the message with the flag, or the file and line.
-    pub fn locate(&self, problem: Problem) -> Problem {
-        let Some(key) = &problem.key else { return problem };
+    pub fn locate(&self, diagnostic: Diagnostic) -> Diagnostic {
+        let Some(key) = &diagnostic.key else { return diagnostic };
         let (given, mut parts) = (self.flags.given(), key.split('.'));
         let (first, second) = (parts.next().unwrap_or_default(), parts.next());
         let is_flag = given
@@ -119,9 +119,12 @@ impl Origin {
         let flag = second.filter(|_| first == "serve").unwrap_or(first);
         let flag = if flag == "queue" && is_typed("partition") { "partition" } else { flag };
         match &self.file {
-            Some(file) if !is_flag => file.locate(problem),
-            _ if ["command", "serve"].contains(&flag) => problem,
-            _ => Problem { error: format!("--{}: {}", flag.replace('_', "-"), problem.error), ..problem },
+            Some(file) if !is_flag => file.locate(diagnostic),
+            _ if ["command", "serve"].contains(&flag) => diagnostic,
+            _ => {
+                let flag = format!("--{}", flag.replace('_', "-"));
+                diagnostic.context(flag)
+            }
         }
     }
 }
@@ -132,10 +135,10 @@ pub fn is_typed(flag: &str) -> bool {
 }
 
 /// What the command would have had if it had been typed here.
-fn context() -> Result<Context, Problem> {
-    let folder = std::env::current_dir().map_err(|error| Problem::new(format!("the current folder: {error}")))?;
+fn context() -> Result<Context, Diagnostic> {
+    let folder = std::env::current_dir().map_err(|error| Diagnostic::new(format!("the current folder: {error}")))?;
     let folder =
-        folder.into_os_string().into_string().map_err(|_| Problem::new("the current folder's path is not UTF-8"))?;
+        folder.into_os_string().into_string().map_err(|_| Diagnostic::new("the current folder's path is not UTF-8"))?;
     let mask = umask(Mode::empty());
     umask(mask);
     Ok(Context {
@@ -148,17 +151,17 @@ fn context() -> Result<Context, Problem> {
     })
 }
 
-/// What `--dry-run` does. `locate` says where a problem lies.
-pub fn preview(spec: &JobSpec, locate: impl Fn(Problem) -> Problem) -> Result<(), Failure> {
+/// What `--dry-run` does. `locate` says where an error lies.
+pub fn preview(spec: &JobSpec, locate: impl Fn(Diagnostic) -> Diagnostic) -> Result<(), Exit> {
     let (mut spec, mut context) = (spec.clone(), context()?);
     spec.check_unmasked().map_err(&locate)?;
     context.leave_group(&spec.pass_env);
     spec.separate_outputs(&context);
     let spec = spec.masked();
-    let Some(preview) = cluster::preview(&spec, &context).map_err(locate)? else {
+    let Some(preview) = stoker_clusters::preview(&spec, &context).map_err(locate)? else {
         return output::json(&spec.given());
     };
-    preview.files.iter().for_each(|(place, text)| tell(&format!("stoker: {place} would be:\n{text}")));
+    preview.files.iter().for_each(|(name, text)| tell(&format!("stoker: {name} would be:\n{text}")));
     output::write(preview.text.as_bytes())
 }
 
@@ -176,7 +179,7 @@ fn warn(job: &Job) {
     }
 }
 
-pub fn send(client: &Client, method: Method, path: &str, spec: JobSpec) -> Result<Job, Problem> {
+pub fn send(client: &Client, method: Method, path: &str, spec: JobSpec) -> Result<Job, Diagnostic> {
     let (context, typed) = (context()?, spec.masked());
     let is_left = |name: &&str| context.variable(name).is_some() && !spec.env.contains_key(*name);
     let left =
@@ -192,7 +195,7 @@ pub fn send(client: &Client, method: Method, path: &str, spec: JobSpec) -> Resul
 }
 
 /// Prints the id, and on stderr what else there is to know.
-pub fn announce(job: &Job) -> Result<(), Failure> {
+pub fn announce(job: &Job) -> Result<(), Exit> {
     output::line(job.summary.id)?;
     if let (Kind::Sweep, Some(first), Some(last)) = (job.summary.kind, job.jobs.first(), job.jobs.last()) {
         let ids = if first.id == last.id { first.id.to_string() } else { format!("{} to {}", first.id, last.id) };

@@ -1,4 +1,8 @@
-"""HTTP/1.1 with a thread for each connection, and a stop that lets requests finish."""
+"""HTTP/1.1 with a thread for each connection, and a stop that lets requests finish.
+
+A service's proxy can't do this work. It passes bodies on unread, to any HTTP command, and on a cluster nothing stands
+before this server, which then checks the token and the limits itself.
+"""
 
 import hmac
 import os

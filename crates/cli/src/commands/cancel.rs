@@ -1,10 +1,11 @@
 use stoker_daemon::client::{Client, Method};
+use stoker_diagnostic::Diagnostic;
 use stoker_model::api::{CancelMany, Listing};
 use stoker_model::status::{State, Summary};
 use stoker_model::values::{JobName, Signal};
 
 use super::wait;
-use crate::failure::{Failure, tell};
+use crate::exit::{Exit, tell};
 use crate::output::plain;
 
 #[derive(clap::Args)]
@@ -23,12 +24,12 @@ pub struct Arguments {
     no_wait: bool,
 }
 
-fn unfinished(client: &Client) -> Result<Vec<Summary>, Failure> {
+fn unfinished(client: &Client) -> Result<Vec<Summary>, Exit> {
     Ok(client.get::<Listing>("/v1/jobs?limit=0")?.jobs)
 }
 
 /// A name means only the latest job that has it, and scripts give many jobs the same one.
-fn tell_of_namesakes(client: &Client, names: &[JobName], ids: &[u64]) -> Result<(), Failure> {
+fn tell_of_namesakes(client: &Client, names: &[JobName], ids: &[u64]) -> Result<(), Exit> {
     for name in names.iter().map(|name| &name.0).filter(|name| name.parse::<u64>().is_err()) {
         let is_left =
             |job: &&Summary| job.name == *name && !ids.iter().any(|&id| id == job.id || Some(id) == job.sweep);
@@ -40,7 +41,7 @@ fn tell_of_namesakes(client: &Client, names: &[JobName], ids: &[u64]) -> Result<
     Ok(())
 }
 
-pub fn cancel(arguments: &Arguments) -> Result<(), Failure> {
+pub fn cancel(arguments: &Arguments) -> Result<(), Exit> {
     let client = Client::new()?;
     let jobs = if arguments.all { unfinished(&client)? } else { wait::find(&client, &arguments.jobs)? };
     let ids = Vec::from_iter(jobs.iter().map(|job| job.id));
@@ -48,8 +49,9 @@ pub fn cancel(arguments: &Arguments) -> Result<(), Failure> {
     let cancelled: Vec<Summary> = client.send(Method::POST, "/v1/cancel", &request)?;
     for (job, cancelled) in jobs.iter().zip(cancelled).filter(|(job, _)| job.state.is_final() || !arguments.no_wait) {
         let give_up = |trouble: &str| {
-            Err(Failure::new(format!("job {} is not cancelled yet: {trouble}", job.id))
-                .hint("the daemon keeps trying; with --signal KILL it stops following the job instead"))
+            Err(Diagnostic::unavailable(format!("job {} is not cancelled yet: {trouble}", job.id))
+                .hint("the daemon keeps trying; with --signal KILL it stops following the job instead")
+                .into())
         };
         let is_killed = arguments.signal == Some(Signal::KILL);
         let troubled = |trouble: &str| if is_killed { Ok(()) } else { give_up(trouble) };

@@ -1,11 +1,13 @@
 use std::io::ErrorKind;
 
-use crate::cache;
-use crate::failure::{Failure, tell};
+use stoker_diagnostic::Diagnostic;
 
-pub fn clean() -> Result<(), Failure> {
-    let folder =
-        stoker_host::cache_folder().ok_or_else(|| Failure::new("there is no home folder").hint("set STOKER_HOME"))?;
+use crate::cache;
+use crate::exit::{Exit, tell};
+
+pub fn clean() -> Result<(), Exit> {
+    let folder = stoker_host::cache_folder()
+        .ok_or_else(|| Diagnostic::unavailable("there is no home folder").hint("set STOKER_HOME"))?;
     let mut freed = 0;
     for path in cache::contents(&folder) {
         freed += cache::disk_usage(&path);
@@ -15,7 +17,7 @@ pub fn clean() -> Result<(), Failure> {
             attempts.find(|result| !matches!(result, Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty));
         settled
             .unwrap_or(Err(ErrorKind::DirectoryNotEmpty.into()))
-            .map_err(|error| Failure::new(format!("could not delete {}: {error}", path.display())))?;
+            .map_err(|error| Diagnostic::unavailable(format!("could not delete {}", path.display())).source(error))?;
     }
     tell(&format!("freed {} in {}", stoker_host::format_size(freed), folder.display()));
     Ok(())

@@ -1,6 +1,6 @@
 use clap::CommandFactory;
 
-use crate::failure::Failure;
+use crate::exit::Exit;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -10,7 +10,7 @@ pub struct Arguments {
     shell: clap_complete::Shell,
 }
 
-pub fn completions(arguments: &Arguments) -> Result<(), Failure> {
+pub fn completions(arguments: &Arguments) -> Result<(), Exit> {
     let mut script = Vec::new();
     clap_complete::generate(arguments.shell, &mut crate::Cli::command(), "stoker", &mut script);
     output::write(&script)

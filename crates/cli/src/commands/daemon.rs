@@ -1,9 +1,10 @@
 use stoker_cores::policy::Policy;
 use stoker_daemon::client::{Client, Method};
+use stoker_diagnostic::Diagnostic;
 use stoker_model::api::{DaemonStatus, Limits};
 use stoker_model::values::Size;
 
-use crate::failure::{Failure, tell};
+use crate::exit::{Exit, tell};
 use crate::output;
 
 /// As for a service of the system that is not running.
@@ -58,7 +59,7 @@ fn describe(status: &DaemonStatus) -> String {
     output::table(&Vec::from_iter(facts.into_iter().map(|(label, value)| [label.into(), value])), None)
 }
 
-pub fn daemon(command: Command) -> Result<(), Failure> {
+pub fn daemon(command: Command) -> Result<(), Exit> {
     let client = Client::new()?;
     match command {
         Command::Start { limits, reset, json } => {
@@ -69,17 +70,17 @@ pub fn daemon(command: Command) -> Result<(), Failure> {
             let allocation = limits.allocation.or(old.allocation.filter(|_| policy != Some(Policy::Learn)));
             let limits = Limits { cpus, memory, max_unreserved, policy, allocation };
             if limits != status.limits {
-                status = client.send(Method::PUT, "/v1/daemon/limits", &limits).map_err(|mut problem| {
-                    if let Some(key) = &problem.key {
-                        problem.error = format!("--{}: {}", key.replace('_', "-"), problem.error);
+                status = client.send(Method::PUT, "/v1/daemon/limits", &limits).map_err(|error| {
+                    match error.key.clone() {
+                        Some(key) => error.context(format!("--{}", key.replace('_', "-"))),
+                        None => error,
                     }
-                    problem
                 })?;
             }
             if json { output::json(&status) } else { output::write(describe(&status).as_bytes()) }?;
         }
         Command::Stop => {
-            if !stoker_daemon::process::stop(&client.home).map_err(|error| Failure::new(error.to_string()))? {
+            if !stoker_daemon::process::stop(&client.home).map_err(Diagnostic::unavailable)? {
                 tell("stoker: the daemon is not running");
             }
         }
@@ -92,7 +93,7 @@ pub fn daemon(command: Command) -> Result<(), Failure> {
                 } else {
                     output::line("the daemon is not running")
                 }?;
-                return Err(Failure::silent(NOT_RUNNING));
+                return Err(Exit::silent(NOT_RUNNING));
             }
         },
     }

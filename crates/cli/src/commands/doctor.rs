@@ -4,9 +4,10 @@ use std::process::Command;
 
 use stoker_attach::agent::{Attachment, Settings};
 use stoker_attach::environment;
+use stoker_diagnostic::Diagnostic;
 use stoker_host::{available_memory, format_size, usable_cores};
 
-use crate::failure::{Failure, explain};
+use crate::exit::Exit;
 use crate::{cache, python};
 
 /// Any Python can run this. The agent registers its package when it attaches to an import of torch.
@@ -32,7 +33,7 @@ pub struct Arguments {
     python: Option<PathBuf>,
 }
 
-pub fn doctor(arguments: Arguments) -> Result<(), Failure> {
+pub fn doctor(arguments: Arguments) -> Result<(), Exit> {
     let (settings, cache_note) = Settings::new(None, 0);
     stoker_kernels::cpu::force_portable(settings.portable);
     let instructions = if stoker_kernels::cpu::avx2() { "AVX2" } else { "the portable path, without AVX2" };
@@ -56,16 +57,17 @@ pub fn doctor(arguments: Arguments) -> Result<(), Failure> {
         println!("STOKER_DISABLE is set, so `stoker run` does none of what follows.");
     }
 
-    let (attachment, channel) = Attachment::new(&settings)
-        .map_err(|error| Failure::new(explain(&error)).hint("install Stoker's wheel with pip or uv"))?;
+    let (attachment, channel) =
+        Attachment::new(&settings).map_err(|error| error.hint("install Stoker's wheel with pip or uv"))?;
     channel.close();
     let python = arguments.python.or_else(|| python::with_module("torch")).unwrap_or("python3".into());
     let mut command = Command::new(&python);
     attachment.apply(command.args(["-c", EXAMINE]).env_remove("STOKER_DISABLE"));
     match command.status() {
         Ok(status) if status.success() => Ok(()),
-        Ok(status) => Err(Failure::new(format!("{} ended with {status}", python.display()))),
-        Err(error) => Err(Failure::new(format!("could not run {}: {error}", python.display()))
-            .hint("name the interpreter, as in `stoker doctor .venv/bin/python`")),
+        Ok(status) => Err(Diagnostic::unavailable(format!("{} ended with {status}", python.display())).into()),
+        Err(error) => Err(Diagnostic::unavailable(format!("could not run {}: {error}", python.display()))
+            .hint("name the interpreter, as in `stoker doctor .venv/bin/python`")
+            .into()),
     }
 }

@@ -3,13 +3,13 @@ use std::{env, fs, io};
 
 use stoker_cuda_server::Settings;
 use stoker_cuda_server::listener::{self, Listener};
-use stoker_cuda_wire::address::Address;
-use stoker_cuda_wire::greeting::Greeting;
-use stoker_cuda_wire::handshake::{Secret, TOKEN_VARIABLE};
-use stoker_engines::local::remote_gpu;
+use stoker_cuda_wire::greeting::{self, Greeting};
+use stoker_cuda_wire::handshake::Secret;
+use stoker_diagnostic::Diagnostic;
 use stoker_host::format_size;
+use stoker_host::gpu_server::{Address, TOKEN_VARIABLE};
 
-use crate::failure::{Failure, tell};
+use crate::exit::{Exit, tell};
 use crate::output;
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:7878";
@@ -38,20 +38,25 @@ pub enum Command {
     },
 }
 
-fn parse_quota(text: &str) -> Result<u64, String> {
-    let bytes = stoker_host::parse_size(text).map_err(|error| error.to_string())?;
+fn parse_quota(text: &str) -> Result<u64, Diagnostic> {
+    let bytes = stoker_host::parse_size(text)?;
     if bytes < 1 << 20 { Err("expected at least 1M; a size needs a unit, as in 8G".into()) } else { Ok(bytes) }
 }
 
-pub fn gpu(command: Command) -> Result<(), Failure> {
+pub fn gpu(command: Command) -> Result<(), Exit> {
     match command {
         Command::Serve { listen, memory } => serve(&listen, memory),
         Command::Status { gpu_server, json } => {
-            let mut greeting = remote_gpu::ask(&gpu_server).map_err(|problem| Failure::from(problem).code(1))?;
+            let mut greeting = greeting::status(&gpu_server.to_string()).map_err(|error| Exit::new(1, error))?;
             greeting.devices.iter_mut().for_each(|device| device.attributes.clear());
             if json { output::json(&greeting) } else { output::write(describe(&greeting).as_bytes()) }
         }
     }
+}
+
+/// Fails unless a server answers. A run or a task asks this before its command starts.
+pub fn probe(address: &Address) -> Result<(), Diagnostic> {
+    greeting::status(&address.to_string()).map(drop)
 }
 
 /// Makes this server's, and deletes those of servers that have gone.
@@ -65,23 +70,23 @@ fn clients_folder(parent: &Path) -> io::Result<PathBuf> {
     fs::create_dir_all(&own).map(|()| own)
 }
 
-fn serve(address: &Address, quota: Option<u64>) -> Result<(), Failure> {
+fn serve(address: &Address, quota: Option<u64>) -> Result<(), Exit> {
     let hint =
         format!("give the server and its clients one secret, as in `export {TOKEN_VARIABLE}=$(openssl rand -hex 16)`");
-    let secret =
-        Secret::from_environment().map_err(|refusal| Failure::new(refusal.to_string()).hint(hint.clone()).code(2))?;
+    let secret = Secret::from_environment().map_err(|error| Diagnostic::new(error.to_string()).hint(hint.clone()))?;
     let found =
         listener::probe().and_then(|it| if it.devices.is_empty() { Err("found no GPU".into()) } else { Ok(it) });
     let greeting = found
-        .map_err(|why| Failure::new(why.to_string()).hint("run this where the GPU is; `nvidia-smi` should list it"))?;
-    let listener = Listener::bind(address).map_err(|error| Failure::new(format!("--listen {address}: {error}")))?;
+        .map_err(|why| Diagnostic::unavailable(why).hint("run this where the GPU is; `nvidia-smi` should list it"))?;
+    let listener = Listener::bind(&address.to_string().parse().map_err(Diagnostic::unavailable)?)
+        .map_err(|error| Diagnostic::unavailable(format!("--listen {address}: {error}")))?;
     if !listener.is_local() && env::var_os(TOKEN_VARIABLE).unwrap_or_default().len() < SHORTEST_TOKEN {
         let why = format!("to serve other machines, {TOKEN_VARIABLE} needs at least {SHORTEST_TOKEN} characters");
-        return Err(Failure::new(why).hint(hint).code(2));
+        return Err(Diagnostic::new(why).hint(hint).into());
     }
-    let private = |error: io::Error| Failure::new(error.to_string()).hint("set STOKER_HOME to a folder of your own");
+    let private = |error: io::Error| Diagnostic::unavailable(error).hint("set STOKER_HOME to a folder of your own");
     let parent = stoker_host::state_folder().map_err(private)?.join("gpu-clients");
-    let clients = clients_folder(&parent).map_err(|error| Failure::new(format!("{}: {error}", parent.display())))?;
+    let clients = clients_folder(&parent).map_err(|error| Diagnostic::unavailable(parent.display()).source(error))?;
     let names = Vec::from_iter(greeting.devices.iter().map(|device| device.name.as_str())).join(", ");
     let reach = if listener.is_local() { "this machine only" } else { "other machines, over TLS" };
     tell(&format!(

@@ -2,7 +2,7 @@ use stoker_daemon::client::Client;
 use stoker_model::api::Listing;
 use stoker_model::status::{State, Summary};
 
-use crate::failure::{Failure, tell};
+use crate::exit::{Exit, tell};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -34,7 +34,7 @@ pub fn table(jobs: &[Summary]) -> String {
     output::table(&Vec::from_iter([heading].into_iter().chain(jobs.iter().map(row))), output::width())
 }
 
-pub fn list(arguments: &Arguments) -> Result<(), Failure> {
+pub fn list(arguments: &Arguments) -> Result<(), Exit> {
     let usual = if output::width().is_some() && !arguments.json { 20 } else { 1000 };
     let limit = if arguments.all { u32::MAX } else { arguments.limit.unwrap_or(usual) };
     let state = arguments.state.map(|state| format!("&state={}", state.name())).unwrap_or_default();

@@ -2,11 +2,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use stoker_daemon::NEXT_OFFSET;
 use stoker_daemon::client::{Client, Method, job_path};
-use stoker_model::Problem;
-use stoker_model::status::{Duty, Job, Kind};
+use stoker_diagnostic::Diagnostic;
+use stoker_model::status::{Job, Kind, TaskKind};
 use stoker_model::values::JobName;
 
-use crate::failure::{Failure, tell};
+use crate::exit::{Exit, tell};
 use crate::output;
 
 /// Seconds between looks at the logs of a job that is being followed.
@@ -40,7 +40,7 @@ struct Printer {
 }
 
 impl Printer {
-    fn print(&mut self, prefix: &str, bytes: &[u8]) -> Result<(), Failure> {
+    fn print(&mut self, prefix: &str, bytes: &[u8]) -> Result<(), Exit> {
         let mut text = Vec::new();
         for piece in bytes.split_inclusive(|&byte| byte == b'\n' || byte == b'\r') {
             let goes_on = self.open.as_deref() == Some(prefix);
@@ -65,17 +65,17 @@ struct Reader<'a> {
     /// Only for the first look.
     tail: Option<usize>,
     /// For each job, the attempt that is being read and the offsets of its logs.
-    places: BTreeMap<u64, (u32, BTreeMap<String, u64>)>,
+    positions: BTreeMap<u64, (u32, BTreeMap<String, u64>)>,
 }
 
 /// Some of a log, and the offset to go on from.
-fn piece(client: &Client, path: &str, offset: impl std::fmt::Display) -> Result<(Vec<u8>, u64), Failure> {
+fn piece(client: &Client, path: &str, offset: impl std::fmt::Display) -> Result<(Vec<u8>, u64), Exit> {
     let piece = client.request(Method::GET, &format!("{path}&offset={offset}"), Vec::new())?;
     let next = piece.headers().get(NEXT_OFFSET).and_then(|next| next.to_str().ok()?.parse().ok());
     Ok((piece.into_body().into(), next.unwrap_or(0)))
 }
 
-fn last_lines(client: &Client, path: &str, count: usize) -> Result<(Vec<u8>, u64), Failure> {
+fn last_lines(client: &Client, path: &str, count: usize) -> Result<(Vec<u8>, u64), Exit> {
     let (mut bytes, mut offset) = piece(client, path, -(TAIL_BYTES as i64))?;
     while bytes.len() < TAIL_BYTES
         && let (more, next) = piece(client, path, offset)?
@@ -90,10 +90,10 @@ fn last_lines(client: &Client, path: &str, count: usize) -> Result<(Vec<u8>, u64
 
 impl Reader<'_> {
     /// Prints what is new in one job.
-    fn read(&mut self, job: &Job, in_sweep: bool) -> Result<(), Failure> {
+    fn read(&mut self, job: &Job, in_sweep: bool) -> Result<(), Exit> {
         let (id, wanted) = (job.summary.id, self.arguments.task.as_ref());
         let last = self.arguments.attempt.unwrap_or(job.summary.attempt);
-        let (current, offsets) = self.places.entry(id).or_insert((last.max(1), BTreeMap::new()));
+        let (current, offsets) = self.positions.entry(id).or_insert((last.max(1), BTreeMap::new()));
         for attempt in job.attempts.iter().filter(|attempt| attempt.number <= last) {
             if attempt.number < *current {
                 continue;
@@ -104,11 +104,11 @@ impl Reader<'_> {
             let own: Vec<_> = attempt
                 .tasks
                 .iter()
-                .filter(|it| !matches!(it.duty, Duty::Prepare | Duty::Finish | Duty::Helper))
+                .filter(|it| !matches!(it.kind, TaskKind::Prepare | TaskKind::Finish | TaskKind::Helper))
                 .collect();
             let mut names = job.log_names(attempt);
             if let Some(wanted) = wanted.filter(|&wanted| !names.contains(wanted)) {
-                return Err(Problem::missing(format!("job {id} has no task {wanted:?}"))
+                return Err(Diagnostic::missing(format!("job {id} has no task {wanted:?}"))
                     .hint(format!("it has {}", names.join(", ")))
                     .into());
             }
@@ -150,7 +150,7 @@ impl Reader<'_> {
     }
 }
 
-pub fn logs(arguments: &Arguments) -> Result<(), Failure> {
+pub fn logs(arguments: &Arguments) -> Result<(), Exit> {
     let client = Client::new()?;
     let mut job: Job = client.get(&job_path(&arguments.job.0))?;
     if arguments.attempt.is_some() && job.summary.kind != Kind::Sweep {
@@ -161,7 +161,7 @@ pub fn logs(arguments: &Arguments) -> Result<(), Failure> {
         tell(&format!("stoker: job {} {lack}: {reason}", job.summary.id));
     }
     let (mut reader, mut done) = (
-        Reader { client, arguments, printer: Printer::default(), tail: arguments.tail, places: BTreeMap::new() },
+        Reader { client, arguments, printer: Printer::default(), tail: arguments.tail, positions: BTreeMap::new() },
         BTreeSet::new(),
     );
     loop {

@@ -2,7 +2,7 @@ use stoker_daemon::client::{Client, Method, job_path, new_key};
 use stoker_model::api::Rerun;
 use stoker_model::values::JobName;
 
-use crate::failure::Failure;
+use crate::exit::Exit;
 use crate::submission;
 
 #[derive(clap::Args)]
@@ -17,7 +17,7 @@ pub struct Arguments {
     cancelled: bool,
 }
 
-pub fn rerun(arguments: &Arguments) -> Result<(), Failure> {
+pub fn rerun(arguments: &Arguments) -> Result<(), Exit> {
     let path = format!("{}/rerun", job_path(&arguments.job.0));
     let rerun = Rerun { failed: arguments.failed, cancelled: arguments.cancelled, key: new_key() };
     submission::announce(&Client::new()?.send(Method::POST, &path, &rerun)?)

@@ -6,11 +6,11 @@ use stoker_model::api::Resize;
 use stoker_model::counted;
 use stoker_model::values::{Cpus, JobName};
 
-use crate::failure::{Failure, tell};
+use crate::exit::{Exit, tell};
 use crate::output::plain;
 
 /// How long a job has to take up its new size before the command returns without it.
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 #[command(override_usage = "stoker resize <JOB> <[--cpus] N|MIN..MAX | --reset>")]
@@ -29,8 +29,8 @@ pub struct Arguments {
     reset: bool,
 }
 
-pub fn resize(arguments: &Arguments) -> Result<(), Failure> {
-    let (client, deadline) = (Client::new()?, Instant::now() + PATIENCE);
+pub fn resize(arguments: &Arguments) -> Result<(), Exit> {
+    let (client, deadline) = (Client::new()?, Instant::now() + TIMEOUT);
     let (path, body) = (job_path(&arguments.job.0) + "/resize", Resize { cpus: arguments.cpus.or(arguments.count) });
     let mut tasks = client.send::<Sharing>(Method::POST, &path, &body)?.tasks;
     if tasks.is_empty() {

@@ -8,17 +8,18 @@ use std::{fs, io};
 use stoker_attach::agent::{Attachment, Settings};
 use stoker_attach::channel::Message;
 use stoker_attach::environment;
-use stoker_attach::governor::MOST_VARIABLE;
 use stoker_attach::process::{self, Running};
 use stoker_attach::report::Report;
-use stoker_cuda_wire::address::Address;
-use stoker_engines::local::gpus::{HELD_VARIABLE, VISIBLE_VARIABLE};
-use stoker_engines::local::remote_gpu;
+use stoker_cores::governor::MOST_VARIABLE;
+use stoker_diagnostic::Diagnostic;
+use stoker_host::gpu_server::Address;
+use stoker_local::gpus::{HELD_VARIABLE, VISIBLE_VARIABLE};
+use stoker_local::remote_gpu;
 use stoker_model::spec::GRAPHS_VARIABLE;
 use stoker_model::status::Outcome;
 use stoker_model::values::Cpus;
 
-use crate::failure::{Failure, explain, tell};
+use crate::exit::{Exit, tell};
 use crate::{cores, gpus};
 
 #[derive(clap::Args)]
@@ -60,7 +61,7 @@ fn parse_gpus(text: &str) -> Result<usize, &'static str> {
     text.parse().map_err(|_| "expected a whole number of GPUs; only `stoker submit` shares one")
 }
 
-pub fn run(arguments: Arguments) -> Result<Infallible, Failure> {
+pub fn run(arguments: Arguments) -> Result<Infallible, Exit> {
     let program = &arguments.command[0];
     let mut command = Command::new(program);
     command.args(&arguments.command[1..]);
@@ -68,10 +69,10 @@ pub fn run(arguments: Arguments) -> Result<Infallible, Failure> {
         return Err(not_started(program, &process::exec(command)));
     }
     if let Some(path) = &arguments.report {
-        check_writable(path).map_err(|error| report_failure(path, &error).code(2))?;
+        check_writable(path).map_err(|error| report_failure(path, error))?;
     }
     if let Some(address) = &arguments.gpu_server {
-        command.envs(remote_gpu::checked_variables(address)?);
+        command.envs(remote_gpu::checked_variables(address, super::gpu::probe)?);
     }
     command.envs(arguments.graphs.then_some(GRAPHS_VARIABLE));
     let gpus = arguments.gpus.map(gpus::take).transpose()?;
@@ -83,7 +84,7 @@ pub fn run(arguments: Arguments) -> Result<Infallible, Failure> {
     let (settings, note) = Settings::new(arguments.cache, arguments.verify.unwrap_or(0));
     let attached = Attachment::new(&settings)
         .inspect(|(attachment, _)| attachment.apply(&mut command))
-        .inspect_err(|error| tell(&format!("stoker: running the command as it is: {}", explain(error))))
+        .inspect_err(|error| tell(&format!("stoker: running the command as it is: {error}")))
         .ok();
     let mut governor = cores::governor(arguments.cpus, &arguments.command);
     command.env_remove(MOST_VARIABLE).envs(governor.variables());
@@ -105,7 +106,7 @@ pub fn run(arguments: Arguments) -> Result<Infallible, Failure> {
         status
     });
     governor.release();
-    report.cores = Some(governor.totals);
+    report.cores = Some(governor.totals.section());
     if arguments.graphs && !report.has_regions() {
         report.add(Message::Note { text: "saw nothing compiled by torch.compile, so no CUDA graph was tried".into() });
     }
@@ -118,11 +119,14 @@ pub fn run(arguments: Arguments) -> Result<Infallible, Failure> {
         && let Err(error) = fs::write(path, report.json())
     {
         // The exit code stays the command's: its work is done, and must not be run again for this.
-        report_failure(path, &error).print();
+        Exit::from(report_failure(path, error)).print();
     }
     if has_differed && status.success() {
-        let failure = Failure::new("--verify: a native result differed from stock").code(Outcome::FAULT);
-        return Err(failure.hint("set STOKER_DISABLE=1 to run the command with no native code"));
+        let error = Diagnostic::new("--verify: a native result differed from stock");
+        return Err(Exit::new(
+            Outcome::FAULT,
+            error.hint("set STOKER_DISABLE=1 to run the command with no native code"),
+        ));
     }
     process::exit_like(status)
 }
@@ -139,25 +143,23 @@ fn check_writable(path: &Path) -> io::Result<()> {
     Ok(rustix::fs::access(target, rustix::fs::Access::WRITE_OK)?)
 }
 
-fn report_failure(path: &Path, error: &io::Error) -> Failure {
-    Failure::new(format!("--report: could not write {}: {error}", path.display()))
+fn report_failure(path: &Path, error: io::Error) -> Diagnostic {
+    Diagnostic::new(format!("--report: could not write {}", path.display())).source(error)
 }
 
 /// With a shell's exit codes.
-fn not_started(program: &OsStr, error: &io::Error) -> Failure {
+fn not_started(program: &OsStr, error: &io::Error) -> Exit {
     let name = program.display();
-    let failure = match error.kind() {
-        io::ErrorKind::NotFound => Failure::new(format!("{name}: command not found")).code(127),
-        _ => Failure::new(format!("{name}: {error}")).code(126),
+    let (code, mut error) = match error.kind() {
+        io::ErrorKind::NotFound => (127, Diagnostic::new(format!("{name}: command not found"))),
+        _ => (126, Diagnostic::new(format!("{name}: {error}"))),
     };
     if program.as_encoded_bytes().contains(&b' ') {
-        return failure.hint("give the command without quotes, or run it through `sh -c`");
+        error = error.hint("give the command without quotes, or run it through `sh -c`");
+    } else if program.as_encoded_bytes().contains(&b'=') {
+        error = error.hint("set variables first, as in `NAME=value stoker run python train.py`");
+    } else if Path::new(program).extension().is_some_and(|extension| extension == "py") {
+        error = error.hint("name the interpreter too, as in `stoker run python train.py`");
     }
-    if program.as_encoded_bytes().contains(&b'=') {
-        return failure.hint("set variables first, as in `NAME=value stoker run python train.py`");
-    }
-    if Path::new(program).extension().is_some_and(|extension| extension == "py") {
-        return failure.hint("name the interpreter too, as in `stoker run python train.py`");
-    }
-    failure
+    Exit::new(code, error)
 }

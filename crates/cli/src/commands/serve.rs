@@ -1,16 +1,16 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use stoker_daemon::abilities;
 use stoker_daemon::client::{Client, Method, job_path};
-use stoker_engines::abilities;
-use stoker_engines::local::PACKAGE_IN_CONTAINERS;
-use stoker_model::Problem;
+use stoker_diagnostic::Diagnostic;
+use stoker_local::PACKAGE_IN_CONTAINERS;
 use stoker_model::roles::MODEL_SERVER;
 use stoker_model::spec::{JobSpec, Service};
 use stoker_model::status::{Job, ReplicaState, State};
 use stoker_model::values::{Command, JobName, is_remote};
 
-use crate::failure::{Failure, explain, tell};
+use crate::exit::{Exit, tell};
 use crate::submission::{self, JobFlags};
 use crate::{output, python};
 
@@ -66,7 +66,7 @@ pub fn hide_job_flag(flag: clap::Arg) -> clap::Arg {
     flag.hide(is_hidden)
 }
 
-fn interpreter(model: &Path) -> Result<PathBuf, Problem> {
+fn interpreter(model: &Path) -> Result<PathBuf, Diagnostic> {
     let module = match model.extension().and_then(|it| it.to_str()).filter(|_| !model.is_dir()) {
         Some("onnx" | "ort") => "onnxruntime",
         Some("pt2" | "pt" | "pth" | "ts") => "torch",
@@ -75,7 +75,7 @@ fn interpreter(model: &Path) -> Result<PathBuf, Problem> {
         Some(_) => "numpy",
     };
     python::with_module(module).ok_or_else(|| {
-        Problem::new(format!("{} needs {module}, and no Python on the PATH has it", model.display()))
+        Diagnostic::new(format!("{} needs {module}, and no Python on the PATH has it", model.display()))
             .hint("install it, or name an interpreter with --python")
     })
 }
@@ -91,11 +91,11 @@ fn serve_model(
     model: &str,
     python: Option<PathBuf>,
     max_batch: Option<u32>,
-) -> Result<(), Problem> {
+) -> Result<(), Diagnostic> {
     let mut path = PathBuf::from(model);
     if !is_remote(model) && !spec.is_on_cluster() {
         path = path.metadata().and_then(|_| std::path::absolute(&path)).map_err(|error| {
-            Problem::new(format!("{model}: {error}")).hint("give a model's path, or a command after `--`")
+            Diagnostic::new(format!("{model}: {error}")).hint("give a model's path, or a command after `--`")
         })?;
     }
     let path = path.display().to_string();
@@ -112,7 +112,7 @@ fn serve_model(
             (PACKAGE_IN_CONTAINERS.into(), python.unwrap_or("python3".into()))
         }
         python => {
-            let package = stoker_attach::agent::package().map_err(|error| Problem::unavailable(explain(&error)))?;
+            let package = stoker_attach::agent::package()?;
             // A setup line may be what puts the right interpreter on the PATH.
             (package, python.or(spec.setup.as_ref().map(|_| "python3".into())).map_or_else(|| interpreter(file), Ok)?)
         }
@@ -138,14 +138,17 @@ fn earlier(job: Job, new: &JobSpec) -> JobSpec {
     spec
 }
 
-fn until_ready(client: &Client, mut job: Job) -> Result<Job, Failure> {
+fn until_ready(client: &Client, mut job: Job) -> Result<Job, Exit> {
     let (id, wanted, mut told) = (job.summary.id, job.spec.members().len(), None);
     let mut slow_at = Some(Instant::now() + SLOW_START);
     while job.replicas.iter().filter(|replica| replica.state == ReplicaState::Ready).count() < wanted {
         if job.summary.state.is_final() {
             let reason = job.summary.reason.unwrap_or("it was cancelled".into());
-            return Err(Failure::new(format!("service {id} did not start: {}", output::plain(&reason)))
-                .hint(format!("`stoker logs {id}` has its output")));
+            return Err(Exit::new(
+                1,
+                Diagnostic::new(format!("service {id} did not start: {}", output::plain(&reason)))
+                    .hint(format!("`stoker logs {id}` has its output")),
+            ));
         }
         if job.summary.state == State::Queued && job.summary.reason != told {
             told = job.summary.reason;
@@ -161,7 +164,7 @@ fn until_ready(client: &Client, mut job: Job) -> Result<Job, Failure> {
 
 pub fn serve(
     Arguments { model, command, update, force, no_wait, max_batch, python, service, job }: Arguments,
-) -> Result<(), Failure> {
+) -> Result<(), Exit> {
     let is_dry = job.dry_run;
     let (mut spec, origin) = job.serving(service).read(command)?;
     let (mut method, mut path) = (Method::POST, "/v1/jobs".to_owned());
@@ -174,19 +177,19 @@ pub fn serve(
     match model.or_else(|| spec.model_server().filter(|_| has_model_flag).and(spec.input_path.clone())) {
         Some(model) => serve_model(&mut spec, &model, python, max_batch)?,
         None if spec.command.is_none() => {
-            return Err(Problem::new("there is nothing to serve")
+            return Err(Diagnostic::new("there is nothing to serve")
                 .hint("give a model's path, or a command after `--`")
                 .into());
         }
-        None if has_model_flag => return Err(Problem::new("--max-batch and --python are for a model").into()),
+        None if has_model_flag => return Err(Diagnostic::new("--max-batch and --python are for a model").into()),
         None => {}
     }
-    abilities::check(&spec).map_err(|problem| origin.locate(problem))?;
+    abilities::check(&spec).map_err(|diagnostic| origin.locate(diagnostic))?;
     if is_dry {
-        return submission::preview(&spec, |problem| origin.locate(problem));
+        return submission::preview(&spec, |diagnostic| origin.locate(diagnostic));
     }
     let client = Client::new()?;
-    let job = submission::send(&client, method, &path, spec).map_err(|problem| origin.locate(problem))?;
+    let job = submission::send(&client, method, &path, spec).map_err(|diagnostic| origin.locate(diagnostic))?;
     if no_wait {
         return submission::announce(&job);
     }

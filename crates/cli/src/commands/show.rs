@@ -4,7 +4,7 @@ use stoker_model::spec::Engine;
 use stoker_model::status::{Attempt, Job, Kind, Revision, State};
 use stoker_model::values::{JobName, Seconds, Size};
 
-use crate::failure::{Failure, tell};
+use crate::exit::{Exit, tell};
 use crate::output::{self, date, span, table};
 
 #[derive(clap::Args)]
@@ -90,13 +90,13 @@ fn facts(job: &Job) -> Vec<[String; 2]> {
 }
 
 fn attempt(attempt: &Attempt) -> String {
-    let phase = attempt.tasks.iter().filter(|task| task.outcome.is_none()).map(|task| task.duty.phase()).min();
+    let phase = attempt.tasks.iter().filter(|task| task.outcome.is_none()).map(|task| task.kind.phase()).min();
     let row = |task: &stoker_model::status::Task| {
         let used = task.outcome.as_ref().map(|it| match it.peak_memory {
             0 => format!("{} of CPU", Seconds(it.cpu_seconds)),
             peak => format!("{} of CPU, {} at most", Seconds(it.cpu_seconds), Size(peak)),
         });
-        let unfinished = if Some(task.duty.phase()) == phase { "is running" } else { "has not started" };
+        let unfinished = if Some(task.kind.phase()) == phase { "is running" } else { "has not started" };
         let cause = task.outcome.as_ref().map_or(unfinished, |outcome| &outcome.cause);
         [
             format!("  {}", task.name),
@@ -111,7 +111,7 @@ fn attempt(attempt: &Attempt) -> String {
     text
 }
 
-pub fn show(arguments: &Arguments) -> Result<(), Failure> {
+pub fn show(arguments: &Arguments) -> Result<(), Exit> {
     let (client, path) = (Client::new()?, job_path(&arguments.job.0));
     let job: Job = client.get(&path)?;
     if arguments.diff {

@@ -1,15 +1,15 @@
 use std::path::PathBuf;
 
+use stoker_daemon::abilities;
 use stoker_daemon::client::{Client, Method};
-use stoker_engines::abilities;
-use stoker_model::Problem;
+use stoker_diagnostic::Diagnostic;
 use stoker_model::file::JobFile;
 use stoker_model::spec::{Engine, JobSpec};
 use stoker_model::submarine::{Flags, flag_of_key, key_of_flag};
 use stoker_model::values::JobName;
 
 use super::{show, wait};
-use crate::failure::{Failure, tell};
+use crate::exit::{Exit, tell};
 use crate::submission;
 
 #[derive(clap::Subcommand)]
@@ -39,18 +39,16 @@ pub enum Command {
     },
 }
 
-fn run(file: Option<PathBuf>, is_dry: bool, engine: Option<Engine>, mut flags: Flags) -> Result<(), Failure> {
+fn run(file: Option<PathBuf>, is_dry: bool, engine: Option<Engine>, mut flags: Flags) -> Result<(), Exit> {
     let file = file.as_deref().map(JobFile::read).transpose()?;
     if let Some(file) = &file {
         flags = flags.or(file.parse()?);
     }
-    let locate = |problem: Problem| {
-        let Some(flag) = problem.key.as_deref().map(flag_of_key) else { return problem };
+    let locate = |diagnostic: Diagnostic| {
+        let Some(flag) = diagnostic.key.as_deref().map(flag_of_key) else { return diagnostic };
         match &file {
-            Some(file) if !submission::is_typed(&flag) => {
-                file.locate(Problem { key: Some(key_of_flag(&flag)), ..problem })
-            }
-            _ => Problem { error: format!("--{flag}: {}", problem.error), ..problem },
+            Some(file) if !submission::is_typed(&flag) => file.locate(diagnostic.key(key_of_flag(&flag))),
+            _ => diagnostic.context(format!("--{flag}")),
         }
     };
     let spec = JobSpec { engine, ..flags.translate().map_err(locate)? };
@@ -67,7 +65,7 @@ fn run(file: Option<PathBuf>, is_dry: bool, engine: Option<Engine>, mut flags: F
     if flags.wait_job_finish { wait::for_success(&client, &[job.summary.id]) } else { Ok(()) }
 }
 
-pub fn submarine(command: Command) -> Result<(), Failure> {
+pub fn submarine(command: Command) -> Result<(), Exit> {
     match command {
         Command::Run { file, dry_run, engine, flags } => run(file, dry_run, engine, *flags),
         Command::Show { name, json } => show::show(&show::Arguments { job: name, json, diff: false }),

@@ -1,13 +1,13 @@
 use std::env;
 use std::path::Path;
 
+use stoker_daemon::abilities;
 use stoker_daemon::client::{Client, Method};
-use stoker_engines::abilities;
 use stoker_model::placeholders::variable;
 use stoker_model::spec::JobSpec;
 use stoker_model::values::Command;
 
-use crate::failure::{Failure, tell};
+use crate::exit::{Exit, tell};
 use crate::submission::{self, JobFlags};
 
 const EXAMPLES: &str = "Examples:
@@ -54,17 +54,17 @@ fn nested_launcher(spec: &JobSpec) -> Option<String> {
     spec.workers.is_some_and(|workers| workers > 1).then_some(warning)
 }
 
-pub fn submit(Arguments { command, job }: Arguments) -> Result<(), Failure> {
+pub fn submit(Arguments { command, job }: Arguments) -> Result<(), Exit> {
     let is_dry = job.dry_run;
     let (spec, origin) = job.read(command)?;
-    abilities::check(&spec).map_err(|problem| origin.locate(problem))?;
+    abilities::check(&spec).map_err(|diagnostic| origin.locate(diagnostic))?;
     for name in spec.unused_parameters() {
         tell(&format!("stoker: nothing in the job uses %{name}%, so its value is only in ${}", variable(name)));
     }
     missing_program(&spec).iter().chain(&nested_launcher(&spec)).for_each(|warning| tell(warning));
     if is_dry {
-        return submission::preview(&spec, |problem| origin.locate(problem));
+        return submission::preview(&spec, |diagnostic| origin.locate(diagnostic));
     }
     let job = submission::send(&Client::new()?, Method::POST, "/v1/jobs", spec);
-    submission::announce(&job.map_err(|problem| origin.locate(problem))?)
+    submission::announce(&job.map_err(|diagnostic| origin.locate(diagnostic))?)
 }

@@ -4,7 +4,7 @@ use stoker_cores::view::{Moment, Share, Sharing};
 use stoker_daemon::client::Client;
 use stoker_model::counted;
 
-use crate::failure::Failure;
+use crate::exit::Exit;
 use crate::output::{self, name_of};
 
 const BARS: [char; 9] = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -76,7 +76,7 @@ fn describe(sharing: &Sharing) -> String {
     text
 }
 
-pub fn top(arguments: &Arguments) -> Result<(), Failure> {
+pub fn top(arguments: &Arguments) -> Result<(), Exit> {
     let client = Client::new()?;
     loop {
         let sharing: Sharing = client.get("/v1/cores")?;

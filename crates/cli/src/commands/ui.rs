@@ -2,7 +2,7 @@ use stoker_daemon::client::{Client, Method};
 use stoker_model::api::{Listen, Listener};
 use stoker_model::values::Endpoint;
 
-use crate::failure::{Failure, tell};
+use crate::exit::{Exit, tell};
 use crate::output;
 
 const PATH: &str = "/v1/daemon/listener";
@@ -17,7 +17,7 @@ pub struct Arguments {
     off: bool,
 }
 
-pub fn ui(arguments: &Arguments) -> Result<(), Failure> {
+pub fn ui(arguments: &Arguments) -> Result<(), Exit> {
     let client = Client::new()?;
     if arguments.off {
         return Ok(client.request(Method::DELETE, PATH, Vec::new()).map(drop)?);

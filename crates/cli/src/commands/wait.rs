@@ -2,7 +2,7 @@ use stoker_daemon::client::{Client, job_path};
 use stoker_model::status::{Job, State, Summary};
 use stoker_model::values::JobName;
 
-use crate::failure::{Failure, tell};
+use crate::exit::{Exit, tell};
 use crate::output::plain;
 
 /// Of a sweep's failed jobs.
@@ -16,12 +16,12 @@ pub struct Arguments {
 }
 
 /// Finds them all, before anything is done to one.
-pub fn find(client: &Client, jobs: &[JobName]) -> Result<Vec<Summary>, Failure> {
+pub fn find(client: &Client, jobs: &[JobName]) -> Result<Vec<Summary>, Exit> {
     jobs.iter().map(|name| Ok(client.get::<Job>(&job_path(&name.0))?.summary)).collect()
 }
 
 /// `troubled` hears of each new reason why the job's cluster can't be followed.
-pub fn until_ended(client: &Client, id: u64, troubled: impl Fn(&str) -> Result<(), Failure>) -> Result<Job, Failure> {
+pub fn until_ended(client: &Client, id: u64, troubled: impl Fn(&str) -> Result<(), Exit>) -> Result<Job, Exit> {
     let (mut told, mut query) = (None, "?timeout=2");
     loop {
         let job: Job = client.get(&format!("{}/wait{query}", job_path(id)))?;
@@ -47,7 +47,7 @@ fn tell_of_trouble(job: &Summary) {
 }
 
 /// Fails with the code of the first that did not succeed.
-pub fn for_success(client: &Client, ids: &[u64]) -> Result<(), Failure> {
+pub fn for_success(client: &Client, ids: &[u64]) -> Result<(), Exit> {
     let mut code = None;
     for &id in ids {
         let job = until_ended(client, id, |trouble| {
@@ -58,10 +58,10 @@ pub fn for_success(client: &Client, ids: &[u64]) -> Result<(), Failure> {
         failed.take(MOST_MEMBERS_TOLD).chain([&job.summary]).for_each(tell_of_trouble);
         code = code.or(job.summary.exit_code.filter(|_| job.summary.state != State::Succeeded));
     }
-    code.map_or(Ok(()), |code| Err(Failure::silent(code)))
+    code.map_or(Ok(()), |code| Err(Exit::silent(code)))
 }
 
-pub fn wait(arguments: &Arguments) -> Result<(), Failure> {
+pub fn wait(arguments: &Arguments) -> Result<(), Exit> {
     let client = Client::new()?;
     for_success(&client, &Vec::from_iter(find(&client, &arguments.jobs)?.iter().map(|job| job.id)))
 }

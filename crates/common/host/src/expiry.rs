@@ -47,7 +47,8 @@ pub fn expire_cache(cache: &Path) {
     }
 }
 
-/// Gives the number of files that remain. It follows no link, since a container may have put one there.
+/// Gives the number of files that remain. It goes by descriptors, and not by paths as `walkdir` does, since a container
+/// may swap a folder for a link meanwhile.
 fn expire(parent: BorrowedFd, name: impl rustix::path::Arg, oldest: i64, depth: u32) -> rustix::io::Result<u64> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let (folder, mut kept) = (openat(parent, name, flags, Mode::empty())?, 0);

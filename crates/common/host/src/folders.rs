@@ -8,7 +8,9 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf, absolute};
 use std::{env, io};
 
-use crate::available_memory;
+use stoker_diagnostic::Diagnostic;
+
+use crate::memory::available_memory;
 
 /// The `statfs` types of NFS, SMB, CIFS, SMB2, Lustre, GPFS, BeeGFS, Ceph and AFS.
 const NETWORK_FILE_SYSTEMS: [u32; 9] =
@@ -37,10 +39,11 @@ pub fn cache_folder() -> Option<PathBuf> {
 }
 
 /// A quarter of the available memory or a tenth of the free disk, whichever is less; or why there should be none.
-pub fn default_cache_limit(folder: &Path) -> Result<u64, String> {
+pub fn default_cache_limit(folder: &Path) -> Result<u64, Diagnostic> {
     let disk = file_system(folder).ok_or_else(|| format!("{} can't be reached", folder.display()))?;
     if NETWORK_FILE_SYSTEMS.contains(&(disk.f_type as u32)) {
-        return Err(format!("{} is on a network file system; set STOKER_HOME to a local folder", folder.display()));
+        let error = Diagnostic::new(format!("{} is on a network file system", folder.display()));
+        return Err(error.hint("set STOKER_HOME to a local folder"));
     }
     Ok((disk.f_bavail * disk.f_bsize as u64 / 10).min(available_memory().unwrap_or(0) / 4))
 }

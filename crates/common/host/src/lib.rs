@@ -1,24 +1,38 @@
-//! What this machine has: cores, memory, and the folders that Stoker keeps things in.
+//! What this machine has: cores, memory, processes, and the folders that Stoker keeps things in.
+//!
+//! | Term | Meaning |
+//! |---|---|
+//! | Allowed CPUs | Those in a process's affinity mask |
+//! | Usable cores | As many of those as the quotas of its cgroups pay for |
+//! | Cache folder | What can be made again, and so expires |
+//! | State folder | The job database, logs and sockets, on a local disk |
+//!
+//! Each call reads the kernel's files afresh, since limits change while a job runs. The wings of Stoker don't use each
+//! other, so the few names that two of them must agree on are here too, in [`gpu_server`].
+//!
+//! ```
+//! assert!(!stoker_host::usable_cores().is_empty());
+//! assert_eq!(stoker_host::parse_size("1.5G").map(stoker_host::format_size).unwrap(), "1.5 GiB");
+//! ```
 
 mod allocator;
+mod cgroups;
+mod cores;
 mod expiry;
 mod folders;
+pub mod gpu_server;
 mod memory;
+pub mod proc;
+mod random;
 mod size;
 
 pub use allocator::{keep_freed_memory, release_freed_memory};
+pub use cores::{allowed_cpus, usable_cores, usable_cores_of};
 pub use expiry::{CACHE_LIFETIME, cache_parts, expire_cache};
 pub use folders::{cache_folder, default_cache_limit, lasting_folder, state_folder, with_short_path};
-pub use memory::{available_memory, memory_field, total_memory};
-use rustix::thread::{CpuSet, sched_getaffinity};
+pub use memory::{available_memory, total_memory};
+pub use random::{random_bytes, random_token};
 pub use size::{format_size, parse_size};
-
-/// The cores that this process may use: its affinity mask, cut down to its cgroup's quota.
-pub fn usable_cores() -> Vec<usize> {
-    let count = std::thread::available_parallelism().map_or(1, usize::from);
-    let mask = sched_getaffinity(None).ok();
-    (0..CpuSet::MAX_CPU).filter(|&core| mask.as_ref().is_none_or(|mask| mask.is_set(core))).take(count).collect()
-}
 
 /// Such as "1 core" or "2 cores".
 pub fn counted(count: impl std::fmt::Display, noun: &str) -> String {

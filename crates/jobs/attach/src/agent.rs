@@ -7,6 +7,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use std::{env, fs, io};
 
 use serde::Serialize;
+use stoker_diagnostic::Diagnostic;
 use tempfile::TempDir;
 
 use crate::channel::{Channel, VERSION};
@@ -43,33 +44,19 @@ impl Settings {
         let cache_folder = stoker_host::cache_folder().filter(|folder| folder.to_str().is_some());
         let limit = match (cache, &cache_folder) {
             (Some(0), _) => Ok(0),
-            (_, None) => Err("it has no folder; set STOKER_HOME".to_owned()),
+            (_, None) => Err(Diagnostic::new("it has no folder").hint("set STOKER_HOME")),
             (Some(limit), _) => Ok(limit),
             (None, Some(folder)) => stoker_host::default_cache_limit(folder),
         };
-        let note = limit.as_ref().err().map(|reason| format!("the cache is off: {reason}"));
+        let note = limit.as_ref().err().map(|reason| format!("the cache is off: {}", reason.one_line()));
         let started = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
         let portable = environment::portable();
         (Self { cache_folder, cache_limit: limit.unwrap_or(0), verify, portable, started }, note)
     }
 }
 
-/// Why a command has to run without the agent.
-#[derive(Debug, thiserror::Error)]
-pub enum AttachError {
-    /// The binary was moved away from its wheel's other files.
-    #[error("found no stoker package beside {0}")]
-    NoPackage(PathBuf),
-    /// `PYTHONPATH` can't hold it.
-    #[error("the agent's folder has a colon in its path: {0}")]
-    Colon(PathBuf),
-    /// There is nowhere to keep the run's files.
-    #[error("could not make a temporary folder")]
-    Folder(#[source] io::Error),
-}
-
 /// The agent's folder in the package that was installed with this binary.
-pub fn find() -> Result<PathBuf, AttachError> {
+pub fn find() -> Result<PathBuf, Diagnostic> {
     let binary = env::current_exe().unwrap_or_default();
     let prefix = binary.ancestors().nth(2).unwrap_or(Path::new("/"));
     let pythons = ["lib", "lib64"].into_iter().flat_map(|lib| fs::read_dir(prefix.join(lib))).flatten().flatten();
@@ -81,11 +68,12 @@ pub fn find() -> Result<PathBuf, AttachError> {
     let folders = sites.chain([prefix.to_owned()]).map(|site| site.join(BOOT_FOLDER));
     let installed =
         folders.filter_map(|folder| Some((folder.join("sitecustomize.py").metadata().ok()?.modified().ok()?, folder)));
-    installed.max().map(|(_, folder)| folder).ok_or(AttachError::NoPackage(binary))
+    let missing = || Diagnostic::unavailable(format!("found no stoker package beside {}", binary.display()));
+    installed.max().map(|(_, folder)| folder).ok_or_else(missing)
 }
 
 /// The `stoker` package that was installed with this binary.
-pub fn package() -> Result<PathBuf, AttachError> {
+pub fn package() -> Result<PathBuf, Diagnostic> {
     find().map(|boot| boot.ancestors().nth(2).unwrap_or(&boot).to_owned())
 }
 
@@ -97,19 +85,22 @@ pub struct Attachment {
 
 impl Attachment {
     /// Makes the folder, and opens the channel in it. It also deletes what has expired in the cache.
-    pub fn new(settings: &Settings) -> Result<(Self, Channel), AttachError> {
+    pub fn new(settings: &Settings) -> Result<(Self, Channel), Diagnostic> {
         settings.cache_folder.as_deref().inspect(|folder| stoker_host::expire_cache(folder));
         let boot = find()?;
-        let mut python_path = env::join_paths([&boot]).map_err(|_| AttachError::Colon(boot.clone()))?;
+        let mut python_path = env::join_paths([&boot]).map_err(|_| {
+            Diagnostic::unavailable(format!("the agent's folder has a colon in its path: {}", boot.display()))
+        })?;
         // An empty entry would add the current folder.
         if let Some(inherited) = env::var_os("PYTHONPATH").filter(|path| !path.is_empty()) {
             python_path.push(":");
             python_path.push(inherited);
         }
         // A socket's path is limited to about 100 bytes, which a job's own temporary folder can exceed.
-        let (folder, channel) = prepare(&env::temp_dir(), settings)
-            .or_else(|_| prepare(Path::new("/tmp"), settings))
-            .map_err(AttachError::Folder)?;
+        let (folder, channel) =
+            prepare(&env::temp_dir(), settings)
+                .or_else(|_| prepare(Path::new("/tmp"), settings))
+                .map_err(|error| Diagnostic::unavailable("could not make a temporary folder").source(error))?;
         Ok((Self { folder, python_path }, channel))
     }
 

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use serde::{Deserialize, Serialize};
 
+use crate::call_site::CallSite;
 use crate::region::Region;
 
 /// Of the settings and the messages. Either side ignores any other.
@@ -19,21 +20,13 @@ const MAX_MESSAGE_BYTES: usize = 256 << 10;
 /// More than the kernel queues.
 const MOST_MESSAGES: usize = 4096;
 
-/// A line of a script.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
-pub struct Place {
-    pub file: String,
-    pub line: u32,
-}
-
 /// Something that happened at a place, and how often.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Remark {
     pub reason: String,
     #[serde(flatten)]
-    pub place: Place,
+    pub site: CallSite,
     pub count: u64,
 }
 
@@ -113,7 +106,7 @@ pub enum Message {
         dataset: String,
         /// Where it was made.
         #[serde(flatten)]
-        place: Place,
+        site: CallSite,
         /// The process that iterates over it.
         rank: u32,
         /// To add to the totals.
@@ -212,7 +205,7 @@ impl Channel {
     }
 
     /// Sends a process its size.
-    pub(crate) fn answer(&self, address: &str, size: Size) -> io::Result<()> {
+    pub fn answer(&self, address: &str, size: Size) -> io::Result<()> {
         if !address.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
             return Err(io::ErrorKind::InvalidInput.into());
         }
@@ -220,7 +213,7 @@ impl Channel {
     }
 
     /// Clears away the socket of a process that has ended.
-    pub(crate) fn forget(&self, address: &str) {
+    pub fn forget(&self, address: &str) {
         if address.starts_with('p') && address.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
             let _ = std::fs::remove_file(self.path.with_file_name(address));
         }

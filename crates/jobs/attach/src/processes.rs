@@ -1,4 +1,4 @@
-//! The processes of a task, from `/proc`.
+//! Finds and kills the processes of a task.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::CString;
@@ -6,6 +6,7 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use libc::pid_t;
+use stoker_host::proc;
 
 use crate::signals;
 
@@ -42,34 +43,19 @@ pub struct Process {
     pub ticks: u64,
 }
 
-fn numbers_in(folder: String) -> impl Iterator<Item = pid_t> {
-    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-}
-
-fn ids() -> impl Iterator<Item = pid_t> {
-    numbers_in("/proc".into())
-}
-
-pub(crate) fn threads_of(id: pid_t) -> impl Iterator<Item = pid_t> {
-    numbers_in(format!("/proc/{id}/task"))
-}
-
 /// That of the calling thread.
 pub fn own_cpu_time() -> Duration {
     Duration::try_from(rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime)).unwrap_or_default()
 }
 
 impl Process {
-    pub(crate) fn read(id: pid_t) -> Option<Self> {
-        let stat = fs::read(format!("/proc/{id}/stat")).ok()?;
-        let stat = String::from_utf8_lossy(&stat);
-        let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
-        let fields: Vec<_> = rest.split_whitespace().take(18).collect();
-        let ticks = fields.get(11..15)?.iter().filter_map(|field| field.parse::<u64>().ok()).sum();
+    /// Unless it has gone.
+    pub fn read(id: pid_t) -> Option<Self> {
+        let stat = proc::stat(id)?;
+        let (threads, ticks) = (stat.num_threads as u32, stat.utime + stat.stime + (stat.cutime + stat.cstime) as u64);
         // A process whose first thread has ended looks like a zombie, and its other threads run on.
-        let threads = fields.get(17)?.parse().ok()?;
-        let is_dead = fields[0] == "Z" && threads == 1;
-        Some(Self { id, parent: fields[1].parse().ok()?, name: name.into(), is_dead, threads, ticks })
+        let is_dead = stat.state == 'Z' && threads == 1;
+        Some(Self { id, parent: stat.ppid, name: stat.comm, is_dead, threads, ticks })
     }
 
     /// A shell doesn't pass signals on to what it runs.
@@ -93,7 +79,9 @@ impl Process {
 /// All that is below `root`, parents first. A daemon that a task happened to start is not the task's, nor are its jobs.
 pub fn descendants(root: pid_t) -> Vec<Process> {
     let mut children = HashMap::<_, Vec<_>>::new();
-    for process in ids().filter_map(Process::read).filter(|it| it.name != DAEMON_NAME && it.name != SUPERVISOR_NAME) {
+    for process in
+        proc::processes().filter_map(Process::read).filter(|it| it.name != DAEMON_NAME && it.name != SUPERVISOR_NAME)
+    {
         children.entry(process.parent).or_default().push(process);
     }
     let (mut found, mut next) = (children.remove(&root).unwrap_or_default(), 0);
@@ -126,7 +114,9 @@ pub fn kill_marked(mark: &str) {
         fs::read(format!("/proc/{id}/environ"))
             .is_ok_and(|all| all.split(|&byte| byte == 0).any(|it| it == entry.as_bytes()))
     };
-    while ids().filter(is_marked).map(|id| signals::send(id, libc::SIGKILL)).count() > 0 && Instant::now() < deadline {
+    while proc::processes().filter(is_marked).map(|id| signals::send(id, libc::SIGKILL)).count() > 0
+        && Instant::now() < deadline
+    {
         std::thread::sleep(Duration::from_millis(10));
     }
 }

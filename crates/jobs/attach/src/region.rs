@@ -5,15 +5,14 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use stoker_host::counted;
 
-use crate::channel::Place;
-use crate::report::{listed, short};
+use crate::call_site::{CallSite, listed, short};
 
 /// Something that was found at a line of the script.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Finding {
     reason: String,
     #[serde(flatten)]
-    place: Place,
+    site: CallSite,
 }
 
 /// The fields of `stoker.graphs.Region`.
@@ -21,7 +20,7 @@ struct Finding {
 pub struct Region {
     function: String,
     #[serde(flatten)]
-    place: Place,
+    site: CallSite,
     phase: String,
     graphs: u64,
     strategy: String,
@@ -35,8 +34,8 @@ pub struct Region {
 impl Region {
     pub(crate) fn text(&self, lines: &mut Vec<String>) {
         let Self { function, phase, strategy, .. } = self;
-        let (place, graphs) = (short(&self.place), counted(self.graphs, "CUDA graph"));
-        let mut line = format!("{function} at {place}, {phase}: {graphs}, strategy {strategy}");
+        let (site, graphs) = (short(&self.site), counted(self.graphs, "CUDA graph"));
+        let mut line = format!("{function} at {site}, {phase}: {graphs}, strategy {strategy}");
         if !self.timings.is_empty() {
             let timings = self.timings.iter().map(|(name, seconds)| format!("{name} {:.3} ms", 1e3 * seconds));
             line += &format!(" ({})", Vec::from_iter(timings).join(", "));
@@ -49,7 +48,7 @@ impl Region {
         }
         lines.push(line);
         for (label, findings) in [("not captured", &self.blockers), ("rewritten", &self.rewrites)] {
-            listed(lines, findings, |it| format!("  {label}: {} ({})", it.reason, short(&it.place)));
+            listed(lines, findings, |it| format!("  {label}: {} ({})", it.reason, short(&it.site)));
         }
     }
 }

@@ -2,13 +2,12 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use serde_json::{Value, json};
 use stoker_host::counted;
 
-use crate::channel::{Counts, Message, Place, Remark};
-use crate::governor::Totals;
+use crate::call_site::{CallSite, listed, short};
+use crate::channel::{Counts, Message, Remark};
 use crate::region::Region;
 
 /// Of the JSON. Fields may be added within a version.
@@ -16,14 +15,21 @@ const VERSION: u32 = 1;
 /// The text is a few lines; the JSON has the rest.
 const LOADERS_SHOWN: usize = 8;
 const REGIONS_SHOWN: usize = 12;
-const REMARKS_SHOWN: usize = 3;
 
 struct Loader {
     id: String,
     dataset: String,
-    place: Place,
+    site: CallSite,
     ranks: BTreeSet<u32>,
     totals: Counts,
+}
+
+/// A part of the report that something other than the agent has written.
+pub struct Section {
+    /// For `--report`.
+    pub json: Value,
+    /// For a terminal.
+    pub lines: Vec<String>,
 }
 
 /// What the agent did.
@@ -33,12 +39,12 @@ pub struct Report {
     regions: Vec<(String, Region)>,
     notes: Vec<String>,
     /// What became of its cores.
-    pub cores: Option<Totals>,
+    pub cores: Option<Section>,
 }
 
 fn merge(totals: &mut Vec<Remark>, more: Vec<Remark>) {
     for remark in more {
-        match totals.iter_mut().find(|known| known.reason == remark.reason && known.place == remark.place) {
+        match totals.iter_mut().find(|known| known.reason == remark.reason && known.site == remark.site) {
             Some(known) => known.count += remark.count,
             None => totals.push(remark),
         }
@@ -54,20 +60,6 @@ fn share(part: f64, whole: f64) -> f64 {
 fn percent(share: f64) -> String {
     let rounded = (share * 100.0).round();
     format!("{}%", if share > 1e-9 && share < 1.0 - 1e-9 { rounded.clamp(1.0, 99.0) } else { rounded })
-}
-
-pub(crate) fn short(place: &Place) -> String {
-    let here = std::env::current_dir().unwrap_or_default();
-    let file = Path::new(&place.file);
-    format!("{}:{}", file.strip_prefix(here).unwrap_or(file).display(), place.line)
-}
-
-/// Adds a line for each of the first few.
-pub(crate) fn listed<T>(lines: &mut Vec<String>, items: &[T], line: impl Fn(&T) -> String) {
-    lines.extend(items.iter().take(REMARKS_SHOWN).map(line));
-    if items.len() > REMARKS_SHOWN {
-        lines.push(format!("  and {} more, which --report lists", items.len() - REMARKS_SHOWN));
-    }
 }
 
 impl Loader {
@@ -93,8 +85,8 @@ impl Loader {
         let totals = &self.totals;
         json!({
             "dataset": self.dataset,
-            "file": self.place.file,
-            "line": self.place.line,
+            "file": self.site.file,
+            "line": self.site.line,
             "ranks": self.ranks.len(),
             "samples": totals.samples,
             "native_share": self.share_of_samples(totals.native),
@@ -110,7 +102,7 @@ impl Loader {
 
     fn text(&self, lines: &mut Vec<String>) {
         let totals = &self.totals;
-        let mut line = format!("{} at {}: {}", self.dataset, short(&self.place), counted(totals.samples, "sample"));
+        let mut line = format!("{} at {}: {}", self.dataset, short(&self.site), counted(totals.samples, "sample"));
         if self.ranks.len() > 1 {
             line += &format!(" over {} ranks", self.ranks.len());
         }
@@ -126,9 +118,8 @@ impl Loader {
         if totals.images == 0 && totals.left.is_empty() && totals.mismatches.is_empty() {
             lines.push("  no image was seen to be read, so it ran as it was".into());
         }
-        let describe = |remark: &Remark| {
-            format!("{} ({}, {})", remark.reason, short(&remark.place), counted(remark.count, "time"))
-        };
+        let describe =
+            |remark: &Remark| format!("{} ({}, {})", remark.reason, short(&remark.site), counted(remark.count, "time"));
         listed(lines, &totals.left, |it| format!("  left to Python: {}", describe(it)));
         if totals.verified > 0 && totals.mismatches.is_empty() {
             lines.push(format!("  verified {}: the same bits as stock", counted(totals.verified, "image")));
@@ -148,9 +139,9 @@ impl Report {
                 Some(known) => known.1 = *region,
                 None => self.regions.push((id, *region)),
             },
-            Message::Loader { id, dataset, place, rank, counts } => {
+            Message::Loader { id, dataset, site, rank, counts } => {
                 let index = self.loaders.iter().position(|loader| loader.id == id).unwrap_or_else(|| {
-                    self.loaders.push(Loader { id, dataset, place, ranks: BTreeSet::new(), totals: Counts::default() });
+                    self.loaders.push(Loader { id, dataset, site, ranks: BTreeSet::new(), totals: Counts::default() });
                     self.loaders.len() - 1
                 });
                 self.loaders[index].ranks.insert(rank);
@@ -163,7 +154,7 @@ impl Report {
     fn is_empty(&self) -> bool {
         self.loaders.is_empty()
             && self.regions.is_empty()
-            && self.cores.as_ref().is_none_or(|cores| cores.lines().is_empty())
+            && self.cores.as_ref().is_none_or(|cores| cores.lines.is_empty())
     }
 
     /// Whether any loader was seen.
@@ -184,7 +175,7 @@ impl Report {
     /// All of it.
     pub fn json(&self) -> String {
         let loaders: Vec<_> = self.loaders.iter().map(Loader::json).collect();
-        let cores = self.cores.as_ref().map(Totals::json);
+        let cores = self.cores.as_ref().map(|cores| &cores.json);
         let regions = Vec::from_iter(self.regions.iter().map(|(_, region)| region));
         let all =
             json!({"version": VERSION, "loaders": loaders, "regions": regions, "cores": cores, "notes": self.notes});
@@ -209,7 +200,7 @@ impl Report {
                 self.regions.len() - REGIONS_SHOWN
             ));
         }
-        lines.extend(self.cores.iter().flat_map(Totals::lines));
+        lines.extend(self.cores.iter().flat_map(|cores| cores.lines.clone()));
         lines.extend(self.notes.iter().cloned());
         // File names come from the script, and must not drive the terminal.
         lines

@@ -7,58 +7,53 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use stoker_model::store::digest;
-
-use crate::local::docker;
+use stoker_local::docker;
+use stoker_model::digest;
+use walkdir::WalkDir;
 
 /// Where the launcher's image has them.
 pub(super) const IN_IMAGE: &str = "/kit";
 
-/// Each file's place in the kit, and its original.
-pub struct Kit(Vec<(PathBuf, PathBuf)>);
-
-fn walk(place: &Path, folder: &Path, found: &mut Vec<(PathBuf, PathBuf)>) -> io::Result<()> {
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        match entry.path() {
-            _ if entry.file_name() == "__pycache__" => {}
-            path if path.is_dir() => walk(&place.join(entry.file_name()), &path, found)?,
-            path => found.push((place.join(entry.file_name()), path)),
-        }
-    }
-    Ok(())
-}
+/// Each file's place in the bundle, and its original.
+pub struct Bundle(Vec<(PathBuf, PathBuf)>);
 
 /// The loader and the libraries of this process, at the places where any loader looks.
 fn libraries() -> io::Result<Vec<(PathBuf, PathBuf)>> {
     let listing = docker::output(Command::new("ldd").arg(std::env::current_exe()?))?;
     let paths = BTreeSet::from_iter(listing.split_whitespace().filter(|word| word.starts_with('/')).map(PathBuf::from));
-    let place = |path: &Path| match path.file_name().unwrap_or_default() {
+    let name = |path: &Path| match path.file_name().unwrap_or_default() {
         name if name.as_encoded_bytes().starts_with(b"ld-") => path.components().skip(1).collect(),
         name => Path::new("lib").join(name),
     };
-    Ok(paths.into_iter().map(|path| (place(&path), path)).collect())
+    Ok(paths.into_iter().map(|path| (name(&path), path)).collect())
 }
 
-impl Kit {
+impl Bundle {
     /// Of the wheel that this binary came with.
     pub fn find() -> io::Result<Self> {
         let mut files = vec![("bin/stoker".into(), "/proc/self/exe".into())];
-        walk("stoker".as_ref(), &stoker_attach::agent::package().map_err(io::Error::other)?, &mut files)?;
+        let package = stoker_attach::agent::package()?;
+        let entries = WalkDir::new(&package).follow_links(true).into_iter();
+        for entry in entries.filter_entry(|entry| entry.file_name() != "__pycache__") {
+            let path = entry?.into_path();
+            if !path.is_dir() {
+                files.push((Path::new("stoker").join(path.strip_prefix(&package).map_err(io::Error::other)?), path));
+            }
+        }
         files.sort();
         Ok(Self(files))
     }
 
     /// Differs for each build, so that an upgrade doesn't change a job that is waiting.
     pub(super) fn name(&self) -> String {
-        let stamps = self.0.iter().map(|(place, path)| (place, path.metadata().map(|it| (it.len(), it.mtime())).ok()));
+        let stamps = self.0.iter().map(|(name, path)| (name, path.metadata().map(|it| (it.len(), it.mtime())).ok()));
         format!("launcher-{}", &digest(format!("{:?}", Vec::from_iter(stamps)).as_bytes())[..12])
     }
 
     /// Copies it into a folder.
     pub fn install(&self, folder: &Path) -> io::Result<()> {
-        for (place, original) in &self.0 {
-            let copy = folder.join(place);
+        for (name, original) in &self.0 {
+            let copy = folder.join(name);
             fs::create_dir_all(copy.parent().unwrap_or(folder))?;
             fs::copy(original, &copy)?;
             fs::set_permissions(copy, Permissions::from_mode(0o755))?;
@@ -69,31 +64,31 @@ impl Kit {
     /// As a tar archive.
     pub(super) fn pack(&self, output: impl Write) -> io::Result<()> {
         let mut archive = tar::Builder::new(output);
-        let mut add = |place: &Path, kind, size, contents: &mut dyn io::Read| {
+        let mut add = |name: &Path, kind, size, contents: &mut dyn io::Read| {
             let mut header = tar::Header::new_gnu();
             header.set_entry_type(kind);
             header.set_mode(0o755);
             header.set_size(size);
-            archive.append_data(&mut header, place, contents)
+            archive.append_data(&mut header, name, contents)
         };
-        let folders = BTreeSet::from_iter(self.0.iter().flat_map(|(place, _)| place.ancestors().skip(1)));
+        let folders = BTreeSet::from_iter(self.0.iter().flat_map(|(name, _)| name.ancestors().skip(1)));
         for folder in folders.into_iter().filter(|folder| !folder.as_os_str().is_empty()) {
             add(folder, tar::EntryType::Directory, 0, &mut io::empty())?;
         }
-        for (place, original) in &self.0 {
+        for (name, original) in &self.0 {
             let mut file = File::open(original)?;
-            add(place, tar::EntryType::Regular, file.metadata()?.len(), &mut file)?;
+            add(name, tar::EntryType::Regular, file.metadata()?.len(), &mut file)?;
         }
         archive.finish()
     }
 
     /// Makes an image with no base, which has what it takes to run [`Self::install`].
-    pub fn build_image(self, docker: &Path, name: &str) -> io::Result<()> {
-        let own = self.0.into_iter().map(|(place, original)| (Path::new(&IN_IMAGE[1..]).join(place), original));
+    pub fn build_image(self, docker: &Path, image: &str) -> io::Result<()> {
+        let own = self.0.into_iter().map(|(name, original)| (Path::new(&IN_IMAGE[1..]).join(name), original));
         let archive = tempfile::NamedTempFile::new()?;
         Self(own.chain(libraries()?).collect()).pack(&archive)?;
         let changes = ["--change=USER 65534", "--change=ENV LD_LIBRARY_PATH=/lib"];
-        docker::output(Command::new(docker).arg("import").args(changes).arg("--").arg(archive.path()).arg(name))
+        docker::output(Command::new(docker).arg("import").args(changes).arg("--").arg(archive.path()).arg(image))
             .map(drop)
     }
 }

@@ -4,13 +4,16 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, mpsc};
 
+use stoker_diagnostic::{Diagnostic, Kind};
+use stoker_model::cluster_state::Ending;
 use stoker_model::lifecycle::Record;
-use stoker_model::posting::{Ending, Stage};
+use stoker_model::observation::Stage;
 use stoker_model::values::{Cpus, Seconds, Signal};
-use stoker_model::{Problem, Time, Trouble, now};
+use stoker_model::{Time, now};
 use tokio::sync::oneshot;
 
 use super::{Cluster, Job, script};
+use crate::launcher;
 
 /// The time between surveys is this part of the time since anything changed, within the engine's bounds.
 const QUIET_SHARE: f64 = 0.1;
@@ -27,12 +30,12 @@ const MOST_FAULTS_A_TURN: usize = 3;
 
 /// Stores changed records, and gives whether they reached the disk.
 pub type Save = Box<dyn Fn(Vec<Record>) -> bool + Send>;
-/// Reaches a follower.
+/// Reaches a poller.
 pub type Handle = mpsc::Sender<Request>;
 /// Is answered when the work is done and stored.
-pub type Done = oneshot::Sender<Result<(), Problem>>;
+pub type Done = oneshot::Sender<Result<(), Diagnostic>>;
 
-/// What a follower is asked.
+/// What a poller is asked.
 pub enum Request {
     /// Takes new jobs, and hears that known ones have been cancelled.
     Follow(Vec<Job>),
@@ -56,7 +59,7 @@ struct Entry<Row> {
     copied_at: HashMap<(u32, String), Time>,
 }
 
-struct Follower<C: Cluster> {
+struct Poller<C: Cluster> {
     save: Save,
     /// It is made anew after a fault, since the user may have renewed their credentials.
     cluster: Option<Arc<C>>,
@@ -71,7 +74,7 @@ pub(super) fn start<C: Cluster>(save: Save) -> std::io::Result<Handle> {
     let (handle, requests) = mpsc::channel();
     let follow = move || {
         let (cluster, entries, rows) = Default::default();
-        Follower::<C> { save, cluster, entries, rows, surveyed_at: 0.0, survey_seconds: 0.0, changed_at: now() }
+        Poller::<C> { save, cluster, entries, rows, surveyed_at: 0.0, survey_seconds: 0.0, changed_at: now() }
             .run(&requests);
     };
     std::thread::Builder::new().name("cluster".into()).spawn(follow).map(|_| handle)
@@ -79,9 +82,9 @@ pub(super) fn start<C: Cluster>(save: Save) -> std::io::Result<Handle> {
 
 /// The attempt and the name of each of a job's logs, and whether its task has ended.
 fn logs_of(record: &Record) -> Vec<(u32, String, bool)> {
-    match &record.posting {
-        Some(posting) if record.spec.serve.is_some() => {
-            posting.replicas.iter().map(|it| (1, it.name.clone(), false)).collect()
+    match &record.cluster_state {
+        Some(cluster_state) if record.spec.serve.is_some() => {
+            cluster_state.replicas.iter().map(|it| (1, it.name.clone(), false)).collect()
         }
         _ => {
             let tasks = record.attempts.iter().flat_map(|attempt| attempt.tasks.iter().map(|it| (attempt.number, it)));
@@ -92,35 +95,37 @@ fn logs_of(record: &Record) -> Vec<(u32, String, bool)> {
 
 impl<Row: Clone> Entry<Row> {
     fn is_open(&self) -> bool {
-        self.job.record.posting.as_ref().is_some_and(|posting| posting.ending.is_none())
+        self.job.record.cluster_state.as_ref().is_some_and(|cluster_state| cluster_state.ending.is_none())
     }
 
     fn is_unsent(&self) -> bool {
         self.is_open()
             && self.job.record.cancel.is_none()
-            && !self.job.record.posting.as_ref().is_some_and(|it| it.is_sent)
+            && !self.job.record.cluster_state.as_ref().is_some_and(|it| it.is_sent)
     }
 
-    fn examine<C: Cluster<Row = Row>>(&mut self, cluster: &C, row: Option<&Row>) -> Result<(), Problem> {
-        let (time, mut sighting) = (now(), cluster.examine(&self.job, row)?);
+    fn examine<C: Cluster<Row = Row>>(&mut self, cluster: &C, row: Option<&Row>) -> Result<(), Diagnostic> {
+        let (time, mut observation) = (now(), cluster.examine(&self.job, row)?);
         let (record, spec) = (&self.job.record, self.job.spec());
         if let Some(signal) = record.cancel {
-            let patience = spec.grace() + script::upload_time(spec) + STOP_MARGIN;
-            let may_go_on =
-                signal != Signal::KILL && spec.serve.is_none() && self.stopped_at.is_none_or(|it| time < it + patience);
-            match sighting.stage {
+            let time_allowed = spec.grace() + launcher::upload_time(spec) + STOP_MARGIN;
+            let may_go_on = signal != Signal::KILL
+                && spec.serve.is_none()
+                && self.stopped_at.is_none_or(|it| time < it + time_allowed);
+            match observation.stage {
                 Stage::Over(Ending::Finished(_)) => {}
                 Stage::Running(_) if may_go_on && self.stopped_at.is_some() => {}
                 Stage::Running(_) if may_go_on => {
                     self.stopped_at = cluster.stop(&self.job, row).map(|()| Some(time))?
                 }
-                _ => sighting.stage = Stage::Over(Ending::Removed(String::new())),
+                _ => observation.stage = Stage::Over(Ending::Removed(String::new())),
             }
         }
-        let is_settled = !sighting.is_unsettled && record.cancel.is_none();
-        let (ended_before, is_over) = (BTreeSet::from_iter(logs_of(record)), matches!(sighting.stage, Stage::Over(_)));
+        let is_settled = !observation.is_unsettled && record.cancel.is_none();
+        let (ended_before, is_over) =
+            (BTreeSet::from_iter(logs_of(record)), matches!(observation.stage, Stage::Over(_)));
         let mut job = self.job.clone();
-        job.record.observe(sighting, time);
+        job.record.observe(observation, time);
         // A cluster may not keep the log of a task that has ended.
         let logs = logs_of(&job.record).into_iter().filter(|log| is_over || (log.2 && !ended_before.contains(log)));
         let faults = Vec::from_iter(logs.filter_map(|log| cluster.copy_log(&job, row, log.0, &log.1).err()));
@@ -130,19 +135,19 @@ impl<Row: Clone> Entry<Row> {
         Ok(())
     }
 
-    fn note_trouble(&mut self, problem: &Problem) {
-        let trouble = problem.with_hint();
+    fn note_trouble(&mut self, diagnostic: &Diagnostic) {
+        let trouble = diagnostic.one_line();
         // Otherwise a job on a cluster that has gone for good could never be got rid of.
         if self.job.record.cancel == Some(Signal::KILL) {
             let reason = format!("it is no longer followed, and may still be there as {}: {trouble}", self.job.name());
-            self.job.posting().ending.get_or_insert(Ending::Removed(reason));
+            self.job.cluster_state().ending.get_or_insert(Ending::Removed(reason));
             return self.job.record.close(now());
         }
-        (self.job.posting().trouble, self.settled) = (Some(trouble), None);
+        (self.job.cluster_state().trouble, self.settled) = (Some(trouble), None);
     }
 }
 
-impl<C: Cluster> Follower<C> {
+impl<C: Cluster> Poller<C> {
     fn due(&self) -> Time {
         let period = ((self.surveyed_at - self.changed_at) * QUIET_SHARE).max(self.survey_seconds * THRIFT);
         self.surveyed_at.min(now()) + period.clamp(C::PERIOD.0, C::PERIOD.1)
@@ -188,8 +193,8 @@ impl<C: Cluster> Follower<C> {
     }
 
     /// With the surroundings of the latest job, which has the newest credentials.
-    fn cluster(&mut self) -> Result<Arc<C>, Problem> {
-        let latest = self.entries.values().next_back().ok_or_else(|| Problem::new("the job has ended"))?;
+    fn cluster(&mut self) -> Result<Arc<C>, Diagnostic> {
+        let latest = self.entries.values().next_back().ok_or_else(|| Diagnostic::new("the job has ended"))?;
         let cluster =
             self.cluster.take().map_or_else(|| C::connect(latest.job.spec(), &latest.job.context).map(Arc::new), Ok)?;
         Ok(Arc::clone(self.cluster.insert(cluster)))
@@ -207,7 +212,10 @@ impl<C: Cluster> Follower<C> {
             self.survey();
         }
         let is_refused = |entry: &Entry<_>| {
-            matches!(entry.job.record.posting.as_ref().and_then(|it| it.ending.as_ref()), Some(Ending::Refused(_)))
+            matches!(
+                entry.job.record.cluster_state.as_ref().and_then(|it| it.ending.as_ref()),
+                Some(Ending::Refused(_))
+            )
         };
         self.with_each(
             |entry, row| {
@@ -246,10 +254,10 @@ impl<C: Cluster> Follower<C> {
         }
     }
 
-    fn close(entry: &mut Entry<C::Row>, cluster: &C, row: Option<&C::Row>) -> Result<(), Problem> {
+    fn close(entry: &mut Entry<C::Row>, cluster: &C, row: Option<&C::Row>) -> Result<(), Diagnostic> {
         let refusal = match cluster.remove(&entry.job, row) {
-            Err(problem) if problem.trouble == Trouble::Unavailable => return Err(problem),
-            removed => removed.err().filter(|_| entry.job.posting().is_sent),
+            Err(diagnostic) if diagnostic.kind == Kind::Unavailable => return Err(diagnostic),
+            removed => removed.err().filter(|_| entry.job.cluster_state().is_sent),
         };
         entry.job.record.close(now());
         if let Some(refusal) = refusal {
@@ -263,7 +271,7 @@ impl<C: Cluster> Follower<C> {
     fn send(&mut self) {
         for entry in self.entries.values_mut().filter(|entry| entry.is_unsent()) {
             entry.job.make_secrets();
-            entry.job.posting().version = script::VERSION;
+            entry.job.cluster_state().version = script::VERSION;
         }
         if !self.save() {
             return;
@@ -282,16 +290,19 @@ impl<C: Cluster> Follower<C> {
             for id in ids {
                 let job = &mut self.entries.get_mut(&id).expect("it was just listed").job;
                 job.record.summary.reason = Some(format!("sent to {}", job.spec().engine().title()));
-                let posting = job.posting();
+                let cluster_state = job.cluster_state();
                 match &result {
-                    Ok(links) => (posting.is_sent, posting.links, posting.trouble) = (true, links.clone(), None),
-                    Err(problem) if problem.trouble == Trouble::Unavailable => {
-                        posting.trouble = Some(problem.with_hint())
+                    Ok(links) => {
+                        (cluster_state.is_sent, cluster_state.links, cluster_state.trouble) =
+                            (true, links.clone(), None)
                     }
-                    Err(problem) => posting.ending = Some(Ending::Refused(problem.with_hint())),
+                    Err(diagnostic) if diagnostic.kind == Kind::Unavailable => {
+                        cluster_state.trouble = Some(diagnostic.one_line())
+                    }
+                    Err(diagnostic) => cluster_state.ending = Some(Ending::Refused(diagnostic.one_line())),
                 }
             }
-            outage = result.err().filter(|problem| problem.trouble == Trouble::Unavailable);
+            outage = result.err().filter(|diagnostic| diagnostic.kind == Kind::Unavailable);
         }
         if outage.is_some() {
             self.cluster = None;
@@ -305,7 +316,7 @@ impl<C: Cluster> Follower<C> {
         (self.surveyed_at, self.survey_seconds) = (now(), if rows.is_ok() { now() - started } else { 0.0 });
         for entry in self.entries.values_mut() {
             entry.is_surveyed = rows.is_ok() && !entry.is_unsent();
-            rows.as_ref().err().into_iter().for_each(|problem| entry.note_trouble(problem));
+            rows.as_ref().err().into_iter().for_each(|diagnostic| entry.note_trouble(diagnostic));
         }
         match rows {
             Ok(rows) => {
@@ -323,20 +334,21 @@ impl<C: Cluster> Follower<C> {
     fn with_each(
         &mut self,
         is_chosen: impl Fn(&Entry<C::Row>, Option<&C::Row>) -> bool,
-        work: impl Fn(&mut Entry<C::Row>, &C, Option<&C::Row>) -> Result<(), Problem>,
+        work: impl Fn(&mut Entry<C::Row>, &C, Option<&C::Row>) -> Result<(), Diagnostic>,
     ) {
         let Some(cluster) = self.cluster.clone() else { return };
         let entries = self.entries.values_mut().map(|entry| (self.rows.get(&C::key(&entry.job)), entry));
         let mut chosen = Vec::from_iter(entries.filter(|(row, entry)| is_chosen(entry, *row)));
         // Those that failed last time go last, so that they can't hold up the others for ever.
-        chosen
-            .sort_by_cached_key(|(_, entry)| entry.job.record.posting.as_ref().is_some_and(|it| it.trouble.is_some()));
+        chosen.sort_by_cached_key(|(_, entry)| {
+            entry.job.record.cluster_state.as_ref().is_some_and(|it| it.trouble.is_some())
+        });
         let mut faults = 0;
         for (row, entry) in chosen {
             match work(entry, &cluster, row) {
-                Ok(()) => entry.job.posting().trouble = None,
-                Err(problem) => {
-                    entry.note_trouble(&problem);
+                Ok(()) => entry.job.cluster_state().trouble = None,
+                Err(diagnostic) => {
+                    entry.note_trouble(&diagnostic);
                     (faults, entry.is_surveyed) = (faults + 1, false);
                 }
             }
@@ -366,7 +378,7 @@ impl<C: Cluster> Follower<C> {
             Request::CopyLog((id, attempt, task), done) => (done, self.copy_log(id, attempt, task)),
             Request::Resize(id, cpus, done) => {
                 let result = self.cluster().and_then(|cluster| {
-                    let job = &self.entries.get(&id).ok_or_else(|| Problem::new("the job has ended"))?.job;
+                    let job = &self.entries.get(&id).ok_or_else(|| Diagnostic::new("the job has ended"))?.job;
                     cluster.resize(job, self.rows.get(&C::key(job)), cpus)
                 });
                 (done, result)
@@ -375,7 +387,7 @@ impl<C: Cluster> Follower<C> {
         let _ = done.send(result);
     }
 
-    fn copy_log(&mut self, id: u64, attempt: u32, task: String) -> Result<(), Problem> {
+    fn copy_log(&mut self, id: u64, attempt: u32, task: String) -> Result<(), Diagnostic> {
         let (Some(cluster), Some(entry)) = (&self.cluster, self.entries.get_mut(&id)) else { return Ok(()) };
         let copied_at = entry.copied_at.entry((attempt, task.clone())).or_default();
         if *copied_at + FRESH > now() || !self.rows.contains_key(&C::key(&entry.job)) && !entry.is_surveyed {

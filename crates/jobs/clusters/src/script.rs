@@ -4,8 +4,11 @@
 use std::path::Path;
 
 use serde_json::json;
-use stoker_attach::governor::fixed_variables;
-use stoker_model::Problem;
+use stoker_cores::governor::fixed_variables;
+use stoker_diagnostic::Diagnostic;
+use stoker_local::PACKAGE_IN_CONTAINERS;
+use stoker_local::shell::{self, exports, live, word, words};
+use stoker_local::tensorboard::{self, SECRET_VARIABLE};
 use stoker_model::placeholders::{fill, variable};
 use stoker_model::rendezvous::{Address, Group};
 use stoker_model::roles::{MODEL_SERVER, TENSORBOARD};
@@ -13,13 +16,10 @@ use stoker_model::spec::{Engine, JobSpec, Role, Variables};
 use stoker_model::values::{Command, is_remote};
 
 use super::Job;
-use super::launcher::{ASSIGNMENT_VARIABLE, COMMAND, UPLOAD_TIME, proxy};
+use super::launcher::{ASSIGNMENT_VARIABLE, COMMAND, copied, proxy};
 use super::secrets::KEY_VARIABLE;
-use crate::local::PACKAGE_IN_CONTAINERS;
-use crate::shell::{self, exports, live, word, words};
-use crate::tensorboard::{self, SECRET_VARIABLE};
 
-/// See [`stoker_model::posting::Posting::version`].
+/// See [`stoker_model::cluster_state::ClusterState::version`].
 pub const VERSION: u32 = 1;
 /// A job has a block of this many ports: the launchers', a web server's, and the framework's.
 pub const PORTS: usize = 32;
@@ -42,13 +42,15 @@ pub struct Layout<'a> {
     /// By its place in the block.
     pub port: &'a dyn Fn(usize) -> String,
     /// The launcher's folder, if the job has one.
-    pub kit: Option<String>,
+    pub bundle: Option<String>,
     /// The first key that can't work without the launcher on this engine.
     pub needs_launcher: Option<&'static str>,
     /// A folder that outlasts the task, for files that could not be uploaded.
     pub unsent: Option<String>,
     /// The file for the task's outcome, or the URL of a folder for its log too.
     pub records: String,
+    /// Whether the engine can change the cores of a running task.
+    pub can_resize: bool,
 }
 
 /// What starts one role's tasks. The engine has to put the job's secrets in their environment.
@@ -61,20 +63,10 @@ pub struct Script {
     pub arguments: Vec<String>,
 }
 
-/// The paths that the launcher has to download or upload.
-pub fn copied(spec: &JobSpec) -> impl Iterator<Item = (&'static str, &str)> {
-    spec.paths().filter(|(_, path)| is_remote(path) && !spec.keep_urls)
-}
-
 /// The first key that can't work without the launcher.
 pub fn needs_launcher(spec: &JobSpec) -> Option<&'static str> {
     let key = copied(spec).map(|(key, _)| key).next().or((!spec.localize.is_empty()).then_some("localize"));
     key.or(spec.serve.as_ref().map(|_| "serve"))
-}
-
-/// The seconds that a stopped task may need after its grace.
-pub fn upload_time(spec: &JobSpec) -> f64 {
-    if copied(spec).any(|(key, _)| key != "input_path") { UPLOAD_TIME } else { 0.0 }
 }
 
 /// Stoker's own model server checks the token itself.
@@ -83,20 +75,20 @@ fn has_proxy(spec: &JobSpec) -> bool {
 }
 
 /// Refuses what no cluster can take.
-pub fn check(spec: &JobSpec) -> Result<(), Problem> {
+pub fn check(spec: &JobSpec) -> Result<(), Diagnostic> {
     let is_name = |name: &str| {
         !name.starts_with(|it: char| it.is_ascii_digit())
             && name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_')
     };
     if let Some(name) = spec.full_roles().iter().flat_map(|(_, role)| role.env.keys()).find(|name| !is_name(name)) {
         let error = format!("on a cluster a variable's name has only letters, digits and underscores, unlike {name:?}");
-        return Err(Problem::at("env", error));
+        return Err(Diagnostic::at("env", error));
     }
     for (key, name) in [("queue", &spec.queue), ("account", &spec.account)] {
         let is_legal =
             |it: &String| !it.is_empty() && it.bytes().all(|it| it.is_ascii_alphanumeric() || b"_-.,".contains(&it));
         if !name.as_ref().is_none_or(is_legal) {
-            return Err(Problem::at(key, "this name can have only letters, digits, hyphens, underscores and dots"));
+            return Err(Diagnostic::at(key, "this name can have only letters, digits, hyphens, underscores and dots"));
         }
     }
     let is_label = |name: &String| {
@@ -104,14 +96,17 @@ pub fn check(spec: &JobSpec) -> Result<(), Problem> {
         is_legal && (1..=63).contains(&name.len()) && name.trim_matches('-') == name
     };
     if !spec.namespace.as_ref().is_none_or(is_label) {
-        return Err(Problem::at("namespace", "expected up to 63 lower-case letters and digits, with hyphens inside"));
+        return Err(Diagnostic::at(
+            "namespace",
+            "expected up to 63 lower-case letters and digits, with hyphens inside",
+        ));
     }
     let Some(service) = &spec.serve else { return Ok(()) };
     if service.listen.is_some() {
-        return Err(Problem::at("serve.listen", "a cluster chooses a service's address itself"));
+        return Err(Diagnostic::at("serve.listen", "a cluster chooses a service's address itself"));
     }
     if spec.time_limit.is_some() {
-        return Err(Problem::at("time_limit", "a service on a cluster can't have a time limit"));
+        return Err(Diagnostic::at("time_limit", "a service on a cluster can't have a time limit"));
     }
     Ok(())
 }
@@ -123,20 +118,18 @@ pub fn is_mounted(spec: &JobSpec, path: &Path) -> bool {
 }
 
 /// Refuses a local path for results that would be deleted with its container.
-pub fn check_outputs(spec: &JobSpec, lasts: impl Fn(&str) -> bool, hint: &str) -> Result<(), Problem> {
+pub fn check_outputs(spec: &JobSpec, lasts: impl Fn(&str) -> bool, hint: &str) -> Result<(), Diagnostic> {
     let mut local = spec.paths().map(|(key, path)| (key, path.strip_prefix("file://").unwrap_or(path)));
     match local.find(|(key, path)| *key != "input_path" && !is_remote(path) && !lasts(path)) {
-        Some((key, path)) => Err(Problem::at(key, format!("{path} would be lost with its container")).hint(hint)),
+        Some((key, path)) => Err(Diagnostic::at(key, format!("{path} would be lost with its container")).hint(hint)),
         None => Ok(()),
     }
 }
 
 /// Only what the launcher acts on. The rest of the job is in the script.
-fn assignment(job: &Job, spec: &JobSpec, proxy: Option<proxy::Settings>) -> String {
+fn assignment(job: &Job, spec: &JobSpec, proxy: Option<proxy::Settings>, can_resize: bool) -> String {
     let role = |(name, role): (&str, Role)| {
-        let cpus = role
-            .cpus
-            .filter(|cpus| cpus.is_range() && super::abilities(spec.engine()).is_some_and(|it| it.contains(&"resize")));
+        let cpus = role.cpus.filter(|cpus| cpus.is_range() && can_resize);
         (name.into(), Role { replicas: role.replicas, cpus, ..Role::default() })
     };
     let path = |key| copied(spec).find(|it| it.0 == key).map(|it| it.1.into());
@@ -183,7 +176,7 @@ impl Layout<'_> {
     }
 
     /// Where a path of the spec leads, with a URL that is to be copied as it is.
-    fn place(&self, job: &Job, path: &str) -> String {
+    fn resolve(&self, job: &Job, path: &str) -> String {
         let home = job.context.variable("HOME").filter(|_| job.spec().engine() == Engine::Slurm);
         let path = fill(path.strip_prefix("file://").unwrap_or(path), &self.parameters);
         path.strip_prefix("~/").zip(home).map_or(path.clone(), |(rest, home)| format!("{home}/{rest}"))
@@ -191,7 +184,7 @@ impl Layout<'_> {
 
     /// What replaces each placeholder.
     fn values(&self, job: &Job, spec: &JobSpec) -> Variables {
-        let paths = spec.paths().map(|(key, path)| (key.into(), self.place(job, path)));
+        let paths = spec.paths().map(|(key, path)| (key.into(), self.resolve(job, path)));
         self.parameters.clone().into_iter().chain(paths).collect()
     }
 
@@ -219,8 +212,8 @@ impl Layout<'_> {
             }
             None => plainly(why),
         };
-        let Some(kit) = &self.kit else { return without("the job has no launcher") };
-        let launcher = words(&[&format!("{kit}/bin/stoker"), "internal", COMMAND]);
+        let Some(bundle) = &self.bundle else { return without("the job has no launcher") };
+        let launcher = words(&[&format!("{bundle}/bin/stoker"), "internal", COMMAND]);
         let chief = format!("{}:{}", (self.host)(0, &spec.members()[0].name()), (self.port)(0));
         let orders = words(&[&chief, &self.records, &self.unsent.clone().unwrap_or_default()]);
         let otherwise = without(&format!("its launcher can't run here: {}", live("$why")));
@@ -228,12 +221,12 @@ impl Layout<'_> {
     }
 
     /// `spec` is the job's, with any changes that the engine needs.
-    pub fn script(&self, job: &Job, spec: &JobSpec, (name, role): &(&str, Role)) -> Result<Script, Problem> {
+    pub fn script(&self, job: &Job, spec: &JobSpec, (name, role): &(&str, Role)) -> Result<Script, Diagnostic> {
         let mut values = self.values(job, spec);
         let mut variables: Variables = values.iter().map(|(name, value)| (variable(name), value.clone())).collect();
         if *name == TENSORBOARD || spec.serve.is_some() {
-            let (host, place) = if has_proxy(spec) { ("127.0.0.1", PRIVATE_PORT) } else { ("0.0.0.0", WEB_PORT) };
-            let address = [("port", (self.port)(place)), ("host", host.into())];
+            let (host, index) = if has_proxy(spec) { ("127.0.0.1", PRIVATE_PORT) } else { ("0.0.0.0", WEB_PORT) };
+            let address = [("port", (self.port)(index)), ("host", host.into())];
             variables.extend(address.iter().map(|(name, value)| (name.to_uppercase(), value.clone())));
             // A script gets a value that is not known yet from its variable.
             variables
@@ -253,9 +246,10 @@ impl Layout<'_> {
             [("STOKER_JOB_ID", self.id.clone()), ("STOKER_ROLE", (*name).into()), ("PYTHONUNBUFFERED", "1".into())];
         variables.extend(own.into_iter().chain(threads).map(|(name, value)| (name.into(), value)).chain(usual));
         variables.extend(role.env.iter().map(|(name, value)| (name.clone(), fill(value, &values))));
-        if self.kit.is_some() {
+        if self.bundle.is_some() {
             // A URL in it may have a password, and the node's other users could read a command line.
-            variables.insert(ASSIGNMENT_VARIABLE.into(), assignment(job, spec, self.proxy(spec, role)));
+            variables
+                .insert(ASSIGNMENT_VARIABLE.into(), assignment(job, spec, self.proxy(spec, role), self.can_resize));
         }
         let secrets = job.secrets(Some(name));
         variables.retain(|name, value| *value != live(format!("${name}")) && !secrets.contains_key(name));
@@ -267,17 +261,19 @@ impl Layout<'_> {
             Command::Shell(line) => (Some(setup.unwrap_or_default() + &line), Vec::new()),
             Command::Arguments(arguments) => (setup.map(|setup| setup + r#"exec "$@""#), arguments),
         };
-        if let Some(kit) =
-            self.kit.as_ref().filter(|_| arguments.get(1) == Some(&format!("{PACKAGE_IN_CONTAINERS}/{MODEL_SERVER}")))
+        if let Some(bundle) = self
+            .bundle
+            .as_ref()
+            .filter(|_| arguments.get(1) == Some(&format!("{PACKAGE_IN_CONTAINERS}/{MODEL_SERVER}")))
         {
-            arguments[1] = format!("{kit}/stoker/{MODEL_SERVER}");
+            arguments[1] = format!("{bundle}/stoker/{MODEL_SERVER}");
         }
         let mut body = String::new();
         if spec.tensorboard && *name != TENSORBOARD {
             body += &format!("unset {SECRET_VARIABLE}\n");
         }
         for folder in spec.output_folders().filter(|_| *name != TENSORBOARD) {
-            body += &format!("mkdir -p -- {}\n", word(&self.place(job, folder)));
+            body += &format!("mkdir -p -- {}\n", word(&self.resolve(job, folder)));
         }
         if !first.is_empty() {
             body += &format!("if [ \"$STOKER_INDEX\" = 0 ]; then\n{}fi\n", exports(&first));
@@ -288,7 +284,7 @@ impl Layout<'_> {
         body += &self.hand_over(spec);
         let script = Script { preamble: format!("exec 2>&1\n{}", self.preamble), variables, body, arguments };
         if script.without_the_fixed().len() > LONGEST_SCRIPT {
-            return Err(Problem::new(format!("the script that starts role {name:?} would have over 128,000 bytes"))
+            return Err(Diagnostic::new(format!("the script that starts role {name:?} would have over 128,000 bytes"))
                 .hint("put long commands in a file, or use fewer tasks"));
         }
         Ok(script)

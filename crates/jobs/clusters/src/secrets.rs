@@ -1,11 +1,11 @@
 //! What a job's ports ask for. Tasks get these in their environment, which only their own user can read.
 
-use ring::rand::{SystemRandom, generate};
+use stoker_host::random_token;
+use stoker_local::tensorboard::SECRET_VARIABLE;
 use stoker_model::roles::TENSORBOARD;
 use stoker_model::spec::Variables;
 
 use super::Job;
-use crate::tensorboard::SECRET_VARIABLE;
 
 /// Holds the key by which a job's launchers know each other.
 pub const KEY_VARIABLE: &str = "STOKER_LAUNCHER_KEY";
@@ -13,15 +13,6 @@ pub const KEY_VARIABLE: &str = "STOKER_LAUNCHER_KEY";
 pub const TOKEN_VARIABLE: &str = "STOKER_REPLICA_TOKEN";
 /// Stands for each secret in a dry run.
 pub const NOT_SHOWN: &str = "(not shown)";
-
-/// 128 bits.
-pub fn random_bytes() -> [u8; 16] {
-    generate(&SystemRandom::new()).expect("Linux has random numbers").expose()
-}
-
-pub fn random() -> String {
-    format!("{:032x}", u128::from_ne_bytes(random_bytes()))
-}
 
 impl Job {
     fn submitters_token(&self) -> Option<&str> {
@@ -31,24 +22,24 @@ impl Job {
     /// Makes those that it lacks. They have to be stored before the job is sent.
     pub(super) fn make_secrets(&mut self) {
         if self.spec().tensorboard || (self.spec().serve.is_some() && self.submitters_token().is_none()) {
-            self.record.secret.get_or_insert_with(random);
+            self.record.secret.get_or_insert_with(random_token);
         }
         if self.spec().tasks().len() > 1 {
-            self.posting().key.get_or_insert_with(random);
+            self.cluster_state().key.get_or_insert_with(random_token);
         }
     }
 
     /// Puts words in their place, for a dry run.
     pub(super) fn hide_secrets(&mut self) {
         self.record.secret = Some(NOT_SHOWN.into());
-        self.posting().key = (self.spec().tasks().len() > 1).then(|| NOT_SHOWN.into());
+        self.cluster_state().key = (self.spec().tasks().len() > 1).then(|| NOT_SHOWN.into());
     }
 
     /// By their variables: those for a role's tasks, or else all.
     pub(super) fn secrets(&self, role: Option<&str>) -> Variables {
         let (spec, secret) = (self.spec(), self.record.secret.as_deref());
         let secrets = [
-            (KEY_VARIABLE, self.record.posting.as_ref().and_then(|posting| posting.key.as_deref())),
+            (KEY_VARIABLE, self.record.cluster_state.as_ref().and_then(|cluster_state| cluster_state.key.as_deref())),
             (SECRET_VARIABLE, secret.filter(|_| spec.tensorboard && role.is_none_or(|role| role == TENSORBOARD))),
             (TOKEN_VARIABLE, secret.or(self.submitters_token()).filter(|_| spec.serve.is_some())),
         ];

@@ -27,7 +27,7 @@ pub struct Key(u64, u64);
 
 /// Why a job can't be resized.
 #[derive(Debug, PartialEq)]
-pub enum Refusal {
+pub enum ResizeError {
     /// None of its tasks is running.
     NotRunning,
     /// It was started without a range.
@@ -76,21 +76,22 @@ impl Arbiter {
     }
 
     /// Sets the range of a job's elastic tasks, or with none gives them back the one that they started with.
-    pub fn resize(&mut self, job: &str, range: Option<Range>) -> Result<(), Refusal> {
+    pub fn resize(&mut self, job: &str, range: Option<Range>) -> Result<(), ResizeError> {
         let (own, others): (Vec<_>, Vec<_>) = self.tasks.values_mut().partition(|task| task.hello.job == job);
         if own.is_empty() {
-            return Err(Refusal::NotRunning);
+            return Err(ResizeError::NotRunning);
         }
         let (own, fixed): (Vec<_>, Vec<_>) = own.into_iter().partition(|task| task.hello.is_elastic());
-        let started = own.iter().map(|task| task.hello.range).min_by_key(|range| range.1).ok_or(Refusal::NotElastic)?;
+        let started =
+            own.iter().map(|task| task.hello.range).min_by_key(|range| range.1).ok_or(ResizeError::NotElastic)?;
         if let Some((least, most)) = range {
             let unpausable = others.iter().chain(&fixed).filter(|task| task.kind() != Kind::Pausable);
             let room = self.settings.cores.saturating_sub(unpausable.map(|task| task.range().0).sum());
             let room = (room / own.len() as u32).max(started.0);
             if most > started.1 {
-                return Err(Refusal::AboveMost(started.1));
+                return Err(ResizeError::AboveMost(started.1));
             } else if least > room {
-                return Err(Refusal::NoRoom(room));
+                return Err(ResizeError::NoRoom(room));
             }
         }
         own.into_iter().for_each(|task| task.hello.by_hand = range.filter(|&range| range != task.hello.range));

@@ -32,13 +32,13 @@ impl Machine<'_> {
     /// The node of a job's last CPU while that has room; otherwise the emptiest, where it can grow.
     fn node_for(&self, own: &[usize]) -> Option<u32> {
         let free = self.free_on_each_node();
-        let home = own.iter().rev().map(|&place| self.cpus[place].node).find(|node| free.contains_key(node));
+        let home = own.iter().rev().map(|&index| self.cpus[index].node).find(|node| free.contains_key(node));
         home.or_else(|| free.into_iter().max_by_key(|&(node, count)| (count, Reverse(node))).map(|(node, _)| node))
     }
 
     /// An idle core is quickest. On a full machine, though, a job is better off beside itself than beside another.
     fn best_on(&self, node: u32, job: usize, is_full: bool) -> Option<usize> {
-        let cost = |&place: &usize| match self.siblings[place].iter().find_map(|&sibling| self.owners[sibling]) {
+        let cost = |&index: &usize| match self.siblings[index].iter().find_map(|&sibling| self.owners[sibling]) {
             Some(owner) if owner == job => u8::from(!is_full),
             None => u8::from(is_full),
             Some(_) => 2,
@@ -49,18 +49,18 @@ impl Machine<'_> {
 
 /// A job keeps the CPUs that it has, and gives up the latest first. One that finds too few free gets none.
 pub fn place(cpus: &[Cpu], requests: &[Request]) -> Vec<Vec<u32>> {
-    let places: HashMap<_, _> = cpus.iter().enumerate().map(|(place, cpu)| (cpu.id, place)).collect();
+    let indexes: HashMap<_, _> = cpus.iter().enumerate().map(|(index, cpu)| (cpu.id, index)).collect();
     let mut cores = HashMap::<_, Vec<_>>::new();
-    cpus.iter().enumerate().for_each(|(place, cpu)| cores.entry(cpu.core).or_default().push(place));
-    let others = |(place, cpu): (usize, &Cpu)| cores[&cpu.core].iter().copied().filter(|&it| it != place).collect();
+    cpus.iter().enumerate().for_each(|(index, cpu)| cores.entry(cpu.core).or_default().push(index));
+    let others = |(index, cpu): (usize, &Cpu)| cores[&cpu.core].iter().copied().filter(|&it| it != index).collect();
     let siblings = cpus.iter().enumerate().map(others).collect();
     let mut machine = Machine { cpus, siblings, owners: vec![None; cpus.len()] };
 
     let mut owned = vec![Vec::new(); requests.len()];
     for (job, request) in requests.iter().enumerate() {
-        for &place in request.present.iter().filter_map(|id| places.get(id)).take(request.count as usize) {
-            if *machine.owners[place].get_or_insert(job) == job {
-                owned[job].push(place);
+        for &index in request.present.iter().filter_map(|id| indexes.get(id)).take(request.count as usize) {
+            if *machine.owners[index].get_or_insert(job) == job {
+                owned[job].push(index);
             }
         }
     }
@@ -72,7 +72,7 @@ pub fn place(cpus: &[Cpu], requests: &[Request]) -> Vec<Vec<u32>> {
         let (own, count) = (&mut owned[job], requests[job].count as usize);
         if count - own.len() > free {
             free += own.len();
-            own.drain(..).for_each(|place| machine.owners[place] = None);
+            own.drain(..).for_each(|index| machine.owners[index] = None);
             continue;
         }
         free -= count - own.len();
@@ -80,12 +80,12 @@ pub fn place(cpus: &[Cpu], requests: &[Request]) -> Vec<Vec<u32>> {
             && let Some(node) = machine.node_for(own)
         {
             while own.len() < count
-                && let Some(place) = machine.best_on(node, job, is_full)
+                && let Some(index) = machine.best_on(node, job, is_full)
             {
-                machine.owners[place] = Some(job);
-                own.push(place);
+                machine.owners[index] = Some(job);
+                own.push(index);
             }
         }
     }
-    owned.into_iter().map(|own| own.into_iter().map(|place| cpus[place].id).collect()).collect()
+    owned.into_iter().map(|own| own.into_iter().map(|index| cpus[index].id).collect()).collect()
 }

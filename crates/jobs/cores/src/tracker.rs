@@ -17,7 +17,7 @@ const SUSPENDED: &str = "it has been suspended, so others may use its cores";
 /// A core that is less busy than this is idle.
 const SLACK: f64 = 0.15;
 /// How long cores are idle before they are lent. It doubles each time that they are soon wanted back.
-const PATIENCE: (f64, f64) = (1.0, 32.0);
+const IDLE_SECONDS: (f64, f64) = (1.0, 32.0);
 /// A job that is held to what it used can't show that it needs more, so the limit lapses after this many patiences.
 const LOAN: f64 = 20.0;
 const MOMENTS: usize = 60;
@@ -26,25 +26,25 @@ const MOMENTS: usize = 60;
 struct Idleness {
     uses: Option<u32>,
     since: f64,
-    patience: f64,
+    idle_seconds: f64,
     /// When the present stretch began, and the most cores used in it.
     stretch: (f64, u32),
 }
 
 impl Idleness {
     fn new(uses: Option<u32>, now: f64) -> Self {
-        Self { uses, since: now, patience: PATIENCE.0, stretch: (now, 0) }
+        Self { uses, since: now, idle_seconds: IDLE_SECONDS.0, stretch: (now, 0) }
     }
 
     fn observe(&mut self, busy: f64, cores: u32, now: f64) {
-        let (used, is_old) = ((busy - SLACK).ceil().max(0.0) as u32, now - self.since > LOAN * self.patience);
+        let (used, is_old) = ((busy - SLACK).ceil().max(0.0) as u32, now - self.since > LOAN * self.idle_seconds);
         if self.uses.is_some_and(|uses| used > uses || (is_old && uses >= cores)) {
             let factor = if is_old && used > self.uses.unwrap_or(0) { 0.5 } else { 2.0 };
-            self.patience = (self.patience * factor).clamp(PATIENCE.0, PATIENCE.1);
+            self.idle_seconds = (self.idle_seconds * factor).clamp(IDLE_SECONDS.0, IDLE_SECONDS.1);
             (self.uses, self.since, self.stretch) = ((used < cores).then_some(used), now, (now, 0));
         }
         self.stretch.1 = self.stretch.1.max(used);
-        if now - self.stretch.0 >= self.patience {
+        if now - self.stretch.0 >= self.idle_seconds {
             let (_, peak) = std::mem::replace(&mut self.stretch, (now, 0));
             if peak < self.uses.unwrap_or(cores).min(cores) {
                 (self.uses, self.since) = (Some(peak), now);

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
-use stoker_cores::limit::quota;
 use stoker_cores::placement::{Request, place};
 use stoker_cores::topology::{Cpu, read, uniform};
 
@@ -56,21 +55,5 @@ fn placements_are_disjoint_and_move_nothing_needlessly() {
             assert!(new.len() == count as usize && (new.starts_with(old) || old.starts_with(new)));
         }
         before = after;
-    }
-}
-
-#[test]
-fn the_lowest_quota_above_a_cgroup_counts() {
-    let folder = tempfile::tempdir().unwrap();
-    let root = folder.path();
-    write(root, "pod/cpu.max", "250000 100000\n");
-    write(root, "pod/box/cpu.max", "max 100000\n");
-    write(root, "small/cpu.max", "20000 100000\n");
-    assert_eq!(["0::/pod/box\n", "0::/small", "0::/other"].map(|it| quota(root, it)), [Some(2), Some(1), None]);
-    // In a container under version 1, its own group is at the root, and keeps its name from outside.
-    write(root, "cpu/cpu.cfs_period_us", "100000\n");
-    for (text, cores) in [("-1\n", None), ("300000\n", Some(3))] {
-        write(root, "cpu/cpu.cfs_quota_us", text);
-        assert_eq!(quota(root, "5:memory:/x\n4:cpu,cpuacct:/docker/abc\n"), cores);
     }
 }

@@ -1,6 +1,6 @@
 //! The arbiter and the split, with jobs that report as real ones do.
 
-use stoker_cores::arbiter::{Arbiter, Key, LONGEST_PAUSE, Refusal, Settings};
+use stoker_cores::arbiter::{Arbiter, Key, LONGEST_PAUSE, ResizeError, Settings};
 use stoker_cores::curve::speed_up;
 use stoker_cores::policy::{Kind, Policy};
 use stoker_cores::split::Split;
@@ -134,10 +134,10 @@ fn resizing_by_hand() {
     let mut machine = Machine::new(8, Policy::Learn, 0);
     machine.add(Kind::Steady, (3, 3), 0, 0.9);
     machine.add(Kind::Pausable, (2, 6), 0, 0.9);
-    assert_eq!(machine.arbiter.resize("0", Some((1, 1))), Err(Refusal::NotElastic));
-    assert_eq!(machine.arbiter.resize("1", Some((7, 7))), Err(Refusal::AboveMost(6)));
-    assert_eq!(machine.arbiter.resize("1", Some((6, 6))), Err(Refusal::NoRoom(5)));
-    assert_eq!(machine.arbiter.resize("2", None), Err(Refusal::NotRunning));
+    assert_eq!(machine.arbiter.resize("0", Some((1, 1))), Err(ResizeError::NotElastic));
+    assert_eq!(machine.arbiter.resize("1", Some((7, 7))), Err(ResizeError::AboveMost(6)));
+    assert_eq!(machine.arbiter.resize("1", Some((6, 6))), Err(ResizeError::NoRoom(5)));
+    assert_eq!(machine.arbiter.resize("2", None), Err(ResizeError::NotRunning));
     machine.arbiter.resize("1", Some((1, 1))).unwrap();
     assert_eq!(machine.run(1.0), [3, 1]);
     machine.arbiter.resize("1", None).unwrap();

@@ -1,7 +1,7 @@
 // Asks the daemon, and keeps asking while the tab is visible.
 
 const TOKEN = new URLSearchParams(location.search).get("token") ?? "";
-const PATIENCE_MS = 20_000;
+const TIMEOUT_MS = 20_000;
 const PERIOD_MS = 1000;
 const LONGEST_PERIOD_MS = 10_000;
 /** A round is followed by a rest of this many times its length, so that a huge queue leaves the daemon time to work. */
@@ -22,7 +22,7 @@ async function request(path, signal, method = "GET") {
     response = await fetch(`/v1/${path}`, {
       method,
       headers: { Authorization: `Bearer ${TOKEN}` },
-      signal: AbortSignal.any(present([signal, AbortSignal.timeout(PATIENCE_MS)])),
+      signal: AbortSignal.any(present([signal, AbortSignal.timeout(TIMEOUT_MS)])),
     });
     bytes = await response.arrayBuffer();
   } catch {

@@ -5,14 +5,12 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
-use stoker_engines::local::snapshot;
+use stoker_local::snapshot;
 use stoker_model::context::Context;
-use stoker_model::store::Code;
+use stoker_model::database::Code;
 use tokio::io::AsyncReadExt;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout, timeout_at};
-
-use crate::queue::Handle;
 
 const LARGEST_DIFF: usize = 1 << 20;
 const GIT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -84,7 +82,10 @@ impl Recorder {
 }
 
 /// Asks git once for all the moments of a folder that have come since it last did.
-pub async fn keep_records(mut requests: mpsc::UnboundedReceiver<Request>, queue: Handle) {
+pub async fn keep_records<Saved: Future<Output = ()>>(
+    mut requests: mpsc::UnboundedReceiver<Request>,
+    save: impl Fn(Vec<Moment>, Option<Code>) -> Saved,
+) {
     let (mut batch, mut rested) = (Vec::new(), Instant::now());
     while requests.recv_many(&mut batch, usize::MAX).await > 0 {
         while !batch.iter().any(|request| matches!(request, Request::Flush(_)))
@@ -103,7 +104,7 @@ pub async fn keep_records(mut requests: mpsc::UnboundedReceiver<Request>, queue:
         }
         for (context, moments) in folders.into_values().filter(|(context, _)| snapshot::git(context).is_some()) {
             let code = examine(&context).await;
-            let _ = queue.ask(move |queue| Ok(queue.store.save_code(&moments, code.as_ref())?)).await;
+            save(moments, code).await;
             rested = Instant::now() + start.elapsed() * REST;
         }
     }

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use stoker_cores::arbiter::{Arbiter, Key, Refusal, Settings};
+use stoker_cores::arbiter::{Arbiter, Key, ResizeError, Settings};
+use stoker_cores::topology;
 use stoker_cores::view::Sharing;
 use stoker_cores::wire::{HEARTBEAT, Hello, Order, Range, VERSION};
-use stoker_cores::{limit, topology};
+use stoker_diagnostic::Diagnostic;
 use stoker_model::api::Limits;
-use stoker_model::{Problem, Time, counted};
+use stoker_model::{Time, counted};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{Notify, watch};
@@ -41,7 +42,7 @@ impl State {
         if self.surveyed.as_ref().is_some_and(|(time, _)| time.elapsed() < SURVEY_PERIOD) {
             return;
         }
-        let (mut ids, usable) = (limit::allowed_cpus(None), limit::usable_cores(None).unwrap_or(1));
+        let (mut ids, usable) = (stoker_host::allowed_cpus(None), stoker_host::usable_cores().len() as u32);
         // Under a quota, the CPUs are shared with programs that can't be seen from here.
         if (usable as usize) < ids.len() {
             ids.clear();
@@ -57,8 +58,8 @@ impl State {
     }
 }
 
-pub fn not_elastic(job: &str) -> Problem {
-    Problem::new(format!("job {job} has no range of cores, so it keeps its threads"))
+pub fn not_elastic(job: &str) -> Diagnostic {
+    Diagnostic::new(format!("job {job} has no range of cores, so it keeps its threads"))
         .hint("start it with a range, such as --cpus 1..8")
 }
 
@@ -94,15 +95,17 @@ impl Cores {
         self.state().arbiter.why_paused(&job.to_string())
     }
 
-    pub fn resize(&self, job: &str, range: Option<Range>) -> Result<(), Problem> {
+    pub fn resize(&self, job: &str, range: Option<Range>) -> Result<(), Diagnostic> {
         let refusal = |refusal| match refusal {
-            Refusal::NotRunning => Problem::missing(format!("job {job} has no task running"))
+            ResizeError::NotRunning => Diagnostic::missing(format!("job {job} has no task running"))
                 .hint("`stoker top` shows those that are running"),
-            Refusal::NotElastic => not_elastic(job),
-            Refusal::AboveMost(most) => Problem::at("cpus", format!("job {job} was started with at most {most} cores"))
-                .hint("its pools were sized for that; start it with a larger range"),
-            Refusal::NoRoom(room) => {
-                Problem::at("cpus", format!("job {job} can be promised at most {} now", counted(room, "core")))
+            ResizeError::NotElastic => not_elastic(job),
+            ResizeError::AboveMost(most) => {
+                Diagnostic::at("cpus", format!("job {job} was started with at most {most} cores"))
+                    .hint("its pools were sized for that; start it with a larger range")
+            }
+            ResizeError::NoRoom(room) => {
+                Diagnostic::at("cpus", format!("job {job} can be promised at most {} now", counted(room, "core")))
                     .hint("the machine has no more, or jobs that can't be paused hold the rest; see `stoker top`")
             }
         };

@@ -13,9 +13,9 @@ use rustix::fs::{Mode, inotify};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, setsid, umask};
 use stoker_attach::processes::{DAEMON_NAME, MARK_VARIABLE, name_this_process};
 use stoker_attach::signals::{self, Disposition, SignalSet};
-use stoker_engines::local::files::Home;
+use stoker_diagnostic::Diagnostic;
 use stoker_host::with_short_path;
-use stoker_model::Problem;
+use stoker_local::files::StateFolder;
 
 use crate::api;
 use crate::code::{self, Recorder};
@@ -23,7 +23,7 @@ use crate::cores::Cores;
 use crate::queue::Queue;
 
 /// Returns when a new daemon is listening, or has found that another holds the folder.
-pub(crate) fn start(home: &Home) -> Result<(), Problem> {
+pub(crate) fn start(home: &StateFolder) -> Result<(), Diagnostic> {
     let log = File::options().create(true).append(true).open(home.0.join("daemon.log"));
     let mut command = Command::new("/proc/self/exe");
     command.arg0(DAEMON_NAME).arg(&home.0).current_dir("/").env_remove(MARK_VARIABLE);
@@ -33,11 +33,11 @@ pub(crate) fn start(home: &Home) -> Result<(), Problem> {
         Ok(output) => String::from_utf8_lossy(&output.stdout).into_owned(),
         Err(error) => error.to_string(),
     };
-    Err(Problem::unavailable(format!("the daemon could not start in {}: {reason}", home.0.display())))
+    Err(Diagnostic::unavailable(format!("the daemon could not start in {}: {reason}", home.0.display())))
 }
 
 /// Gives whether one was running. Its tasks go on.
-pub fn stop(home: &Home) -> io::Result<bool> {
+pub fn stop(home: &StateFolder) -> io::Result<bool> {
     let Ok(stream) = with_short_path(&home.socket(), UnixStream::connect) else { return Ok(false) };
     let daemon = rustix::net::sockopt::socket_peercred(&stream)?.pid.as_raw_pid();
     signals::send(daemon, libc::SIGTERM);
@@ -57,8 +57,8 @@ pub fn serve_if_asked() {
     if arguments.next().as_deref() != Some(OsStr::new(DAEMON_NAME)) {
         return;
     }
-    let home = Home(arguments.next().unwrap_or_default().into());
-    if let Err(error) = detach().map_err(Problem::unavailable).and_then(|()| serve(&home)) {
+    let home = StateFolder(arguments.next().unwrap_or_default().into());
+    if let Err(error) = detach().map_err(Diagnostic::unavailable).and_then(|()| serve(&home)) {
         let _ = write!(io::stdout(), "{error}").and_then(|()| io::stdout().flush());
         exit(1);
     }
@@ -75,9 +75,7 @@ fn detach() -> io::Result<()> {
         0 => {}
         _ => exit(0),
     }
-    let open: Vec<i32> =
-        fs::read_dir("/proc/self/fd")?.flatten().filter_map(|it| it.file_name().to_str()?.parse().ok()).collect();
-    for descriptor in open.into_iter().filter(|&descriptor| descriptor > 2) {
+    for descriptor in stoker_host::proc::own_descriptors().into_iter().filter(|&descriptor| descriptor > 2) {
         // SAFETY: nothing in this process owns an inherited descriptor.
         unsafe { libc::close(descriptor) };
     }
@@ -101,7 +99,7 @@ fn detach() -> io::Result<()> {
 }
 
 /// Waits a moment, since the holder may be a daemon that is just ending.
-fn lock(home: &Home) -> io::Result<Option<File>> {
+fn lock(home: &StateFolder) -> io::Result<Option<File>> {
     let (folder, deadline) = (File::open(&home.0)?, Instant::now() + Duration::from_millis(20));
     loop {
         match folder.try_lock() {
@@ -114,7 +112,7 @@ fn lock(home: &Home) -> io::Result<Option<File>> {
 }
 
 /// Nobody could reach this daemon without its socket, and it would keep the next one out.
-fn end_with_socket(home: &Home) -> io::Result<()> {
+fn end_with_socket(home: &StateFolder) -> io::Result<()> {
     let (watch, socket) = (inotify::init(inotify::CreateFlags::CLOEXEC)?, home.socket());
     inotify::add_watch(&watch, &home.0, inotify::WatchFlags::DELETE | inotify::WatchFlags::MOVE_SELF)?;
     let wait = move || {
@@ -132,12 +130,12 @@ fn end_with_socket(home: &Home) -> io::Result<()> {
     std::thread::Builder::new().name("socket".into()).spawn(wait).map(drop)
 }
 
-fn serve(home: &Home) -> Result<(), Problem> {
-    let Some(_lock) = lock(home).map_err(Problem::unavailable)? else { return Ok(()) };
+fn serve(home: &StateFolder) -> Result<(), Diagnostic> {
+    let Some(_lock) = lock(home).map_err(Diagnostic::unavailable)? else { return Ok(()) };
     stoker_host::keep_freed_memory(1 << 20);
     // The queue may start tasks at once, and they ask for cores first.
     let _ = fs::remove_file(home.cores_socket());
-    let tasks = with_short_path(&home.cores_socket(), UnixListener::bind).map_err(Problem::unavailable)?;
+    let tasks = with_short_path(&home.cores_socket(), UnixListener::bind).map_err(Diagnostic::unavailable)?;
     let cores = Cores::new();
     let (recorder, requests) = Recorder::new();
     let queue = Queue::start(home.clone(), cores.clone(), recorder.clone())?;
@@ -146,14 +144,18 @@ fn serve(home: &Home) -> Result<(), Problem> {
         let listener = with_short_path(&home.socket(), UnixListener::bind)?;
         let _ = end_with_socket(home);
         [&listener, &tasks].into_iter().try_for_each(|it| it.set_nonblocking(true))?;
-        let (runtime, nothing) = (crate::runtime()?, File::options().write(true).open("/dev/null")?);
+        let (runtime, nothing) = (stoker_http::runtime()?, File::options().write(true).open("/dev/null")?);
         // Closing the pipe on standard output tells the client to connect.
         rustix::stdio::dup2_stdout(&nothing)?;
         runtime.block_on(async {
             tokio::spawn(cores.clone().serve(tokio::net::UnixListener::from_std(tasks)?));
-            tokio::spawn(code::keep_records(requests, queue.clone()));
+            let records = queue.clone();
+            tokio::spawn(code::keep_records(requests, move |moments, code| {
+                let queue = records.clone();
+                async move { drop(queue.ask(move |queue| Ok(queue.database.save_code(&moments, code.as_ref())?)).await) }
+            }));
             api::serve(tokio::net::UnixListener::from_std(listener)?, home.clone(), queue, cores, recorder).await
         })
     };
-    listen().map_err(Problem::unavailable)
+    listen().map_err(Diagnostic::unavailable)
 }

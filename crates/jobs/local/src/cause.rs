@@ -13,12 +13,6 @@ const LONGEST_LINE: usize = 400;
 const ERROR_WORDS: [&str; 7] = ["error", "exception", "fatal", "not found", "no such file", "denied", "out of memory"];
 const MEMORY_WORDS: [&str; 4] = ["out of memory", "memoryerror", "can't allocate memory", "cannot allocate memory"];
 
-/// How many processes the kernel has killed for want of memory, since the machine started.
-pub fn memory_kills() -> u64 {
-    let counters = std::fs::read_to_string("/proc/vmstat").unwrap_or_default();
-    counters.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok()).unwrap_or(0)
-}
-
 /// Without colours, or anything else that would drive a terminal.
 fn plain(line: &str) -> String {
     let mut parts = line.split("\x1b[");
@@ -44,9 +38,9 @@ fn error_line(output: &[u8]) -> Option<String> {
     });
     let speaks_of_error = |line: &String| ERROR_WORDS.iter().any(|word| line.to_lowercase().contains(word));
     let last_error = || {
-        let place = lines.iter().take(LAST_LINES).position(speaks_of_error)?;
-        let hint = lines[..place].last().and_then(|line| line.strip_prefix("hint: "));
-        Some(unranked(&lines[place]) + &hint.map(|hint| format!("; {hint}")).unwrap_or_default())
+        let index = lines.iter().take(LAST_LINES).position(speaks_of_error)?;
+        let hint = lines[..index].last().and_then(|line| line.strip_prefix("hint: "));
+        Some(unranked(&lines[index]) + &hint.map(|hint| format!("; {hint}")).unwrap_or_default())
     };
     let line = exception.or_else(last_error)?;
     Some(line.trim().trim_start_matches("error: ").chars().take(LONGEST_LINE).collect())

@@ -9,18 +9,19 @@ use std::process::{Command, Stdio};
 
 use rustix::process::{getegid, geteuid, getgroups};
 use stoker_attach::agent::{self, Attachment, RUN_VARIABLE};
-use stoker_attach::governor::{Bounds, Governor};
-use stoker_cuda_wire::address::Address;
+use stoker_cores::governor::{Bounds, Governor};
+use stoker_host::gpu_server::Address;
 use stoker_model::context::{Environment, Text};
 use stoker_model::values::Signal;
 
-use super::launch::{Container, Mount, Plan};
-use super::remote_gpu::{self, PRELOAD_VARIABLE};
+use super::launch::{Container, Mount, TaskConfig};
+use super::remote_gpu::{self, PRELOAD_VARIABLE, Probe};
 
 /// Where containers find Stoker's Python package.
 pub const PACKAGE_IN_CONTAINERS: &str = "/.stoker/stoker";
 
-pub(crate) fn output(command: &mut Command) -> io::Result<String> {
+/// What a client program prints, or its complaint as the error.
+pub fn output(command: &mut Command) -> io::Result<String> {
     let output = command.stdin(Stdio::null()).output()?;
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
     if output.status.success() { Ok(text(&output.stdout)) } else { Err(io::Error::other(text(&output.stderr))) }
@@ -31,7 +32,7 @@ fn ask(docker: &Path, arguments: &[&str]) -> io::Result<String> {
 }
 
 /// Pulls an image unless it is here, and gives the variables that it sets.
-pub fn fetch_image(docker: &Path, image: &str, progress: Stdio) -> io::Result<Vec<String>> {
+pub(crate) fn fetch_image(docker: &Path, image: &str, progress: Stdio) -> io::Result<Vec<String>> {
     let inspect = || ask(docker, &["image", "inspect", "--format", "{{json .Config.Env}}", image]);
     let pull = |_| output(Command::new(docker).args(["pull", image]).stdout(progress)).and_then(|_| inspect());
     let variables = inspect()
@@ -40,11 +41,11 @@ pub fn fetch_image(docker: &Path, image: &str, progress: Stdio) -> io::Result<Ve
     Ok(serde_json::from_str(&variables).unwrap_or_default())
 }
 
-pub fn create_network(docker: &Path, name: &str) -> io::Result<()> {
+pub(crate) fn create_network(docker: &Path, name: &str) -> io::Result<()> {
     ask(docker, &["network", "inspect", name]).or_else(|_| ask(docker, &["network", "create", name])).map(drop)
 }
 
-pub fn remove_network(docker: &Path, name: &str) {
+pub(crate) fn remove_network(docker: &Path, name: &str) {
     let _ = ask(docker, &["network", "rm", name]);
 }
 
@@ -66,15 +67,15 @@ impl Container {
     /// Makes the container, and gives the command that runs it and relays its output.
     pub(crate) fn create(
         &self,
-        plan: &Plan,
+        config: &TaskConfig,
         attachment: Option<&Attachment>,
         elastic: Option<&Governor>,
-        gpu_server: Option<&Address>,
+        gpu_server: Option<(&Address, Probe)>,
     ) -> io::Result<Command> {
         let defaults = fetch_image(&self.docker, &self.image, Stdio::null())?;
         let default = |name: &str| defaults.iter().find_map(|it| it.strip_prefix(name)?.strip_prefix('='));
         let (mut environment, mut mounts) = (self.environment.clone(), self.mounts.clone());
-        mounts.extend(cache::mounts(&self.image, &plan.folder, &self.mounts)?);
+        mounts.extend(cache::mounts(&self.image, &config.folder, &self.mounts)?);
         let sizes = elastic.iter().flat_map(|governor| governor.variables());
         environment.extend(sizes.map(|(name, value)| (name.into(), value.into())));
         // The image has no account for the user, so its home would be `/`.
@@ -82,15 +83,15 @@ impl Container {
         if let Ok(package) = agent::package() {
             mounts.push(Mount { source: package, target: PACKAGE_IN_CONTAINERS.into(), writable: false });
         }
-        if let Some(address) = gpu_server {
+        if let Some((address, probe)) = gpu_server {
             let own =
                 environment.get(PRELOAD_VARIABLE).map(Text::as_os_str).or(default(PRELOAD_VARIABLE).map(OsStr::new));
             let variables = remote_gpu::variables(address, Some(PACKAGE_IN_CONTAINERS.as_ref()), own);
-            let variables = variables.map_err(|problem| io::Error::other(problem.with_hint()))?;
+            let variables = variables?;
             environment.extend(variables.map(|(name, value)| (name.into(), value.into())));
             if let Address::Unix(path) = address {
                 // A host's name may mean something else in the container, so only a socket can be checked from here.
-                remote_gpu::ask(address).map_err(|problem| io::Error::other(problem.with_hint()))?;
+                probe(address)?;
                 mounts.push(Mount::in_place(path.clone(), true));
             }
         }
@@ -106,7 +107,7 @@ impl Container {
         }
 
         let mut command = Command::new(&self.docker);
-        command.args(["create", "--init", "--log-driver=none", "--name", &self.name]).args(self.flags(plan, &mounts));
+        command.args(["create", "--init", "--log-driver=none", "--name", &self.name]).args(self.flags(config, &mounts));
         command.args(elastic.map(Governor::quota).or(self.cpus).map(|cpus| format!("--cpus={cpus}")));
         for (name, value) in &environment {
             // Other users can read a command line, so values go through the client's environment where they can.
@@ -118,29 +119,29 @@ impl Container {
             }
             command.arg(setting);
         }
-        output(command.args(["--entrypoint", &plan.command[0], &self.image]).args(&plan.command[1..]))?;
+        output(command.args(["--entrypoint", &config.command[0], &self.image]).args(&config.command[1..]))?;
         let mut start = Command::new(&self.docker);
         start.args(["start", "--attach", &self.name]);
         Ok(start)
     }
 
-    fn flags(&self, plan: &Plan, mounts: &[Mount]) -> Vec<String> {
+    fn flags(&self, config: &TaskConfig, mounts: &[Mount]) -> Vec<String> {
         let mut flags = vec![
             format!("--user={}:{}", geteuid().as_raw(), getegid().as_raw()),
-            format!("--workdir={}", plan.folder.display()),
+            format!("--workdir={}", config.folder.display()),
             format!("--hostname={}", self.host_name),
             format!("--shm-size={}", self.shm_size),
         ];
         flags.extend(getgroups().into_iter().flatten().map(|group| format!("--group-add={}", group.as_raw())));
-        flags.extend(plan.memory.iter().flat_map(|it| [format!("--memory={it}"), format!("--memory-swap={it}")]));
+        flags.extend(config.memory.iter().flat_map(|it| [format!("--memory={it}"), format!("--memory-swap={it}")]));
         flags.extend(
             self.network
                 .iter()
                 .flat_map(|it| [format!("--network={it}"), format!("--network-alias={}", self.host_name)]),
         );
         flags.extend(self.port.map(|port| format!("--publish=127.0.0.1:{port}:{port}")));
-        if !plan.gpus.is_empty() {
-            flags.push(format!("--gpus={}", quoted(&format!("device={}", plan.gpus.join(",")))));
+        if !config.gpus.is_empty() {
+            flags.push(format!("--gpus={}", quoted(&format!("device={}", config.gpus.join(",")))));
         }
         for (index, Mount { source, target, writable }) in mounts.iter().enumerate() {
             // Docker refuses two for one target, and the user's own come first.

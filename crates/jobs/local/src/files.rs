@@ -6,8 +6,8 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use stoker_model::digest;
 use stoker_model::status::Outcome;
-use stoker_model::store::digest;
 
 /// How a task's record starts. The number is that of the format of all the task's files. The rest of the line is the
 /// offset at which the latest output ends that the disk refused. Format 1 differs only in having no such offset.
@@ -18,11 +18,17 @@ fn first_line(refused_until: u64) -> String {
     format!("{STARTED}{refused_until:020}\n")
 }
 
+/// Whether an error is the machine's, and may pass.
+pub(crate) fn may_pass(error: &io::Error) -> bool {
+    use libc::{EAGAIN, EDQUOT, EMFILE, ENFILE, ENOMEM, ENOSPC};
+    matches!(error.raw_os_error(), Some(ENOSPC | EDQUOT | EAGAIN | ENOMEM | EMFILE | ENFILE))
+}
+
 /// The state folder.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Home(pub PathBuf);
+pub struct StateFolder(pub PathBuf);
 
-impl Home {
+impl StateFolder {
     /// The daemon's.
     pub fn socket(&self) -> PathBuf {
         self.0.join("daemon.sock")
@@ -64,7 +70,8 @@ pub(crate) enum Progress {
 }
 
 impl TaskFiles {
-    pub(crate) fn folder(&self) -> &Path {
+    /// That of its job.
+    pub fn folder(&self) -> &Path {
         &self.folder
     }
 

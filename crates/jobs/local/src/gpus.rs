@@ -2,6 +2,7 @@
 
 use nvml_wrapper::Nvml;
 use nvml_wrapper::error::NvmlError;
+use stoker_diagnostic::Diagnostic;
 
 use super::locks::Lock;
 
@@ -29,10 +30,10 @@ impl Gpu {
 }
 
 /// Those that answer, or why the driver doesn't. The library is let go afterwards, since it holds memory and threads.
-pub fn survey() -> Result<Vec<Gpu>, String> {
+pub fn survey() -> Result<Vec<Gpu>, Diagnostic> {
     let unusable = |error| match error {
-        NvmlError::LibloadingError(_) => "there is no NVIDIA driver (libnvidia-ml.so.1)".to_owned(),
-        error => format!("the NVIDIA driver can't be used: {error}"),
+        NvmlError::LibloadingError(_) => Diagnostic::new("there is no NVIDIA driver (libnvidia-ml.so.1)"),
+        error => Diagnostic::new("the NVIDIA driver can't be used").source(error),
     };
     let nvml = Nvml::init().map_err(unusable)?;
     let examine = |index| {

@@ -6,18 +6,14 @@ use std::path::PathBuf;
 use rustix::process::Resource;
 use serde::{Deserialize, Serialize};
 use stoker_attach::agent::RUN_VARIABLE;
-use stoker_attach::governor::MOST_VARIABLE;
+use stoker_cores::governor::MOST_VARIABLE;
 use stoker_cores::wire::Hello;
 use stoker_model::context::{Context, Environment};
 use stoker_model::spec::GRAPHS_VARIABLE;
 use stoker_model::spec::JobSpec;
 use stoker_model::values::{Seconds, Signal};
 
-use super::errands::Errand;
 use super::files::TaskFiles;
-use super::mirror::Mirror;
-
-const LONGEST_UPLOAD: Seconds = Seconds(3600.0);
 
 /// The limits that a job takes from its submitter.
 pub const LIMITS: [(&str, Resource); 4] = [
@@ -31,12 +27,15 @@ pub const LIMITS: [(&str, Resource); 4] = [
 #[derive(Serialize, Deserialize)]
 pub struct Launch {
     /// The supervisor's own, which the command or the `docker` client inherits.
-    pub(crate) environment: Environment,
-    pub(crate) plan: Plan,
+    pub environment: Environment,
+    /// What to run, and within which limits.
+    pub config: TaskConfig,
 }
 
+/// A command, and the limits that its supervisor holds it to.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Plan {
+#[allow(missing_docs)]
+pub struct TaskConfig {
     pub files: TaskFiles,
     pub command: Vec<String>,
     /// Its standard input, which is otherwise empty.
@@ -55,7 +54,7 @@ pub(crate) struct Plan {
     pub gpus: Vec<String>,
     pub owner: u32,
     pub gpu_server: Option<String>,
-    pub container: Option<Container>,
+    pub(crate) container: Option<Container>,
     /// The daemon's socket for cores, and what the task says there.
     pub cores: Option<(PathBuf, Hello)>,
     /// A replica belongs to its service's server, and stops if that goes.
@@ -66,7 +65,7 @@ pub(crate) struct Plan {
     pub port_key: Option<String>,
 }
 
-impl Plan {
+impl TaskConfig {
     /// With nothing but the job's grace and its limits on the log and the cache.
     pub fn new(files: TaskFiles, command: Vec<String>, spec: &JobSpec) -> Self {
         Self {
@@ -99,15 +98,10 @@ impl Plan {
         let command = ["/proc/self/exe", "internal", subcommand].map(String::from).into();
         Self { command, input: serde_json::to_string(input).ok(), folder: "/".into(), ..self }
     }
-
-    /// Makes it the task that uploads checkpoints while `tasks` run. When it is stopped, it may finish a file.
-    pub fn uploading(self, mirror: Mirror, tasks: Vec<TaskFiles>) -> Self {
-        Self { grace: LONGEST_UPLOAD, is_shielded: true, ..self.internal("errands", &[Errand::Follow(mirror, tasks)]) }
-    }
 }
 
 /// The submitter's variables, less those of a job or a run that this one was submitted from.
-pub(crate) fn inherited(context: &Context) -> Environment {
+pub fn inherited(context: &Context) -> Environment {
     let own = [
         MOST_VARIABLE,
         RUN_VARIABLE,

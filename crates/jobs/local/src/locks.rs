@@ -9,7 +9,7 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::fd::AsRawFd;
 use std::{io, ops};
 
-use stoker_model::store::digest;
+use stoker_model::digest;
 
 const RANGE: i64 = 1 << 32;
 /// Below those that the kernel gives to outgoing connections, and below torchrun's defaults.

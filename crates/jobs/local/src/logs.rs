@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::files::TaskFiles;
-use super::task::may_pass;
+use super::files::may_pass;
 
 /// Kept in memory, to explain a failure.
 const LAST_BYTES: usize = 16 << 10;
@@ -22,17 +22,18 @@ const LAST_BYTES: usize = 16 << 10;
 const PIECES: u64 = 4;
 
 /// What becomes of output that the disk refuses.
-enum Refused {
+enum OnRefusal {
     /// A gap, so that the task goes on.
     IsLeftOut,
     /// An error, since it can be fetched again. Nothing is stored after the first.
     IsAnError(Option<io::Error>),
 }
 
-pub(crate) struct Writer {
+/// Adds to one task's log.
+pub struct Writer {
     files: TaskFiles,
     limit: u64,
-    refused: Refused,
+    refused: OnRefusal,
     /// The one that ends at `written`, with the room that it has left.
     file: Option<(File, u64)>,
     offset: u64,
@@ -47,7 +48,7 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    fn new(files: &TaskFiles, limit: u64, refused: Refused) -> Self {
+    fn new(files: &TaskFiles, limit: u64, refused: OnRefusal) -> Self {
         let (file, offset, written, stored, head, pieces, last) = Default::default();
         Self { files: files.clone(), limit, refused, file, offset, written, stored, head, pieces, last }
     }
@@ -55,12 +56,12 @@ impl Writer {
     /// For a task that is claimed before it writes.
     pub fn create(files: &TaskFiles, limit: u64) -> io::Result<Self> {
         let file = Some((File::create(files.path("log"))?, limit / 2));
-        Ok(Self { file, ..Self::new(files, limit, Refused::IsLeftOut) })
+        Ok(Self { file, ..Self::new(files, limit, OnRefusal::IsLeftOut) })
     }
 
     /// Goes on with a copy of a log that is kept elsewhere, or starts it.
     fn reopen(files: &TaskFiles, limit: u64) -> io::Result<Self> {
-        let mut log = Self::new(files, limit, Refused::IsAnError(None));
+        let mut log = Self::new(files, limit, OnRefusal::IsAnError(None));
         let paths = pieces(files).into_iter().map(|start| (start, piece_path(files, start)));
         for (start, path) in [(0, files.path("log"))].into_iter().chain(paths) {
             let file = File::options().create(true).append(true).open(path)?;
@@ -89,13 +90,13 @@ impl Writer {
             self.last.drain(..self.last.len() - LAST_BYTES);
         }
         self.offset += bytes.len() as u64;
-        if matches!(self.refused, Refused::IsAnError(Some(_))) {
+        if matches!(self.refused, OnRefusal::IsAnError(Some(_))) {
             return;
         }
         if let Err(error) = self.store(bytes) {
             match &mut self.refused {
-                Refused::IsLeftOut => drop(self.files.set_refused_until(self.offset)),
-                Refused::IsAnError(first) => *first = Some(error),
+                OnRefusal::IsLeftOut => drop(self.files.set_refused_until(self.offset)),
+                OnRefusal::IsAnError(first) => *first = Some(error),
             }
         }
     }
@@ -168,11 +169,7 @@ impl Writer {
 ///
 /// The mark is saved only when all before it is on the disk, along with the log's length there. So after an error or a
 /// kill the same output is fetched again, and none of it is stored twice.
-pub(crate) fn extend<T>(
-    files: &TaskFiles,
-    limit: u64,
-    fetch: impl FnOnce(&mut String, &mut Writer) -> T,
-) -> io::Result<T> {
+pub fn extend<T>(files: &TaskFiles, limit: u64, fetch: impl FnOnce(&mut String, &mut Writer) -> T) -> io::Result<T> {
     fs::create_dir_all(files.folder())?;
     let mut log = Writer::reopen(files, limit)?;
     let saved = match fs::read_to_string(files.path("mark")) {
@@ -184,7 +181,7 @@ pub(crate) fn extend<T>(
     log.offset = length.parse().unwrap_or(log.offset);
     let mut mark = before.to_owned();
     let fetched = fetch(&mut mark, &mut log);
-    if let Refused::IsAnError(Some(error)) = log.refused {
+    if let OnRefusal::IsAnError(Some(error)) = log.refused {
         return Err(error);
     }
     if mark != before {
@@ -259,13 +256,13 @@ pub fn read(files: &TaskFiles, offset: u64, most: u64) -> io::Result<(Vec<u8>, u
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::local::files::Home;
+    use crate::files::StateFolder;
 
     #[test]
     fn the_start_and_the_end_are_kept_within_the_limit() {
         for seed in 0..60 {
             let (mut random, folder) = (fastrand::Rng::with_seed(seed), tempfile::tempdir().unwrap());
-            let files = Home(folder.path().into()).task(1, 1, "worker-0");
+            let files = StateFolder(folder.path().into()).task(1, 1, "worker-0");
             fs::create_dir_all(files.folder()).unwrap();
             let output: Vec<u8> = (0..random.usize(..12_000)).map(|_| random.u8(128..)).collect();
             let mut writer = Writer::create(&files, 4096).unwrap();
@@ -302,7 +299,7 @@ mod tests {
     #[test]
     fn a_copy_that_failed_is_fetched_again_and_stored_once() {
         let folder = tempfile::tempdir().unwrap();
-        let files = Home(folder.path().into()).task(1, 1, "worker-0");
+        let files = StateFolder(folder.path().into()).task(1, 1, "worker-0");
         let output = Vec::from_iter((0..4000).map(|index| (index % 251) as u8));
         let copy_until = |end: usize| {
             extend(&files, 4096, |mark, log| {

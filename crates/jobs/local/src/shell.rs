@@ -19,8 +19,8 @@ pub fn is_fixed(text: &str) -> bool {
 
 /// As one word.
 pub fn word(text: &str) -> String {
-    let quote = |(place, part): (usize, &str)| match part {
-        _ if place % 2 == 1 => format!("\"{part}\""),
+    let quote = |(index, part): (usize, &str)| match part {
+        _ if index % 2 == 1 => format!("\"{part}\""),
         _ if part.is_empty() || is_plain(part) => part.into(),
         // `sbatch` refuses a script that seems to have DOS line ends.
         _ => format!("'{}'", part.replace('\'', r"'\''").replace('\r', r#"'"$(printf '\r')"'"#)),

@@ -9,11 +9,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{fs, io};
 
-use stoker_model::Problem;
+use stoker_diagnostic::Diagnostic;
 use stoker_model::context::Context;
 use stoker_model::spec::JobSpec;
+use walkdir::WalkDir;
 
-use super::files::Home;
+use super::files::StateFolder;
 
 /// Below one of the job's own paths, a larger file is data.
 const LARGEST_CODE: u64 = 10 << 20;
@@ -47,14 +48,14 @@ fn path_in(output: &[u8]) -> &Path {
     OsStr::from_bytes(output.strip_suffix(b"\n").unwrap_or(output)).as_ref()
 }
 
-fn about(path: &Path) -> impl Fn(io::Error) -> Problem {
-    move |error| Problem::at("snapshot", format!("could not copy the code: {}: {error}", path.display()))
+fn about(path: &Path) -> impl Fn(io::Error) -> Diagnostic {
+    move |error| Diagnostic::at("snapshot", format!("could not copy the code: {}: {error}", path.display()))
 }
 
-struct Freezer<'a> {
+struct Copier<'a> {
     root: &'a Path,
     copy: &'a Path,
-    home: &'a Home,
+    home: &'a StateFolder,
     context: &'a Context,
     ignored: HashSet<PathBuf>,
     /// The job's input and output paths.
@@ -64,20 +65,23 @@ struct Freezer<'a> {
     entries: usize,
 }
 
-impl Freezer<'_> {
-    fn too_much(&self, what: String) -> Problem {
-        Problem::at("snapshot", format!("{} has {what}", self.root.display()))
+impl Copier<'_> {
+    fn too_much(&self, what: String) -> Diagnostic {
+        Diagnostic::at("snapshot", format!("{} has {what}", self.root.display()))
             .hint("a job would write through to what is only linked, so data has to be marked: have git ignore it, name it as the input_path, or move it elsewhere and link to it")
     }
 
     /// Makes the folders and links, and lists the files.
-    fn lay_out(&mut self, relative: &Path) -> Result<(), Problem> {
-        let folder = self.root.join(relative);
-        fs::create_dir_all(self.copy.join(relative)).map_err(about(self.copy))?;
-        for entry in fs::read_dir(&folder).map_err(about(&folder))? {
-            let path = relative.join(entry.map_err(about(&folder))?.file_name());
-            let source = self.root.join(&path);
-            let found = source.symlink_metadata().map_err(about(&source))?;
+    fn lay_out(&mut self) -> Result<(), Diagnostic> {
+        let mut entries = WalkDir::new(self.root).min_depth(1).into_iter();
+        while let Some(entry) = entries.next() {
+            let entry = entry.map_err(|error| {
+                let path = error.path().unwrap_or(self.root).to_owned();
+                about(&path)(error.into_io_error().unwrap_or(io::ErrorKind::Other.into()))
+            })?;
+            let (source, path) =
+                (entry.path(), entry.path().strip_prefix(self.root).unwrap_or(entry.path()).to_owned());
+            let found = source.symlink_metadata().map_err(about(source))?;
             self.entries += 1;
             if self.entries > MOST_FILES {
                 return Err(self.too_much("over 50,000 files that git doesn't ignore".into()));
@@ -85,16 +89,22 @@ impl Freezer<'_> {
             let is_environment = found.is_dir() && ENVIRONMENT_MARKS.iter().any(|mark| source.join(mark).exists());
             let is_data = found.len() > LARGEST_CODE && self.data.iter().any(|data| source.starts_with(data));
             let is_shared =
-                self.ignored.contains(&path) || is_environment || is_data || self.home.0.starts_with(&source);
+                self.ignored.contains(&path) || is_environment || is_data || self.home.0.starts_with(source);
             let link = |to: &Path| symlink(to, self.copy.join(&path)).map_err(about(self.copy));
             match path.file_name().and_then(OsStr::to_str) {
                 // Compiled code that was shared could be that of a later edit.
                 Some("__pycache__") => {}
-                Some(".git") => drop(self.clone_repository(relative)),
-                _ if found.is_symlink() => link(&self.destination(&path).map_err(about(&source))?)?,
-                _ if found.is_dir() && !is_shared => self.lay_out(&path)?,
+                Some(".git") => drop(self.clone_repository(path.parent().unwrap_or(&path))),
+                _ if found.is_symlink() => link(&self.destination(&path).map_err(about(source))?)?,
+                _ if found.is_dir() && !is_shared => {
+                    fs::create_dir(self.copy.join(&path)).map_err(about(self.copy))?;
+                    continue;
+                }
                 _ if found.is_file() && !is_shared => self.files.push((found.len(), path)),
-                _ => link(&source)?,
+                _ => link(source)?,
+            }
+            if entry.file_type().is_dir() {
+                entries.skip_current_dir();
             }
         }
         Ok(())
@@ -129,7 +139,7 @@ impl Freezer<'_> {
         .map(drop)
     }
 
-    fn copy_files(&self) -> Result<(), Problem> {
+    fn copy_files(&self) -> Result<(), Diagnostic> {
         if self.files.iter().map(|file| file.0).sum::<u64>() > MOST_BYTES {
             let largest = self.files.iter().max().map_or(Path::new(""), |file| &file.1).display();
             return Err(self.too_much(format!("over 4 GiB that git doesn't ignore; the largest file is {largest}")));
@@ -142,7 +152,7 @@ impl Freezer<'_> {
 }
 
 /// Copies the submitter's checkout, or else their folder, and gives the folder's place in the copy.
-pub fn take(home: &Home, spec: &JobSpec, context: &Context) -> Result<PathBuf, Problem> {
+pub fn take(home: &StateFolder, spec: &JobSpec, context: &Context) -> Result<PathBuf, Diagnostic> {
     let folder = Path::new(&context.folder).canonicalize().map_err(about(context.folder.as_ref()))?;
     let top = ask(context, &folder, &[&"rev-parse", &"--show-toplevel"]).map(|top| path_in(&top).to_owned());
     let listing = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory", "--full-name", ":/"];
@@ -166,15 +176,15 @@ pub fn take(home: &Home, spec: &JobSpec, context: &Context) -> Result<PathBuf, P
     let data = data.filter(|path| !folder.starts_with(path)).collect();
     let snapshots = stoker_host::lasting_folder(&home.0, "snapshots").map_err(about(&home.0))?;
     let copy = tempfile::Builder::new().prefix("").rand_bytes(10).tempdir_in(&snapshots).map_err(about(&snapshots))?;
-    let mut freezer = Freezer { root, copy: copy.path(), home, context, ignored, data, files: Vec::new(), entries: 0 };
-    freezer.lay_out(Path::new(""))?;
-    freezer.copy_files()?;
+    let mut copier = Copier { root, copy: copy.path(), home, context, ignored, data, files: Vec::new(), entries: 0 };
+    copier.lay_out()?;
+    copier.copy_files()?;
     fs::File::open(copy.path()).and_then(|copy| Ok(rustix::fs::syncfs(copy)?)).map_err(about(&snapshots))?;
     Ok(copy.keep().join(inside).components().collect())
 }
 
 /// The original and the copy of the top folder, given what [`take`] gave.
-pub(crate) fn roots<'a>(home: &Home, folder: &'a Path, frozen: &'a Path) -> Option<(&'a Path, &'a Path)> {
+pub(crate) fn roots<'a>(home: &StateFolder, folder: &'a Path, frozen: &'a Path) -> Option<(&'a Path, &'a Path)> {
     let depth = frozen.strip_prefix(home.0.join("snapshots")).ok()?.components().count().checked_sub(1)?;
     folder.ancestors().nth(depth).zip(frozen.ancestors().nth(depth))
 }

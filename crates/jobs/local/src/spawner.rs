@@ -20,11 +20,12 @@ use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
     recvmsg, sendmsg,
 };
+use stoker_attach::processes::{SPAWNER_NAME, SUPERVISOR_NAME, name_this_process};
 use stoker_attach::signals::{self, SignalSet};
 
 use super::launch::Launch;
+use super::remote_gpu::Probe;
 use super::supervisor::supervise;
-use stoker_attach::processes::{SPAWNER_NAME, SUPERVISOR_NAME, name_this_process};
 
 const SPACE: usize = rustix::cmsg_space!(ScmRights(1));
 /// The next spare is forked after this long, so that it doesn't delay the task that took the last.
@@ -93,17 +94,17 @@ fn refuse(mut socket: &UnixStream, error: &io::Error) {
     let _ = socket.write_all(&error.raw_os_error().unwrap_or(libc::EIO).to_ne_bytes());
 }
 
-fn become_supervisor(mut socket: &UnixStream, spawner: u32) -> io::Result<()> {
+fn become_supervisor(mut socket: &UnixStream, spawner: u32, probe: Probe) -> io::Result<()> {
     // Otherwise what is sent to a dead spawner would wait for ever.
     rustix::stdio::dup2_stdin(io::stdout())?;
     let mut orders = Vec::with_capacity(16 << 10);
     let Some(lock) = receive(socket.as_fd()).map(File::from) else { return Ok(()) };
     socket.read_to_end(&mut orders)?;
-    supervise(serde_json::from_slice(&orders)?, &lock, spawner)
+    supervise(serde_json::from_slice(&orders)?, &lock, spawner, probe)
 }
 
 /// The program calls this first, since its spawner is itself.
-pub fn serve_if_asked() {
+pub fn serve_if_asked(probe: Probe) {
     if std::env::args_os().next().as_deref() != Some(OsStr::new(SUPERVISOR_NAME)) {
         return;
     }
@@ -117,7 +118,7 @@ pub fn serve_if_asked() {
         match unsafe { libc::fork() } {
             -1 => refuse(&socket, &io::Error::last_os_error()),
             0 => {
-                let _ = become_supervisor(&socket, spawner).inspect_err(|error| refuse(&socket, error));
+                let _ = become_supervisor(&socket, spawner, probe).inspect_err(|error| refuse(&socket, error));
                 exit(0);
             }
             _ => {}

@@ -10,13 +10,13 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rustix::fs::{CWD, Mode, mkfifoat};
+use stoker_attach::processes::kill_marked;
 use stoker_model::status::{End, Outcome};
 use stoker_model::values::Signal;
 
-use super::files::{Progress, TaskFiles};
+use super::files::{Progress, TaskFiles, may_pass};
 use super::launch::Launch;
 use super::spawner::run_supervisor;
-use stoker_attach::processes::kill_marked;
 
 const PAUSE: Duration = Duration::from_millis(500);
 /// Supervisors that may die before they have claimed the task.
@@ -48,12 +48,6 @@ pub enum History {
     EarlierBoot,
 }
 
-/// Whether an error is the machine's, and may pass.
-pub(crate) fn may_pass(error: &io::Error) -> bool {
-    use libc::{EAGAIN, EDQUOT, EMFILE, ENFILE, ENOMEM, ENOSPC};
-    matches!(error.raw_os_error(), Some(ENOSPC | EDQUOT | EAGAIN | ENOMEM | EMFILE | ENFILE))
-}
-
 impl Task {
     /// Starts it unless it has been started, or is to `stop` already. `ended` is called on another thread.
     pub fn follow(
@@ -73,7 +67,7 @@ impl Task {
                     }
                     Err(_)
                         if shared.lock().unwrap().stop.is_some()
-                            && matches!(launch.plan.files.progress(), Ok(Progress::Unclaimed)) =>
+                            && matches!(launch.config.files.progress(), Ok(Progress::Unclaimed)) =>
                     {
                         break Outcome::skipped();
                     }
@@ -81,10 +75,10 @@ impl Task {
                 }
             };
             // Other jobs learn from the record that this one has done with its remote files.
-            if !matches!(launch.plan.files.progress(), Ok(Progress::Ended(_))) {
-                let _ = launch.plan.files.claim().and_then(|claim| claim.end(&outcome));
+            if !matches!(launch.config.files.progress(), Ok(Progress::Ended(_))) {
+                let _ = launch.config.files.claim().and_then(|claim| claim.end(&outcome));
             }
-            let _ = fs::remove_file(launch.plan.files.path("control"));
+            let _ = fs::remove_file(launch.config.files.path("control"));
             ended(outcome);
         };
         std::thread::Builder::new().name("task".into()).stack_size(256 << 10).spawn(follow)?;
@@ -108,8 +102,8 @@ impl Task {
 }
 
 fn see_through(launch: &Launch, history: History, control: &Mutex<Control>) -> io::Result<Outcome> {
-    let (plan, path) = (&launch.plan, launch.plan.files.path("control"));
-    fs::create_dir_all(plan.files.folder())?;
+    let (config, path) = (&launch.config, launch.config.files.path("control"));
+    fs::create_dir_all(config.files.folder())?;
     match mkfifoat(CWD, &path, Mode::RUSR | Mode::WUSR).map_err(io::Error::from) {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
         _ => {}
@@ -123,7 +117,7 @@ fn see_through(launch: &Launch, history: History, control: &Mutex<Control>) -> i
     }
     rustix::io::retry_on_intr(|| rustix::fs::flock(&lock, rustix::fs::FlockOperation::LockExclusive))?;
     for _ in 0..=MOST_FALSE_STARTS {
-        let cause = match (plan.files.progress()?, history) {
+        let cause = match (config.files.progress()?, history) {
             (Progress::Ended(outcome), _) => return Ok(outcome),
             (_, History::EarlierBoot) => "was lost when the machine restarted",
             (Progress::Started, _) => "was lost: its supervisor was killed",
@@ -135,8 +129,8 @@ fn see_through(launch: &Launch, history: History, control: &Mutex<Control>) -> i
             }
         };
         let outcome = Outcome::new(End::Lost, Outcome::FAULT, cause);
-        kill_marked(&plan.files.mark());
-        plan.container.iter().for_each(|container| container.remove_as(&launch.environment));
+        kill_marked(&config.files.mark());
+        config.container.iter().for_each(|container| container.remove_as(&launch.environment));
         return Ok(outcome);
     }
     Err(io::Error::other("its supervisor died as it started"))

@@ -5,12 +5,12 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use libc::pid_t;
-use stoker_host::memory_field;
+use stoker_attach::processes::{descendants, own_cpu_time};
+use stoker_cores::governor::Totals;
+use stoker_host::proc::memory_of;
 use stoker_model::status::Sample;
 
 use super::files::TaskFiles;
-use stoker_attach::governor::Totals;
-use stoker_attach::processes::{descendants, own_cpu_time};
 
 const PERIOD: Duration = Duration::from_secs(1);
 const PERIOD_WITH_LIMIT: Duration = Duration::from_millis(100);
@@ -33,15 +33,6 @@ pub(crate) struct Meter {
     steps: (u64, f64),
     pub cpu_seconds: f64,
     pub peak_memory: u64,
-}
-
-/// The kernel can take back the pages of files, so they don't count.
-fn memory_of(id: pid_t) -> Option<u64> {
-    let Ok(maps) = fs::read_to_string(format!("/proc/{id}/smaps_rollup")) else {
-        return memory_field(&fs::read_to_string(format!("/proc/{id}/status")).ok()?, "RssAnon:");
-    };
-    let exact = || Some(memory_field(&maps, "Pss_Anon:")? + memory_field(&maps, "Pss_Shmem:")?);
-    exact().or_else(|| memory_field(&maps, "Pss:"))
 }
 
 impl Meter {

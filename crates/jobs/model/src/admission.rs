@@ -6,13 +6,14 @@
 use std::collections::HashMap;
 
 use stoker_cores::policy::{Allocation, Policy};
+use stoker_diagnostic::Diagnostic;
 
 use crate::spec::JobSpec;
 use crate::values::{Gpus, Size};
-use crate::{Problem, Time, counted};
+use crate::{Time, counted};
 
 /// How many blocked jobs keep their places. Each other one does when it has moved up.
-const PLACES_KEPT: usize = 8;
+const MOST_RESERVATIONS: usize = 8;
 
 /// What a job needs.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -209,7 +210,7 @@ impl Pool {
     }
 
     /// Refuses a job that would not fit even if nothing else ran.
-    pub fn check(&self, spec: &JobSpec, demand: &Demand) -> Result<(), Problem> {
+    pub fn check(&self, spec: &JobSpec, demand: &Demand) -> Result<(), Diagnostic> {
         let (key, wanted, here) = match self.place(&Demand { unreserved: 0, ..demand.clone() }) {
             Ok(_) => return Ok(()),
             Err(Wait::Cores) => ("cpus", counted(demand.cores, "core"), self.cores.to_string()),
@@ -221,7 +222,7 @@ impl Pool {
             }
         };
         let roles = spec.full_roles();
-        let place = roles.iter().map(|(name, _)| spec.key_of(name, key)).max_by_key(String::len).unwrap_or_default();
+        let full_key = roles.iter().map(|(name, _)| spec.key_of(name, key)).max_by_key(String::len).unwrap_or_default();
         let tasks: u32 = roles.iter().map(|(_, role)| role.count()).sum();
         let subject = if tasks > 1 { format!("the job's {tasks} tasks ask") } else { "the job asks".into() };
         let owner = if key == "gpus" && demand.allowed.is_some() {
@@ -229,13 +230,13 @@ impl Pool {
         } else {
             "this machine's queue has"
         };
-        let problem = Problem::at(place, format!("{subject} for {wanted}, and {owner} {here}"));
-        Err(problem.hint(format!("it could never start; ask for less, since `{key}` is for each task")))
+        let diagnostic = Diagnostic::at(full_key, format!("{subject} for {wanted}, and {owner} {here}"));
+        Err(diagnostic.hint(format!("it could never start; ask for less, since `{key}` is for each task")))
     }
 }
 
 /// The place that a blocked job keeps.
-struct Place<'a> {
+struct Reservation<'a> {
     job: &'a Waiting<'a>,
     /// When time limits promise it room.
     due: Time,
@@ -243,7 +244,7 @@ struct Place<'a> {
     room: Pool,
 }
 
-impl<'a> Place<'a> {
+impl<'a> Reservation<'a> {
     fn new(job: &'a Waiting<'a>, total: &Pool, running: &[Running]) -> Option<Self> {
         let end = |it: &Running| it.ends_by.unwrap_or(f64::INFINITY);
         let mut others: Vec<_> = running.iter().filter(|it| !it.is_permanent).collect();
@@ -287,7 +288,7 @@ pub fn admit<'a>(
     now: Time,
 ) -> Vec<Result<Placement, Wait>> {
     let mut free = total.without(&running);
-    let mut places: Vec<Place> = Vec::new();
+    let mut reservations: Vec<Reservation> = Vec::new();
     let mut sweeps = HashMap::<u64, u32>::new();
     running.iter().filter_map(|job| job.sweep).for_each(|sweep| *sweeps.entry(sweep).or_default() += 1);
     let decide = |job: &'a Waiting<'a>| {
@@ -299,18 +300,18 @@ pub fn admit<'a>(
         }
         let placement = free.place(job.demand).inspect_err(|_| {
             // Equal demands would use up the places, and guard nothing more.
-            if places.len() < PLACES_KEPT && places.iter().all(|place| place.job.demand != job.demand) {
-                places.extend(Place::new(job, total, &running));
+            if reservations.len() < MOST_RESERVATIONS && reservations.iter().all(|it| it.job.demand != job.demand) {
+                reservations.extend(Reservation::new(job, total, &running));
             }
         })?;
         let (sweep, ends_by) = (job.sweep.map(|it| it.0), job.longest.map(|seconds| now + seconds));
         let started =
             Running { rank: job.rank, demand: job.demand, placement, ends_by, is_permanent: job.is_permanent, sweep };
-        if let Some(place) = places.iter().find(|place| place.is_delayed_by(&started)) {
-            return Err(Wait::Behind(place.job.rank.1));
+        if let Some(reservation) = reservations.iter().find(|it| it.is_delayed_by(&started)) {
+            return Err(Wait::Behind(reservation.job.rank.1));
         }
         free.take(&started);
-        places.iter_mut().for_each(|place| place.room.take(&started));
+        reservations.iter_mut().for_each(|it| it.room.take(&started));
         sweep.into_iter().for_each(|sweep| *sweeps.entry(sweep).or_default() += 1);
         running.push(started.clone());
         Ok(started.placement)

@@ -6,28 +6,54 @@ use std::net::SocketAddr;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use stoker_cores::policy::{Allocation, Policy};
+use stoker_diagnostic::Diagnostic;
 use utoipa::ToSchema;
 
-use crate::Problem;
 use crate::context::Context;
-use crate::problem::{unknown_key, without_position};
 use crate::spec::JobSpec;
+use crate::spelling::{unknown_key, without_position};
 use crate::status::Summary;
 use crate::values::{Cpus, Signal, Size};
 
+/// Why a request was refused.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[schema(as = Problem)]
+pub struct ErrorBody {
+    /// What is wrong.
+    pub error: String,
+    /// What to do about it.
+    pub hint: Option<String>,
+    /// The part of the job that it is about, such as `roles.worker.cpus`.
+    pub key: Option<String>,
+}
+
+impl From<Diagnostic> for ErrorBody {
+    fn from(error: Diagnostic) -> Self {
+        Self { error: error.to_string(), hint: error.hint.clone(), key: error.key.clone() }
+    }
+}
+
+impl From<ErrorBody> for Diagnostic {
+    fn from(body: ErrorBody) -> Self {
+        let mut error = Self::new(body.error);
+        (error.hint, error.key) = (body.hint, body.key);
+        error
+    }
+}
+
 /// Reads a request's body. A wrong value is placed by its key, since a program wrote the JSON and nobody has seen it.
-pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
+pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Diagnostic> {
     serde_json::from_slice(body).map_err(|error| {
         let again = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(body));
         let is_key = |path: &String| error.is_data() && !path.starts_with(['.', '[']);
         let Some(path) = again.err().map(|it| it.path().to_string()).filter(is_key) else {
-            return Problem::new(format!("the request's body: {error}"));
+            return Diagnostic::new(format!("the request's body: {error}"));
         };
         let (key, text) = (path.strip_prefix("spec.").unwrap_or(&path), error.to_string());
         let message = without_position(&text);
         match message.strip_prefix("unknown field `").and_then(|rest| rest.rsplit_once("`, expected ")) {
             Some((word, known)) => unknown_key(word, &Vec::from_iter(known.split('`').skip(1).step_by(2))),
-            None => Problem::at(key, message),
+            None => Diagnostic::at(key, message),
         }
     })
 }

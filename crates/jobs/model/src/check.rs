@@ -1,10 +1,11 @@
 //! What is wrong with a spec, whichever engine would run it.
 
-use crate::Problem;
+use stoker_diagnostic::Diagnostic;
+
 use crate::placeholders::JOB_ID;
 use crate::roles::TENSORBOARD;
 use crate::spec::{JobSpec, PATH_KEYS, Role, Variables};
-use crate::values::is_remote;
+use crate::values::{is_remote, name_problem};
 
 const MOST_TASKS: u64 = 1024;
 const LARGEST_SWEEP: usize = 10_000;
@@ -17,19 +18,11 @@ const LEAST_MEMORY: u64 = 6 << 20;
 pub(crate) const MOST_VARIABLES: usize = 50_000;
 const LEAST_LOG: u64 = 4 << 10;
 
-fn require(holds: bool, key: &str, error: &str) -> Result<(), Problem> {
-    if holds { Ok(()) } else { Err(Problem::at(key, error)) }
+fn require(holds: bool, key: &str, error: &str) -> Result<(), Diagnostic> {
+    if holds { Ok(()) } else { Err(Diagnostic::at(key, error)) }
 }
 
-pub(crate) fn name_problem(name: &str) -> Option<&'static str> {
-    if name.is_empty() || name.chars().count() > 128 || name.trim() != name || name.contains(char::is_control) {
-        return Some("a name has 1 to 128 characters, with no control character and no space at either end");
-    }
-    let is_ambiguous = name.bytes().all(|byte| byte.is_ascii_digit()) || name == "." || name == "..";
-    is_ambiguous.then_some("a name can't be a number, which would be taken for an id, or only dots")
-}
-
-fn check_texts(key: &str, value: &serde_json::Value) -> Result<(), Problem> {
+fn check_texts(key: &str, value: &serde_json::Value) -> Result<(), Diagnostic> {
     match value {
         serde_json::Value::String(text) => {
             require(!text.contains('\0'), key, "a value can't hold a NUL character")?;
@@ -43,12 +36,12 @@ fn check_texts(key: &str, value: &serde_json::Value) -> Result<(), Problem> {
     }
 }
 
-fn check_variables<'a>(key: &str, names: impl IntoIterator<Item = &'a String>) -> Result<(), Problem> {
+fn check_variables<'a>(key: &str, names: impl IntoIterator<Item = &'a String>) -> Result<(), Diagnostic> {
     let bad = names.into_iter().find(|name| name.is_empty() || name.contains(['=', '\0', ' ', '*']));
-    bad.map_or(Ok(()), |name| Err(Problem::at(format!("{key}.{name}"), format!("{name:?} can't name a variable"))))
+    bad.map_or(Ok(()), |name| Err(Diagnostic::at(format!("{key}.{name}"), format!("{name:?} can't name a variable"))))
 }
 
-fn check_links(links: &Variables) -> Result<(), Problem> {
+fn check_links(links: &Variables) -> Result<(), Diagnostic> {
     links.iter().try_for_each(|(label, url)| {
         let is_web = url.starts_with("http://") || url.starts_with("https://");
         require(is_web, &format!("links.{label}"), "a link starts with http:// or https://")
@@ -57,10 +50,10 @@ fn check_links(links: &Variables) -> Result<(), Problem> {
 
 impl JobSpec {
     /// The first thing that is wrong with it.
-    pub fn check(&self) -> Result<(), Problem> {
+    pub fn check(&self) -> Result<(), Diagnostic> {
         self.given().iter().try_for_each(|(key, value)| check_texts(key, value))?;
         if let Some(error) = self.name.as_deref().and_then(name_problem) {
-            return Err(Problem::at("name", error));
+            return Err(Diagnostic::at("name", error));
         }
         require(
             self.priority.is_none_or(|it| (-1000..=1000).contains(&it)),
@@ -79,7 +72,7 @@ impl JobSpec {
         self.check_service()
     }
 
-    fn check_roles(&self) -> Result<(), Problem> {
+    fn check_roles(&self) -> Result<(), Diagnostic> {
         let own: usize = self.roles.values().map(|role| role.env.len()).sum();
         let variables = own + self.env.len() * self.roles.len().max(1);
         require(variables <= MOST_VARIABLES, "env", "a job can set at most 50,000 variables, over all its roles")?;
@@ -109,21 +102,21 @@ impl JobSpec {
         require(has_image || self.shm_size.is_none(), "shm_size", "the size of /dev/shm needs an image")
     }
 
-    fn check_role(&self, name: &str, role: &Role) -> Result<(), Problem> {
-        let at = |key, error: String| Problem::at(self.key_of(name, key), error);
+    fn check_role(&self, name: &str, role: &Role) -> Result<(), Diagnostic> {
+        let at = |key, error: String| Diagnostic::at(self.key_of(name, key), error);
         let parts = role.command.as_ref().map_or(&[][..], |command| command.parts());
         if parts.first().is_none_or(|first| first.trim().is_empty()) && name != TENSORBOARD {
-            let problem = match self.roles.contains_key(name) {
-                true => Problem::at(format!("roles.{name}"), format!("role {name:?} has no command")),
-                false => Problem::at("command", "the job has no command"),
+            let diagnostic = match self.roles.contains_key(name) {
+                true => Diagnostic::at(format!("roles.{name}"), format!("role {name:?} has no command")),
+                false => Diagnostic::at("command", "the job has no command"),
             };
             return Err(
-                problem.hint("give one, as in `stoker submit -- python train.py` or `command: [python, train.py]`")
+                diagnostic.hint("give one, as in `stoker submit -- python train.py` or `command: [python, train.py]`")
             );
         }
         if let Some(memory) = role.memory.filter(|memory| memory.0 < LEAST_MEMORY) {
-            let problem = at("memory", format!("{} bytes of memory is too little to run anything", memory.0));
-            return Err(problem.hint("give at least 6M, with its unit, such as 4G"));
+            let diagnostic = at("memory", format!("{} bytes of memory is too little to run anything", memory.0));
+            return Err(diagnostic.hint("give at least 6M, with its unit, such as 4G"));
         }
         if role
             .image
@@ -141,7 +134,7 @@ impl JobSpec {
         check_variables(&format!("roles.{name}.env"), role.env.keys())
     }
 
-    fn check_sweep(&self) -> Result<(), Problem> {
+    fn check_sweep(&self) -> Result<(), Diagnostic> {
         require(self.max_parallel != Some(0), "max_parallel", "at least one job has to run")?;
         require(self.max_parallel.is_none() || !self.sweep.is_empty(), "max_parallel", "this is for a sweep")?;
         require(self.sweep.len() <= 64, "sweep", "a sweep can have at most 64 parameters")?;
@@ -157,7 +150,7 @@ impl JobSpec {
         }
         let size = self.sweep.values().try_fold(1usize, |size, values| size.checked_mul(values.len()));
         let size = size.filter(|&size| size <= LARGEST_SWEEP);
-        let size = size.ok_or_else(|| Problem::at("sweep", "a sweep can have at most 10,000 jobs"))?;
+        let size = size.ok_or_else(|| Diagnostic::at("sweep", "a sweep can have at most 10,000 jobs"))?;
         let bytes = |(name, values): (&String, &Vec<String>)| {
             values.iter().map(|value| name.len() + value.len()).sum::<usize>() * (size / values.len())
         };
@@ -165,7 +158,7 @@ impl JobSpec {
         require(self.sweep.iter().map(bytes).sum::<usize>() <= MOST_SWEEP_BYTES, "sweep", error)
     }
 
-    fn check_files(&self) -> Result<(), Problem> {
+    fn check_files(&self) -> Result<(), Diagnostic> {
         let has_image = self.full_roles()[0].1.image.is_some();
         let copied = self.paths().filter(|_| !self.keep_urls);
         for (key, path) in copied.chain(self.localize.iter().map(|it| ("localize", it.source.as_str()))) {
@@ -175,9 +168,9 @@ impl JobSpec {
             let is_known = ["s3", "s3a", "hdfs", "webhdfs", "swebhdfs"].contains(&scheme)
                 || (is_read && ["http", "https"].contains(&scheme));
             if !is_known {
-                let problem =
-                    Problem::at(key, format!("{scheme}:// can't be {}", if is_read { "read" } else { "written" }));
-                return Err(problem
+                let diagnostic =
+                    Diagnostic::at(key, format!("{scheme}:// can't be {}", if is_read { "read" } else { "written" }));
+                return Err(diagnostic
                     .hint("use a local path, s3:// or hdfs://, or set keep_urls if the command opens the URL itself"));
             }
         }
@@ -191,12 +184,12 @@ impl JobSpec {
         require(is_placeable, "localize", "without an image, the target is a relative path inside the job's folder")
     }
 
-    fn check_service(&self) -> Result<(), Problem> {
+    fn check_service(&self) -> Result<(), Diagnostic> {
         let Some(service) = &self.serve else { return Ok(()) };
         let given = self.given();
         let others = ["roles", "sweep", "framework", "tensorboard", "retries", "checkpoint_path", "saved_model_path"];
         if let Some(key) = others.into_iter().find(|key| given.contains_key(*key)) {
-            return Err(Problem::at(key, format!("a service can't have `{key}`")));
+            return Err(Diagnostic::at(key, format!("a service can't have `{key}`")));
         }
         let is_path = |path: &String| path.starts_with('/') && path.bytes().all(|byte| byte.is_ascii_graphic());
         require(service.health.as_ref().is_none_or(is_path), "serve.health", "expected a path such as /healthz")

@@ -7,9 +7,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use stoker_diagnostic::Diagnostic;
 use utoipa::ToSchema;
 
-use crate::Problem;
 use crate::check::MOST_VARIABLES;
 
 /// What launchers set to make a process one of a group.
@@ -95,17 +95,20 @@ pub struct Context {
 
 impl Context {
     /// Refuses what no process could be started in.
-    pub fn check(&self) -> Result<(), Problem> {
+    pub fn check(&self) -> Result<(), Diagnostic> {
         let folder = Path::new(&self.folder);
         if !folder.is_absolute() || !folder.is_dir() {
-            return Err(Problem::new(format!("the job's folder, {:?}, is not the full path of a folder", self.folder)));
+            return Err(Diagnostic::new(format!(
+                "the job's folder, {:?}, is not the full path of a folder",
+                self.folder
+            )));
         }
         if self.environment.len() > MOST_VARIABLES {
-            return Err(Problem::new("a job can inherit at most 50,000 variables"));
+            return Err(Diagnostic::new("a job can inherit at most 50,000 variables"));
         }
         let is_bad = |name: &str, value: &[u8]| name.is_empty() || name.contains(['=', '\0']) || value.contains(&0);
         match self.environment.iter().find(|(name, value)| is_bad(name, value.as_os_str().as_encoded_bytes())) {
-            Some((name, _)) => Err(Problem::new(format!("the variable {name:?} can't be given to a process"))),
+            Some((name, _)) => Err(Diagnostic::new(format!("the variable {name:?} can't be given to a process"))),
             None => Ok(()),
         }
     }

@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::context::Context;
+use crate::digest;
 use crate::lifecycle::Record;
 use crate::status::{Revision, State, Summary};
 
@@ -57,7 +58,7 @@ pub enum Error {
 
 type Result<T> = std::result::Result<T, Error>;
 
-impl From<Error> for crate::Problem {
+impl From<Error> for stoker_diagnostic::Diagnostic {
     fn from(error: Error) -> Self {
         Self::unavailable(format!("the job database: {error}"))
     }
@@ -71,15 +72,10 @@ pub struct Code {
     pub diff: Vec<u8>,
 }
 
-/// Names some bytes.
-pub fn digest(bytes: &[u8]) -> String {
-    format!("{:032x}", twox_hash::XxHash3_128::oneshot(bytes))
-}
-
 /// An open database, which no other process can use meanwhile.
-pub struct Store(Connection);
+pub struct Database(Connection);
 
-impl Store {
+impl Database {
     /// Makes it if there is none.
     pub fn open(path: &Path) -> Result<Self> {
         let connection = Connection::open(path)?;
@@ -147,9 +143,9 @@ impl Store {
         let (mut records, mut specs) = (self.documents::<Record>(sql, parameters)?, BTreeMap::new());
         for record in &mut records {
             let Some(id) = record.summary.sweep else { continue };
-            if let Entry::Vacant(place) = specs.entry(id) {
+            if let Entry::Vacant(entry) = specs.entry(id) {
                 let sweep = self.record(id)?.ok_or(rusqlite::Error::QueryReturnedNoRows)?;
-                place.insert(Arc::new(sweep.spec.of_each_job()));
+                entry.insert(Arc::new(sweep.spec.of_each_job()));
             }
             record.spec = Arc::clone(&specs[&id]);
         }

@@ -1,4 +1,4 @@
-//! Reads job files, and finds the line that a problem is about.
+//! Reads job files, and finds the line that an error is about.
 
 use std::fmt;
 use std::io::Read;
@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde::de::{self, DeserializeOwned, IgnoredAny};
 use serde_saphyr::{Error, Spanned};
+use stoker_diagnostic::Diagnostic;
 
-use crate::Problem;
-use crate::problem::{unknown_key, without_position};
+use crate::spelling::{unknown_key, without_position};
 
 const LARGEST_FILE: u64 = 1 << 20;
 
@@ -39,21 +39,23 @@ fn in_plain_words(message: &str) -> &str {
 
 impl JobFile {
     /// A path of `-` is standard input.
-    pub fn read(path: &Path) -> Result<Self, Problem> {
-        let problem = |reason: &dyn fmt::Display| Problem::new(format!("{}: {reason}", path.display()));
+    pub fn read(path: &Path) -> Result<Self, Diagnostic> {
+        let diagnostic = |reason: &dyn fmt::Display| Diagnostic::new(format!("{}: {reason}", path.display()));
         let open = || -> std::io::Result<Box<dyn Read>> {
             Ok(if path == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) })
         };
         let mut bytes = Vec::new();
-        open().and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)).map_err(|error| problem(&error))?;
+        open()
+            .and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
+            .map_err(|error| diagnostic(&error))?;
         if bytes.len() as u64 > LARGEST_FILE {
-            return Err(problem(&"a job file can have at most 1 MiB"));
+            return Err(diagnostic(&"a job file can have at most 1 MiB"));
         }
         let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
         if is_damaged {
             let line = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER)).unwrap_or(0) + 1;
             return Err(
-                Problem::new(format!("{}:{line}: this is not UTF-8", path.display())).hint("save the file as UTF-8")
+                Diagnostic::new(format!("{}:{line}: this is not UTF-8", path.display())).hint("save the file as UTF-8")
             );
         }
         Ok(Self { path: path.into(), text: text.into() })
@@ -65,33 +67,33 @@ impl JobFile {
     }
 
     /// Strings keep the text that was typed, even where it looks like a number.
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Problem> {
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Diagnostic> {
         self.deserialize().map_err(|error| {
-            let problem = match error.without_snippet() {
+            let diagnostic = match error.without_snippet() {
                 Error::SerdeUnknownField { field, expected, .. } => unknown_key(field, expected),
                 error => {
                     let text = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-                    Problem::new(in_plain_words(without_position(&text)))
+                    Diagnostic::new(in_plain_words(without_position(&text)))
                 }
             };
-            self.placed(problem, error.location().map(|location| location.line()))
+            self.placed(diagnostic, error.location().map(|location| location.line()))
         })
     }
 
     /// Starts the message with the file, and the line of its key or of the nearest one above that.
-    pub fn locate(&self, problem: Problem) -> Problem {
+    pub fn locate(&self, diagnostic: Diagnostic) -> Diagnostic {
         let document: Keys = self.deserialize().unwrap_or_default();
         let (mut keys, mut line) = (&document, None);
-        for part in problem.key.iter().flat_map(|key| key.split('.')) {
+        for part in diagnostic.key.iter().flat_map(|key| key.split('.')) {
             let Some((key, inside)) = keys.0.iter().find(|(key, _)| key.value == part) else { break };
             (keys, line) = (inside, Some(key.referenced.line()));
         }
-        self.placed(problem, line)
+        self.placed(diagnostic, line)
     }
 
-    fn placed(&self, problem: Problem, line: Option<u64>) -> Problem {
+    fn placed(&self, diagnostic: Diagnostic, line: Option<u64>) -> Diagnostic {
         let line = line.map(|line| format!(":{line}")).unwrap_or_default();
-        Problem { error: format!("{}{line}: {}", self.path.display(), problem.error), ..problem }
+        diagnostic.context(format!("{}{line}", self.path.display()))
     }
 }
 

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::Time;
+use crate::cluster_state::ClusterState;
 use crate::placeholders::fill;
-use crate::posting::Posting;
 use crate::secrets::mask_variables;
 use crate::spec::{JobSpec, Variables};
-use crate::status::{Attempt, Duty, End, Kind, Outcome, State, Summary, Task};
+use crate::status::{Attempt, End, Kind, Outcome, State, Summary, Task, TaskKind};
 use crate::values::{Command, Signal};
 
 pub(crate) const CANCELLED: i32 = 130;
@@ -31,7 +31,7 @@ pub struct Grant {
     pub boot: String,
 }
 
-/// All that the store keeps of a job.
+/// All that the database keeps of a job.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Record {
@@ -54,8 +54,8 @@ pub struct Record {
     pub not_before: Option<Time>,
     pub cancel: Option<Signal>,
     /// For a job on a cluster.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub posting: Option<Posting>,
+    #[serde(default, rename = "posting", skip_serializing_if = "Option::is_none")]
+    pub cluster_state: Option<ClusterState>,
     /// What its TensorBoard, or its service on a cluster, asks of every request.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret: Option<String>,
@@ -68,7 +68,7 @@ enum Verdict<'a> {
     Failure(&'a Task, &'a Outcome),
 }
 
-impl Duty {
+impl TaskKind {
     /// Each phase starts when the one before has ended.
     pub fn phase(self) -> u8 {
         match self {
@@ -131,9 +131,23 @@ impl Record {
             ended_at: None,
         };
         let (summary, spec) = (summary.labelled(&abridged), Arc::new(spec));
-        let (key, port, not_before, cancel, posting, secret) = Default::default();
+        let (key, port, not_before, cancel, cluster_state, secret) = Default::default();
         let (after, attempts, grant) = Default::default();
-        Self { summary, spec, folder, context, key, after, port, attempts, grant, not_before, cancel, posting, secret }
+        Self {
+            summary,
+            spec,
+            folder,
+            context,
+            key,
+            after,
+            port,
+            attempts,
+            grant,
+            not_before,
+            cancel,
+            cluster_state,
+            secret,
+        }
     }
 
     /// The jobs of a sweep that has just been submitted, one for each set of values, with the ids that follow its own.
@@ -181,28 +195,29 @@ impl Record {
 
     fn verdict(&self) -> Verdict<'_> {
         let ended = || self.tasks().iter().filter_map(|task| Some((task, task.outcome.as_ref()?)));
-        let chief = ended().find(|(task, _)| task.duty == Duty::Chief);
+        let chief = ended().find(|(task, _)| task.kind == TaskKind::Chief);
         let success = chief.filter(|(_, outcome)| outcome.is_success()).map(|(_, outcome)| outcome.ended_at);
         // A server is stopped in the end, and TensorFlow's fail as a matter of course once their chief has gone.
         let is_excused = |task: &Task, outcome: &Outcome| {
-            task.duty == Duty::Helper || (task.duty == Duty::Server && success.is_some_and(|it| outcome.ended_at >= it))
+            task.kind == TaskKind::Helper
+                || (task.kind == TaskKind::Server && success.is_some_and(|it| outcome.ended_at >= it))
         };
         let failures = ended().filter(|(task, outcome)| !outcome.is_success() && !is_excused(task, outcome));
         // The first to fail took the others with it.
         let order = |(task, outcome): &(&Task, &Outcome)| {
-            (task.duty.phase(), outcome.end == End::Stopped, (outcome.ended_at * 1e6) as i64)
+            (task.kind.phase(), outcome.end == End::Stopped, (outcome.ended_at * 1e6) as i64)
         };
         match (failures.min_by_key(order), success) {
             (Some((task, outcome)), _) => Verdict::Failure(task, outcome),
-            (None, Some(_)) if self.unfinished().all(|(_, task)| task.duty != Duty::Peer) => Verdict::Success,
+            (None, Some(_)) if self.unfinished().all(|(_, task)| task.kind != TaskKind::Peer) => Verdict::Success,
             (None, _) => Verdict::Open,
         }
     }
 
     /// The first of the peers that go on after their chief has succeeded.
     pub fn straggler(&self) -> Option<&str> {
-        self.tasks().iter().find(|task| task.duty == Duty::Chief)?.outcome.as_ref()?;
-        let peer = self.unfinished().find(|(_, task)| task.duty == Duty::Peer)?.1;
+        self.tasks().iter().find(|task| task.kind == TaskKind::Chief)?.outcome.as_ref()?;
+        let peer = self.unfinished().find(|(_, task)| task.kind == TaskKind::Peer)?.1;
         matches!(self.verdict(), Verdict::Open).then_some(&peer.name)
     }
 
@@ -217,20 +232,20 @@ impl Record {
 
     /// The tasks that should have been started and have not ended, each with the signal that it is to stop with.
     pub fn orders(&self) -> Vec<(usize, Option<Signal>)> {
-        let phase = self.unfinished().map(|(_, task)| task.duty.phase()).min();
+        let phase = self.unfinished().map(|(_, task)| task.kind.phase()).min();
         let verdict = self.verdict();
-        let stop = |duty| match (duty, &verdict) {
+        let stop = |kind| match (kind, &verdict) {
             // A cancelled job's checkpoints are still wanted.
-            (Duty::Finish, _) => self.cancel.filter(|&signal| signal == Signal::KILL),
+            (TaskKind::Finish, _) => self.cancel.filter(|&signal| signal == Signal::KILL),
             _ if self.cancel.is_some() => self.cancel,
             (_, Verdict::Open) => None,
             _ => Some(self.spec.signal()),
         };
-        let current = self.unfinished().filter(|(_, task)| Some(task.duty.phase()) == phase);
+        let current = self.unfinished().filter(|(_, task)| Some(task.kind.phase()) == phase);
         // A service's signal is meant for its replicas.
-        let is_own = |duty| self.spec.serve.is_some() || matches!(duty, Duty::Helper | Duty::Prepare);
-        let suit = |duty, signal| if is_own(duty) && signal != Signal::KILL { Signal::TERM } else { signal };
-        current.map(|(index, task)| (index, stop(task.duty).map(|signal| suit(task.duty, signal)))).collect()
+        let is_own = |kind| self.spec.serve.is_some() || matches!(kind, TaskKind::Helper | TaskKind::Prepare);
+        let suit = |kind, signal| if is_own(kind) && signal != Signal::KILL { Signal::TERM } else { signal };
+        current.map(|(index, task)| (index, stop(task.kind).map(|signal| suit(task.kind, signal)))).collect()
     }
 
     /// When time alone will next change what should happen.
@@ -263,7 +278,8 @@ impl Record {
             return self.end(State::Succeeded, 0, None, ended_at);
         };
         if self.cancel.is_some() {
-            let upload = self.tasks().iter().filter(|it| it.duty == Duty::Finish).filter_map(|it| it.outcome.as_ref());
+            let upload =
+                self.tasks().iter().filter(|it| it.kind == TaskKind::Finish).filter_map(|it| it.outcome.as_ref());
             let reason =
                 upload.filter(|it| !it.is_success()).map(|it| format!("cancelled, and finish {}", it.cause)).next();
             return self.end(State::Cancelled, CANCELLED, reason, ended_at);
@@ -271,11 +287,11 @@ impl Record {
         let reason = self.failure();
         let may_retry = match self.summary.kind {
             // A cluster does its own retrying.
-            _ if self.posting.is_some() => false,
+            _ if self.cluster_state.is_some() => false,
             // Its server exits by itself only when the replicas can't start.
             Kind::Service => matches!(outcome.end, End::Lost | End::Stopped) || outcome.exit_code > 128,
             // Training again would not mend a failed upload.
-            _ => self.summary.attempt <= self.spec.retries.unwrap_or(0) && task.duty != Duty::Finish,
+            _ => self.summary.attempt <= self.spec.retries.unwrap_or(0) && task.kind != TaskKind::Finish,
         };
         if !may_retry {
             return self.end(State::Failed, outcome.failure_code(), reason, ended_at);
@@ -289,7 +305,7 @@ impl Record {
     /// Ends a job that is queued here at once, and any other when its tasks have stopped.
     pub fn cancel(&mut self, signal: Option<Signal>, reason: Option<String>, now: Time) {
         match self.summary.state {
-            State::Queued if self.posting.is_none() => self.end(State::Cancelled, CANCELLED, reason, now),
+            State::Queued if self.cluster_state.is_none() => self.end(State::Cancelled, CANCELLED, reason, now),
             State::Queued | State::Running => self.cancel = Some(signal.unwrap_or(self.spec.signal())),
             _ => {}
         }

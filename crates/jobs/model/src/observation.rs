@@ -1,55 +1,15 @@
-//! A job on a cluster, whose record follows what is seen there.
+//! What is seen of a job on its cluster, and how its record follows that.
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
-
 use crate::Time;
+use crate::cluster_state::{Ending, UPLOAD_FAILED};
 use crate::lifecycle::{CANCELLED, Grant, Record};
 use crate::spec::Variables;
-use crate::status::{Duty, End, Outcome, Replica, State};
+use crate::status::{End, Outcome, Replica, State, TaskKind};
 
 /// An attempt with a higher number is a cluster's mistake.
 const MOST_ATTEMPTS: u32 = 100_000;
-
-/// A task's cause has these words, and then the reason, if its results did not reach their store.
-pub const UPLOAD_FAILED: &str = "could not upload its files";
-
-/// What is kept of a job's dealings with its cluster.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Posting {
-    /// What the cluster calls it. It is stored before anything is sent, so sending twice makes one job.
-    pub name: String,
-    /// Whether the cluster is known to have taken it.
-    pub is_sent: bool,
-    /// Stored before the job is removed from the cluster, after which it could not be learnt again.
-    pub ending: Option<Ending>,
-    /// Why it can't be followed just now.
-    pub trouble: Option<String>,
-    /// A service's.
-    pub replicas: Vec<Replica>,
-    /// To its TensorBoard or its service.
-    pub links: Variables,
-    /// By which its launchers know each other.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub key: Option<String>,
-    /// Of the scripts that it was sent with. From 1, a pod's output starts with a known line, and Slurm's steps are
-    /// grouped by their tasks' duties.
-    pub version: u32,
-}
-
-/// How a job left its cluster.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Ending {
-    /// By running its course. This is what the cluster says, for tasks that left no outcome of their own.
-    Finished(Outcome),
-    /// By someone's request.
-    Removed(String),
-    /// The cluster never took it.
-    Refused(String),
-}
 
 /// How far a job has come.
 #[derive(Debug, Clone, PartialEq)]
@@ -65,7 +25,7 @@ pub enum Stage {
 /// A task that has started.
 #[derive(Debug, Clone, PartialEq)]
 #[allow(missing_docs)]
-pub struct Seen {
+pub struct ObservedTask {
     pub attempt: u32,
     pub task: String,
     pub started_at: Option<Time>,
@@ -75,27 +35,28 @@ pub struct Seen {
 /// One look at a job.
 #[derive(Debug, Clone, PartialEq)]
 #[allow(missing_docs)]
-pub struct Sighting {
+pub struct Observation {
     pub stage: Stage,
-    pub tasks: Vec<Seen>,
+    pub tasks: Vec<ObservedTask>,
     pub replicas: Vec<Replica>,
     pub links: Variables,
     /// Whether time alone may change it.
     pub is_unsettled: bool,
 }
 
-impl Sighting {
+impl Observation {
     /// With no replicas or links.
-    pub fn new(stage: Stage, tasks: Vec<Seen>) -> Self {
+    pub fn new(stage: Stage, tasks: Vec<ObservedTask>) -> Self {
         Self { stage, tasks, replicas: Vec::new(), links: Variables::new(), is_unsettled: false }
     }
 }
 
 impl Record {
     /// Takes in what was seen. An ending is only noted; see [`Self::close`].
-    pub fn observe(&mut self, Sighting { stage, tasks, replicas, links, .. }: Sighting, now: Time) {
+    pub fn observe(&mut self, Observation { stage, tasks, replicas, links, .. }: Observation, now: Time) {
         let own = self.spec.tasks();
-        let is_counted = |seen: &&Seen| own.iter().any(|it| it.name == seen.task && it.duty != Duty::Helper);
+        let is_counted =
+            |seen: &&ObservedTask| own.iter().any(|it| it.name == seen.task && it.kind != TaskKind::Helper);
         let latest = tasks.iter().filter(is_counted).map(|seen| seen.attempt).filter(|&it| it <= MOST_ATTEMPTS).max();
         let has_run = matches!(stage, Stage::Running(_)) || !replicas.is_empty();
         for number in self.summary.attempt + 1..=latest.unwrap_or(has_run.into()) {
@@ -103,7 +64,7 @@ impl Record {
             self.begin(own.clone(), Grant::default(), starts.reduce(f64::min).unwrap_or(now));
         }
         let listed = BTreeSet::from_iter(tasks.iter().map(|seen| (seen.attempt, seen.task.clone())));
-        for Seen { attempt, task, outcome, .. } in tasks {
+        for ObservedTask { attempt, task, outcome, .. } in tasks {
             let attempt = self.attempts.get_mut((attempt as usize).wrapping_sub(1));
             if let Some(task) = attempt.and_then(|it| it.tasks.iter_mut().find(|it| it.name == task)) {
                 task.outcome = outcome;
@@ -115,24 +76,24 @@ impl Record {
             }
         }
         let after = self.failure().map(|failure| format!(", after {failure}")).unwrap_or_default();
-        let posting = self.posting.get_or_insert_default();
-        posting.links.extend(links);
-        posting.replicas = replicas;
+        let cluster_state = self.cluster_state.get_or_insert_default();
+        cluster_state.links.extend(links);
+        cluster_state.replicas = replicas;
         match stage {
             Stage::Waiting(reason) => {
                 (self.summary.state, self.summary.reason) = (State::Queued, Some(reason + &after))
             }
             Stage::Running(warning) => (self.summary.state, self.summary.reason) = (State::Running, warning),
-            Stage::Over(ending) => posting.ending = Some(ending),
+            Stage::Over(ending) => cluster_state.ending = Some(ending),
         }
     }
 
     /// Ends the job as its noted ending says.
     pub fn close(&mut self, now: Time) {
-        let posting = self.posting.get_or_insert_default();
-        let Some(ending) = posting.ending.clone() else { return };
-        posting.trouble = None;
-        posting.replicas.iter_mut().for_each(|replica| replica.state = crate::status::ReplicaState::Ended);
+        let cluster_state = self.cluster_state.get_or_insert_default();
+        let Some(ending) = cluster_state.ending.clone() else { return };
+        cluster_state.trouble = None;
+        cluster_state.replicas.iter_mut().for_each(|replica| replica.state = crate::status::ReplicaState::Ended);
         match ending {
             Ending::Refused(reason) => self.end(State::Failed, Outcome::FAULT, Some(reason), now),
             Ending::Removed(reason) => {

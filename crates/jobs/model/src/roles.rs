@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::spec::{Framework, GRAPHS_VARIABLE, JobSpec, Role, Variables};
-use crate::status::{Duty, Task};
+use crate::status::{Task, TaskKind};
 use crate::values::Command;
 
 /// The role of the task that `tensorboard: true` adds.
@@ -105,22 +105,22 @@ impl JobSpec {
 
     /// Those of a new attempt, in order of rank.
     pub fn tasks(&self) -> Vec<Task> {
-        let task = |name, duty| Task { name, duty, gpus: Vec::new(), outcome: None };
+        let task = |name, kind| Task { name, kind, gpus: Vec::new(), outcome: None };
         if self.serve.is_some() {
-            return vec![task(SERVER.into(), Duty::Chief)];
+            return vec![task(SERVER.into(), TaskKind::Chief)];
         }
         let members = self.members();
         // Under TensorFlow's coordinator, workers serve it until they are stopped.
         let is_coordinated =
             self.framework == Some(Framework::Tensorflow) && members.iter().any(|member| member.role == "ps");
-        let duty = |rank, member: &Member| match member.role.as_str() {
-            _ if rank == 0 => Duty::Chief,
-            _ if !member.is_ranked() => Duty::Helper,
-            "ps" => Duty::Server,
-            "worker" if is_coordinated => Duty::Server,
-            _ => Duty::Peer,
+        let kind = |rank, member: &Member| match member.role.as_str() {
+            _ if rank == 0 => TaskKind::Chief,
+            _ if !member.is_ranked() => TaskKind::Helper,
+            "ps" => TaskKind::Server,
+            "worker" if is_coordinated => TaskKind::Server,
+            _ => TaskKind::Peer,
         };
-        members.iter().enumerate().map(|(rank, member)| task(member.name(), duty(rank, member))).collect()
+        members.iter().enumerate().map(|(rank, member)| task(member.name(), kind(rank, member))).collect()
     }
 
     /// Whose variables the tasks get, if any.
@@ -168,7 +168,7 @@ impl JobSpec {
             let path =
                 script.or_else(module).or(words.iter().copied().find(|word| !word.contains('='))).unwrap_or_default();
             let name: String = path.rsplit('/').next().unwrap_or(path).chars().take(64).collect();
-            if crate::check::name_problem(&name).is_none() { name } else { "job".into() }
+            if crate::values::name_problem(&name).is_none() { name } else { "job".into() }
         })
     }
 }

@@ -4,8 +4,8 @@
 //! word that starts as a well-known service's keys do.
 
 use serde_json::Value;
+use stoker_diagnostic::Diagnostic;
 
-use crate::Problem;
 use crate::spec::{JobSpec, Variables};
 use crate::status::{Job, Summary};
 
@@ -210,12 +210,12 @@ impl JobSpec {
     }
 
     /// Refuses a job that was copied from what was shown of another.
-    pub fn check_unmasked(&self) -> Result<(), Problem> {
+    pub fn check_unmasked(&self) -> Result<(), Diagnostic> {
         let Some((key, _)) = self.given().into_iter().find(|(_, value)| value.to_string().contains(MASK)) else {
             return Ok(());
         };
-        let problem = Problem::at(&key, format!("`{key}` has {MASK} where a secret was hidden"));
-        Err(problem.hint("put the secret back, or repeat a job with `stoker rerun`"))
+        let diagnostic = Diagnostic::at(&key, format!("`{key}` has {MASK} where a secret was hidden"));
+        Err(diagnostic.hint("put the secret back, or repeat a job with `stoker rerun`"))
     }
 }
 

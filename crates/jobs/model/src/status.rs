@@ -1,9 +1,9 @@
 //! What has become of a job, as the API gives it.
 
 use serde::{Deserialize, Serialize};
+use stoker_diagnostic::Diagnostic;
 use utoipa::ToSchema;
 
-use crate::Problem;
 use crate::spec::{JobSpec, Variables};
 
 /// The last three are final.
@@ -27,7 +27,7 @@ impl State {
         !matches!(self, Self::Queued | Self::Running)
     }
 
-    /// As JSON and the store have it.
+    /// As JSON and the database have it.
     pub fn name(self) -> &'static str {
         ["queued", "running", "succeeded", "failed", "cancelled"][self as usize]
     }
@@ -133,7 +133,8 @@ pub struct Attempt {
 /// What a task's end means for its job.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Duty {
+#[schema(as = Duty)]
+pub enum TaskKind {
     /// Fetches files and images before the others start.
     Prepare,
     /// When it and the peers have succeeded, so has the job.
@@ -153,7 +154,8 @@ pub enum Duty {
 #[allow(missing_docs)]
 pub struct Task {
     pub name: String,
-    pub duty: Duty,
+    #[serde(rename = "duty")]
+    pub kind: TaskKind,
     /// The UUIDs of its GPUs.
     pub gpus: Vec<String>,
     /// Once it has ended.
@@ -298,10 +300,10 @@ impl ReplicaState {
 
 impl Job {
     /// By default, the latest.
-    pub fn attempt(&self, number: Option<u32>) -> Result<&Attempt, Problem> {
+    pub fn attempt(&self, number: Option<u32>) -> Result<&Attempt, Diagnostic> {
         let (id, latest) = (self.summary.id, self.summary.attempt);
         let found = self.attempts.iter().find(|attempt| attempt.number == number.unwrap_or(latest));
-        found.ok_or_else(|| Problem::missing(format!("job {id} has made {}", crate::counted(latest, "attempt"))))
+        found.ok_or_else(|| Diagnostic::missing(format!("job {id} has made {}", crate::counted(latest, "attempt"))))
     }
 
     /// The names of an attempt's logs.

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use stoker_diagnostic::Diagnostic;
 
-use crate::Problem;
 use crate::roles::TENSORBOARD;
 use crate::spec::{Framework, JobSpec, Role, Variables};
 use crate::values::{Command, Mapping};
@@ -157,7 +157,7 @@ pub fn key_of_flag(flag: &str) -> String {
     KEYS.iter().find(|(known, _)| *known == flag).map_or_else(|| format!("configs.{flag}"), |(_, key)| (*key).into())
 }
 
-/// The flag behind a key of the translated job. Problems of the translation itself name flags already.
+/// The flag behind a key of the translated job. Errors of the translation itself name flags already.
 pub fn flag_of_key(key: &str) -> String {
     let parts: Vec<_> = key.split('.').collect();
     let prefix = |role| if role == "ps" || role == TENSORBOARD { role } else { "worker" };
@@ -173,10 +173,10 @@ pub fn flag_of_key(key: &str) -> String {
     }
 }
 
-fn pairs(flag: &str, items: &[String]) -> Result<Variables, Problem> {
+fn pairs(flag: &str, items: &[String]) -> Result<Variables, Diagnostic> {
     let pair = |item: &String| {
         let (name, value) =
-            item.split_once('=').ok_or_else(|| Problem::at(flag, format!("expected NAME=VALUE, not {item:?}")))?;
+            item.split_once('=').ok_or_else(|| Diagnostic::at(flag, format!("expected NAME=VALUE, not {item:?}")))?;
         Ok((name.into(), value.into()))
     };
     items.iter().map(pair).collect()
@@ -187,12 +187,12 @@ fn role(
     resources: Option<&str>,
     command: &Option<String>,
     image: &Option<String>,
-) -> Result<Role, Problem> {
+) -> Result<Role, Diagnostic> {
     let flag = format!("{prefix}_resources");
     let mut role = Role { command: command.clone().map(Command::Shell), image: image.clone(), ..Role::default() };
     let items: Vec<_> = resources.into_iter().flat_map(|it| it.split(',')).map(|it| it.trim().to_owned()).collect();
     for (name, value) in pairs(&flag, &items)? {
-        let bad = |error: String| Problem::at(&flag, format!("{name}={value}: {error}"));
+        let bad = |error: Diagnostic| Diagnostic::at(&flag, format!("{name}={value}: {error}"));
         match name.as_str() {
             // YARN counts memory without a unit in mebibytes.
             "memory" | "memory-mb" if value.parse::<u64>().is_ok() => {
@@ -243,41 +243,41 @@ impl Flags {
         }
     }
 
-    fn refuse_the_unsupported(&self) -> Result<(), Problem> {
+    fn refuse_the_unsupported(&self) -> Result<(), Diagnostic> {
         let kerberos = [
             ("keytab", self.keytab.is_some()),
             ("principal", self.principal.is_some()),
             ("distribute_keytab", self.distribute_keytab),
         ];
         if let Some((flag, _)) = kerberos.into_iter().find(|(_, is_given)| *is_given) {
-            let problem = Problem::at(flag, format!("{flag} is for Kerberos, which is not supported"));
-            return Err(problem.hint("for a secured HDFS, put a delegation token in STOKER_HDFS_TOKEN"));
+            let diagnostic = Diagnostic::at(flag, format!("{flag} is for Kerberos, which is not supported"));
+            return Err(diagnostic.hint("for a secured HDFS, put a delegation token in STOKER_HDFS_TOKEN"));
         }
         let other = self.conf.iter().find(|it| !["chief_name=master", "chief_name=chief"].contains(&it.as_str()));
         other.map_or(Ok(()), |setting| {
-            Err(Problem::at("conf", format!("{setting:?} is not supported; only chief_name=master is")))
+            Err(Diagnostic::at("conf", format!("{setting:?} is not supported; only chief_name=master is")))
         })
     }
 
     /// The job that they stand for.
-    pub fn translate(&self) -> Result<JobSpec, Problem> {
+    pub fn translate(&self) -> Result<JobSpec, Diagnostic> {
         self.refuse_the_unsupported()?;
         let framework = match self.framework.as_deref().map(str::to_lowercase).as_deref() {
             None | Some("tensorflow") => Framework::Tensorflow,
             Some("pytorch") => Framework::Pytorch,
             Some(other) => {
-                return Err(Problem::at("framework", format!("expected tensorflow or pytorch, not {other:?}")));
+                return Err(Diagnostic::at("framework", format!("expected tensorflow or pytorch, not {other:?}")));
             }
         };
         let (mut workers, servers) = (self.num_workers.unwrap_or(1), self.num_ps.unwrap_or(0));
         if workers == 0 {
-            let problem = Problem::at("num_workers", "a job needs a worker");
+            let diagnostic = Diagnostic::at("num_workers", "a job needs a worker");
             return Err(
-                problem.hint("for TensorBoard alone, run `stoker serve -- tensorboard --logdir PATH --port %port%`")
+                diagnostic.hint("for TensorBoard alone, run `stoker serve -- tensorboard --logdir PATH --port %port%`")
             );
         }
         if servers > 0 && framework == Framework::Pytorch {
-            return Err(Problem::at("num_ps", "a PyTorch job has no parameter servers"));
+            return Err(Diagnostic::at("num_ps", "a PyTorch job has no parameter servers"));
         }
         let worker =
             role("worker", self.worker_resources.as_deref(), &self.worker_launch_cmd, &self.worker_docker_image)?;

@@ -7,6 +7,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use stoker_diagnostic::Diagnostic;
 use utoipa::openapi::schema::{ObjectBuilder, SchemaType, Type};
 use utoipa::openapi::{RefOr, Schema};
 use utoipa::{PartialSchema, ToSchema};
@@ -14,7 +15,7 @@ use utoipa::{PartialSchema, ToSchema};
 /// Reads any scalar as its text.
 struct Scalar<T>(&'static str, PhantomData<T>);
 
-impl<T: FromStr<Err = String>> de::Visitor<'_> for Scalar<T> {
+impl<T: FromStr<Err = Diagnostic>> de::Visitor<'_> for Scalar<T> {
     type Value = T;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
@@ -41,9 +42,9 @@ impl<T: FromStr<Err = String>> de::Visitor<'_> for Scalar<T> {
 macro_rules! scalar {
     ($name:ident, $expected:literal, |$text:ident| $parse:expr, |$value:ident| $write:expr) => {
         impl FromStr for $name {
-            type Err = String;
+            type Err = Diagnostic;
 
-            fn from_str($text: &str) -> Result<Self, String> {
+            fn from_str($text: &str) -> Result<Self, Diagnostic> {
                 let parse = |$text: &str| $parse;
                 parse($text.trim()).ok_or_else(|| concat!("expected ", $expected).into())
             }
@@ -361,6 +362,15 @@ scalar!(
 /// Whether a path is the URL of something on another machine.
 pub fn is_remote(path: &str) -> bool {
     path.split_once("://").is_some_and(|(scheme, _)| scheme != "file" && !scheme.contains('/'))
+}
+
+/// Why a job can't have this name.
+pub(crate) fn name_problem(name: &str) -> Option<&'static str> {
+    if name.is_empty() || name.chars().count() > 128 || name.trim() != name || name.contains(char::is_control) {
+        return Some("a name has 1 to 128 characters, with no control character and no space at either end");
+    }
+    let is_ambiguous = name.bytes().all(|byte| byte.is_ascii_digit()) || name == "." || name == "..";
+    is_ambiguous.then_some("a name can't be a number, which would be taken for an id, or only dots")
 }
 
 #[cfg(test)]

@@ -3,19 +3,20 @@
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use stoker_engines::local::model_copy::ModelCopy;
-use stoker_engines::local::planner::{Brief, DRAIN};
-use stoker_engines::local::private_port::{Address, PrivatePort};
+use stoker_diagnostic::Diagnostic;
+use stoker_local::planner::{DRAIN, ServiceConfig};
+use stoker_local::private_port::{Address, PrivatePort};
 use stoker_model::status::ReplicaState;
 use stoker_model::values::{Seconds, Signal};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
 
-use super::TOKEN_VARIABLE;
-use super::bodies::Bodies;
-use super::model_inputs::ModelInputs;
-use super::roster::{Backend, Roster};
+use crate::TOKEN_VARIABLE;
+use crate::bodies::Bodies;
+use crate::model_copy::ModelCopy;
+use crate::model_inputs::ModelInputs;
+use crate::replica_set::{Backend, ReplicaSet};
 
 const START_TIMEOUT: Seconds = Seconds(300.0);
 const CHECK_PERIOD: Duration = Duration::from_secs(1);
@@ -26,7 +27,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
 pub struct Revision {
     number: u32,
-    pub brief: Brief,
+    pub service: ServiceConfig,
     pub token: Option<String>,
     model: Option<ModelCopy>,
     /// Known once a replica has loaded the model.
@@ -36,67 +37,71 @@ pub struct Revision {
 }
 
 impl Revision {
-    fn new(number: u32, brief: Brief) -> Result<Self, String> {
+    fn new(number: u32, service: ServiceConfig) -> Result<Self, Diagnostic> {
         // Whoever puts it among the job's own variables means it too.
-        let own = brief.record.spec.full_roles().swap_remove(0).1.env.remove(TOKEN_VARIABLE);
-        let given = brief.context.environment.get(TOKEN_VARIABLE).map(|it| it.as_os_str().to_string_lossy().into());
+        let own = service.record.spec.full_roles().swap_remove(0).1.env.remove(TOKEN_VARIABLE);
+        let given = service.context.environment.get(TOKEN_VARIABLE).map(|it| it.as_os_str().to_string_lossy().into());
         let token: Option<String> = given.into_iter().chain(own).find(|token: &String| !token.is_empty());
         let can_be_sent = |token: &str| token.trim_end() == token && token.bytes().all(|it| matches!(it, b' '..=b'~'));
         if !token.as_deref().is_none_or(can_be_sent) {
             return Err(format!(
                 "{TOKEN_VARIABLE} should be printable ASCII with no space at its end, to fit a header"
-            ));
+            )
+            .into());
         }
-        Ok(Self { number, brief, token, model: None, inputs: OnceLock::new(), required_inputs: None })
+        Ok(Self { number, service, token, model: None, inputs: OnceLock::new(), required_inputs: None })
     }
 
-    async fn with_model(mut self, copy: fn(&mut Brief) -> Result<Option<ModelCopy>, String>) -> Result<Self, String> {
-        let copy = move || copy(&mut self.brief).map(|model| Self { model, ..self });
-        spawn_blocking(copy).await.map_err(|error| error.to_string())?
+    async fn with_model(
+        mut self,
+        copy: fn(&mut ServiceConfig) -> Result<Option<ModelCopy>, Diagnostic>,
+    ) -> Result<Self, Diagnostic> {
+        let copy = move || copy(&mut self.service).map(|model| Self { model, ..self });
+        spawn_blocking(copy).await.map_err(Diagnostic::unavailable)?
     }
 
     /// Hears from its first healthy replica what the model takes, before that gets any request.
-    async fn check_inputs(&self, backend: &Backend) -> Result<(), String> {
-        let arguments = self.brief.record.spec.model_server().filter(|_| self.inputs.get().is_none());
+    async fn check_inputs(&self, backend: &Backend) -> Result<(), Diagnostic> {
+        let arguments = self.service.record.spec.model_server().filter(|_| self.inputs.get().is_none());
         let Some(arguments) = arguments else { return Ok(()) };
         let inputs = timeout(CHECK_TIMEOUT, ModelInputs::of(backend, arguments)).await;
         let inputs = inputs.map_err(|_| "did not say what its model takes in time")??;
         let check = self.required_inputs.iter().try_for_each(|old| inputs.check_replaces(old));
-        check.map_err(|reason| format!("was refused: {reason}; give --force if the clients are ready for that"))?;
+        check.map_err(|error| error.context("was refused").hint("give --force if the clients are ready for that"))?;
         let _ = self.inputs.set(inputs.into());
         Ok(())
     }
 }
 
 /// Asks a slot to change its replica.
-struct Order {
+struct Replacement {
     revision: Arc<Revision>,
     /// Its present replica then goes even if the other can't start yet, since it would answer for the wrong revision.
     is_undoing: bool,
-    reply: oneshot::Sender<Result<(), String>>,
+    reply: oneshot::Sender<Result<(), Diagnostic>>,
 }
 
 /// A replica that has been healthy, and its port.
 type Live = (Arc<Backend>, PrivatePort);
 
-pub struct Keeper {
-    pub roster: Roster,
+pub struct Controller {
+    pub replica_set: ReplicaSet,
     pub bodies: Bodies,
     /// Signs connections to the replicas' ports, when there is a token.
     key: String,
     /// The last one that all the slots reached.
     revision: Mutex<Arc<Revision>>,
     /// Locked for the whole of a start or an update. It has the last revision's number too.
-    slots: tokio::sync::Mutex<(Vec<mpsc::Sender<Order>>, u32)>,
+    slots: tokio::sync::Mutex<(Vec<mpsc::Sender<Replacement>>, u32)>,
 }
 
-impl Keeper {
-    pub fn new(brief: Brief) -> Result<Arc<Self>, String> {
+impl Controller {
+    pub fn new(service: ServiceConfig) -> Result<Arc<Self>, Diagnostic> {
         Ok(Arc::new(Self {
-            roster: Roster::new(&brief.home, &brief.record),
-            bodies: Bodies::new(brief.home.job(brief.record.summary.id)),
-            key: crate::token::random(),
-            revision: Arc::new(Revision::new(1, brief)?).into(),
+            replica_set: ReplicaSet::new(&service.home, &service.record),
+            bodies: Bodies::new(service.home.job(service.record.summary.id)),
+            key: stoker_host::random_token(),
+            revision: Arc::new(Revision::new(1, service)?).into(),
             slots: (Vec::new(), 1).into(),
         }))
     }
@@ -106,47 +111,50 @@ impl Keeper {
     }
 
     /// Fails if one of the first replicas does: the command is then likelier to be wrong than unlucky.
-    pub async fn start(self: &Arc<Self>) -> Result<(), String> {
+    pub async fn start(self: &Arc<Self>) -> Result<(), Diagnostic> {
         let (mut slots, mut starts) = (self.slots.lock().await, JoinSet::new());
-        let revision = Arc::new(Revision::new(1, self.revision().brief.clone())?.with_model(ModelCopy::resume).await?);
+        let revision =
+            Arc::new(Revision::new(1, self.revision().service.clone())?.with_model(ModelCopy::resume).await?);
         *self.revision.lock().unwrap() = Arc::clone(&revision);
-        for slot in 0..revision.brief.record.spec.members().len() {
-            let (keeper, revision, (orders, inbox)) = (Arc::clone(self), Arc::clone(&revision), mpsc::channel(1));
-            slots.0.push(orders);
+        for slot in 0..revision.service.record.spec.members().len() {
+            let (controller, revision, (replacements, inbox)) =
+                (Arc::clone(self), Arc::clone(&revision), mpsc::channel(1));
+            slots.0.push(replacements);
             starts.spawn(async move {
-                let live = keeper.launch(&revision, slot).await?;
-                tokio::spawn(keeper.keep(slot, revision, live, inbox));
-                Ok::<_, String>(())
+                let live = controller.launch(&revision, slot).await?;
+                tokio::spawn(controller.keep(slot, revision, live, inbox));
+                Ok::<_, Diagnostic>(())
             });
         }
         while let Some(started) = starts.join_next().await {
-            started.map_err(|error| error.to_string())??;
+            started.map_err(Diagnostic::unavailable)??;
         }
         Ok(())
     }
 
     /// On a failure, the slots that had changed are changed back. Only `force` lets a model's inputs change.
-    pub async fn update(&self, brief: Brief, force: bool) -> Result<(), String> {
+    pub async fn update(&self, service: ServiceConfig, force: bool) -> Result<(), Diagnostic> {
         let mut guard = self.slots.lock().await;
         guard.1 += 1;
-        let (slots, number, planner) = (&guard.0, guard.1, brief.planner());
+        let (slots, number, planner) = (&guard.0, guard.1, service.planner());
         println!("updating to revision {number}");
         if planner.has_preparations() {
-            let errands =
-                self.roster.add("prepare", number, Address::Port(0), Signal::TERM, |name| Ok(planner.refresh(name)));
-            let errands = errands.map_err(|error| error.to_string())?;
-            let outcome = errands.ended().await;
+            let actions = self
+                .replica_set
+                .add("prepare", number, Address::Port(0), Signal::TERM, |name| Ok(planner.refresh(name)));
+            let actions = actions?;
+            let outcome = actions.ended().await;
             if !outcome.is_success() {
-                return Err(format!("{} {}", errands.name, outcome.cause));
+                return Err(format!("{} {}", actions.name, outcome.cause).into());
             }
         }
         let old = self.revision();
         let required_inputs = old.inputs.get().filter(|_| !force).cloned();
-        let new = Revision { required_inputs, ..Revision::new(number, brief)? };
+        let new = Revision { required_inputs, ..Revision::new(number, service)? };
         let new = Arc::new(new.with_model(ModelCopy::take).await?);
-        let change = async |slot: &mpsc::Sender<Order>, revision: Arc<Revision>, is_undoing| {
+        let change = async |slot: &mpsc::Sender<Replacement>, revision: Arc<Revision>, is_undoing| {
             let (reply, answer) = oneshot::channel();
-            let _ = slot.send(Order { revision, is_undoing, reply }).await;
+            let _ = slot.send(Replacement { revision, is_undoing, reply }).await;
             answer.await.unwrap_or_else(|_| Err("the service is stopping".into()))
         };
         let mut changed = 0;
@@ -155,7 +163,7 @@ impl Keeper {
                 change(slot, Arc::clone(&new), false).await?;
                 changed += 1;
             }
-            ModelCopy::make_current(&new.brief, old.model.as_ref(), new.model.as_ref())
+            ModelCopy::make_current(&new.service, old.model.as_ref(), new.model.as_ref())
         };
         if let Err(reason) = change_all.await {
             println!("going back to revision {}", old.number);
@@ -169,55 +177,56 @@ impl Keeper {
     }
 
     /// Gives nothing if there is no answer in time, which may only mean that it is busy.
-    async fn check(&self, revision: &Revision, (backend, port): &Live) -> Option<Result<(), String>> {
-        let path = revision.brief.record.spec.serve.as_ref()?.health.as_deref();
+    async fn check(&self, revision: &Revision, (backend, port): &Live) -> Option<Result<(), Diagnostic>> {
+        let path = revision.service.record.spec.serve.as_ref()?.health.as_deref();
         let answer = timeout(CHECK_TIMEOUT, backend.get(path.unwrap_or("/"))).await.ok()?;
         Some(match answer.map(|answer| answer.status()) {
             Ok(status) if status.is_success() || (path.is_none() && !status.is_server_error()) => Ok(()),
-            Ok(status) => Err(format!("GET {} answered {status}", path.unwrap_or("/"))),
+            Ok(status) => Err(format!("GET {} answered {status}", path.unwrap_or("/")).into()),
             Err(error) if error.is::<hyper::http::Error>() => Err("its `health` is not a path".into()),
-            Err(_) => Err(format!("it should listen on {}", port.as_told())),
+            Err(_) => Err(format!("it should listen on {}", port.as_told()).into()),
         })
     }
 
-    async fn launch(&self, revision: &Revision, slot: usize) -> Result<Live, String> {
-        let (spec, key) = (&revision.brief.record.spec, revision.token.as_ref().map(|_| self.key.as_str()));
-        let port = PrivatePort::take(&revision.brief, key).map_err(|error| error.to_string())?;
-        let backend = self.roster.add("replica", revision.number, port.address(), spec.signal(), |name| {
-            port.launch(&revision.brief, slot, name)
+    async fn launch(&self, revision: &Revision, slot: usize) -> Result<Live, Diagnostic> {
+        let (spec, key) = (&revision.service.record.spec, revision.token.as_ref().map(|_| self.key.as_str()));
+        let port = PrivatePort::take(&revision.service, key)?;
+        let backend = self.replica_set.add("replica", revision.number, port.address(), spec.signal(), |name| {
+            port.launch(&revision.service, slot, name)
         });
-        let live = (backend.map_err(|error| error.to_string())?, port);
+        let live = (backend?, port);
         let (backend, started) = (&live.0, Instant::now());
-        let patience = spec.serve.as_ref().and_then(|it| it.start_timeout).unwrap_or(START_TIMEOUT);
-        let mut trouble = String::from("it gave no answer");
+        let time_allowed = spec.serve.as_ref().and_then(|it| it.start_timeout).unwrap_or(START_TIMEOUT);
+        let mut last_error = Diagnostic::new("it gave no answer");
         let healthy = async {
-            while let Err(reason) = self.check(revision, &live).await.unwrap_or_else(|| Err(trouble.clone())) {
-                trouble = reason;
+            while let Err(reason) = self.check(revision, &live).await.unwrap_or_else(|| Err(last_error.clone())) {
+                last_error = reason;
                 sleep((started.elapsed() / 20).clamp(Duration::from_millis(10), CHECK_PERIOD)).await;
             }
         };
         let is_in_time = tokio::select! {
             outcome = backend.ended() => {
                 let cause = revision.model.as_ref().map_or(outcome.cause.clone(), |model| model.reword(&outcome.cause));
-                return Err(format!("{} {cause}", backend.name));
+                return Err(format!("{} {cause}", backend.name).into());
             }
-            waited = timeout(patience.duration(), healthy) => waited.is_ok(),
+            waited = timeout(time_allowed.duration(), healthy) => waited.is_ok(),
         };
         let verdict = match is_in_time {
             true => revision.check_inputs(backend).await,
-            false => Err(format!("was not healthy within {patience}; {trouble}")),
+            false => Err(format!("was not healthy within {time_allowed}; {last_error}").into()),
         };
-        if let Err(cause) = verdict {
-            self.retire(backend, Some(cause.clone())).await;
-            return Err(format!("{} {cause}", backend.name));
+        if let Err(mut error) = verdict {
+            self.retire(backend, Some(error.one_line())).await;
+            error.message = format!("{} {}", backend.name, error.message);
+            return Err(error);
         }
-        self.roster.mark(&backend.name, ReplicaState::Ready, None);
+        self.replica_set.mark(&backend.name, ReplicaState::Ready, None);
         Ok(live)
     }
 
     /// Lets its requests finish first.
     async fn retire(&self, backend: &Backend, cause: Option<String>) {
-        self.roster.mark(&backend.name, ReplicaState::Stopping, cause);
+        self.replica_set.mark(&backend.name, ReplicaState::Stopping, cause);
         let _ = timeout(DRAIN.duration(), backend.busy.subscribe().wait_for(|&busy| busy == 0)).await;
         backend.stop().await;
     }
@@ -232,7 +241,7 @@ impl Keeper {
                 let answer = self.check(revision, live).await.map(|answer| answer.is_ok());
                 failures = if answer == Some(true) { 0 } else { failures + 1 };
                 if let Some(is_healthy) = answer {
-                    self.roster.mark(
+                    self.replica_set.mark(
                         &backend.name,
                         if is_healthy { ReplicaState::Ready } else { ReplicaState::Starting },
                         None,
@@ -251,7 +260,7 @@ impl Keeper {
         slot: usize,
         mut revision: Arc<Revision>,
         live: Live,
-        mut orders: mpsc::Receiver<Order>,
+        mut replacements: mpsc::Receiver<Replacement>,
     ) {
         let (mut live, mut backoff, mut since) = (Some(live), Duration::ZERO, Instant::now());
         loop {
@@ -261,12 +270,12 @@ impl Keeper {
                     None => sleep(backoff).await,
                 }
             };
-            let order = tokio::select! {
-                Some(order) = orders.recv() => Some(order),
+            let replacement = tokio::select! {
+                Some(replacement) = replacements.recv() => Some(replacement),
                 () = due => None,
             };
-            match (order, live.take()) {
-                (Some(Order { revision: new, is_undoing, reply }), old) => {
+            match (replacement, live.take()) {
+                (Some(Replacement { revision: new, is_undoing, reply }), old) => {
                     let started = self.launch(&new, slot).await;
                     let result = started.as_ref().map(drop).map_err(Clone::clone);
                     live = old;

@@ -2,22 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::{Deserialize, Serialize};
+use stoker_diagnostic::Diagnostic;
+use stoker_local::planner::ServiceConfig;
+use walkdir::WalkDir;
 
-use super::planner::Brief;
+use crate::onnx::external_data;
 
-/// How an ONNX file starts the name of a file of weights: a protobuf entry with the key `location`, then its value's tag.
-const LOCATION: &[u8] = b"\x0a\x08location\x12";
-/// With its length and the name.
-const LONGEST_LOCATION: usize = LOCATION.len() + 2 + (1 << 14);
-/// Links can make a loop.
-const DEEPEST: u32 = 16;
+/// The most levels of folders in a model.
+const DEEPEST: usize = 16;
 /// Names the copy that is being served. It is written once that copy is whole and on the disk.
 const CURRENT: &str = "current-1.json";
 
@@ -36,8 +35,8 @@ pub fn folder(job_folder: &Path) -> PathBuf {
     job_folder.join("models")
 }
 
-fn folder_of(brief: &Brief) -> PathBuf {
-    folder(&brief.home.job(brief.record.summary.id))
+fn folder_of(service: &ServiceConfig) -> PathBuf {
+    folder(&service.home.job(service.record.summary.id))
 }
 
 /// Each file and folder that was copied, with what changes when it does.
@@ -47,41 +46,32 @@ fn stamp(path: &Path) -> io::Result<(u64, u64, i64, i64)> {
     path.metadata().map(|it| (it.ino(), it.len(), it.mtime(), it.mtime_nsec()))
 }
 
-fn copy_tree(source: &Path, target: &Path, depth: u32, stamps: &mut Stamps) -> io::Result<()> {
-    let about = |error: io::Error| io::Error::other(format!("{}: {error}", source.display()));
-    stamps.insert(source.into(), stamp(source).map_err(about)?);
-    if source.is_file() {
-        fs::create_dir_all(target.parent().unwrap_or(target))?;
-        fs::copy(source, target).map_err(about)?;
-    } else if source.is_dir() && depth <= DEEPEST {
-        fs::create_dir_all(target)?;
-        for entry in fs::read_dir(source).map_err(about)? {
-            let name = entry?.file_name();
-            copy_tree(&source.join(&name), &target.join(name), depth + 1, stamps)?;
+fn copy_tree(source: &Path, target: &Path, stamps: &mut Stamps) -> io::Result<()> {
+    let about = |path: &Path, error: io::Error| io::Error::other(format!("{}: {error}", path.display()));
+    let mut copies = Vec::new();
+    fs::create_dir_all(target.parent().unwrap_or(target))?;
+    for entry in WalkDir::new(source).follow_links(true) {
+        let entry = entry.map_err(|error| {
+            let path = error.path().unwrap_or(source).to_owned();
+            error.into_io_error().map_or_else(|| not_plain(&path), |error| about(&path, error))
+        })?;
+        let (path, inside) = (entry.path(), entry.path().strip_prefix(source).map_err(io::Error::other)?);
+        let copy = PathBuf::from_iter(target.join(inside).components());
+        stamps.insert(path.into(), stamp(path).map_err(|error| about(path, error))?);
+        if path.is_file() {
+            fs::copy(path, &copy).map_err(|error| about(path, error))?;
+        } else if path.is_dir() && entry.depth() <= DEEPEST {
+            fs::create_dir_all(&copy)?;
+        } else {
+            return Err(not_plain(path));
         }
-    } else {
-        return Err(io::Error::other(format!("{} is not a plain file or folder", source.display())));
+        copies.push(copy);
     }
-    File::open(target)?.sync_all()
+    copies.iter().try_for_each(|copy| File::open(copy)?.sync_all())
 }
 
-/// The files beside an ONNX model that hold its weights.
-fn external_data(mut model: File) -> io::Result<BTreeSet<PathBuf>> {
-    let name = |entry: &[u8]| {
-        let (length, rest) = match &entry[LOCATION.len()..] {
-            [low @ ..128, rest @ ..] => (usize::from(*low), rest),
-            [low, high, rest @ ..] => (usize::from(low & 127) | usize::from(*high) << 7, rest),
-            _ => return None,
-        };
-        let path = PathBuf::from(str::from_utf8(rest.get(..length)?).ok()?);
-        path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)).then_some(path)
-    };
-    let (mut names, mut window) = (BTreeSet::new(), Vec::new());
-    while (&mut model).take(1 << 20).read_to_end(&mut window)? > 0 {
-        names.extend(memchr::memmem::find_iter(&window, LOCATION).filter_map(|at| name(&window[at..])));
-        window.drain(..window.len().saturating_sub(LONGEST_LOCATION));
-    }
-    Ok(names)
+fn not_plain(path: &Path) -> io::Error {
+    io::Error::other(format!("{} is not a plain file or folder", path.display()))
 }
 
 /// A folder that can't be read is an error, or an older version would be served in its place.
@@ -106,30 +96,31 @@ fn copy_model(source: &Path, target: &Path) -> io::Result<()> {
     let mut stamps = Stamps::new();
     if source.is_dir() && !is_saved_model(source)? {
         let version = latest_version(source)?;
-        copy_tree(&source.join(&version), &target.join(version), 0, &mut stamps)?;
+        copy_tree(&source.join(&version), &target.join(version), &mut stamps)?;
     } else {
-        copy_tree(source, target, 0, &mut stamps)?;
+        copy_tree(source, target, &mut stamps)?;
     }
     if source.is_file() && source.extension().is_none_or(|extension| extension != "pt2") {
-        for name in external_data(File::open(target)?)?.iter().filter(|name| source.with_file_name(name).is_file()) {
-            copy_tree(&source.with_file_name(name), &target.with_file_name(name), 0, &mut stamps)?;
+        for name in external_data(target)?.iter().filter(|name| source.with_file_name(name).is_file()) {
+            copy_tree(&source.with_file_name(name), &target.with_file_name(name), &mut stamps)?;
         }
     }
     match stamps.iter().find(|(path, before)| stamp(path).ok() != Some(**before)) {
         Some((path, _)) => {
-            Err(io::Error::other(format!("{} changed meanwhile; try again when it is whole", path.display())))
+            let error = Diagnostic::new(format!("{} changed meanwhile", path.display()));
+            Err(error.hint("try again when it is whole").into())
         }
         None => Ok(()),
     }
 }
 
 impl ModelCopy {
-    /// Points the brief at a new copy, if it serves a model.
-    pub fn take(brief: &mut Brief) -> Result<Option<Self>, String> {
-        let Some(source) = brief.record.spec.model_server().and(brief.planner().input_on_disk()) else {
+    /// Points `service` at a new copy, if it serves a model.
+    pub fn take(service: &mut ServiceConfig) -> Result<Option<Self>, Diagnostic> {
+        let Some(source) = service.record.spec.model_server().and(service.planner().input_on_disk()) else {
             return Ok(None);
         };
-        let (folder, original) = (folder_of(brief), brief.record.spec.input_path.clone().unwrap_or_default());
+        let (folder, original) = (folder_of(service), service.record.spec.input_path.clone().unwrap_or_default());
         let copy = || -> io::Result<_> {
             fs::create_dir_all(&folder)?;
             let own = tempfile::Builder::new().prefix("").tempdir_in(&folder)?;
@@ -138,40 +129,42 @@ impl ModelCopy {
             File::open(&own)?.sync_all()?;
             Ok(own.keep().join(name))
         };
-        let copy = copy().map_err(|error| format!("the model can't be copied to {}: {error}", folder.display()))?;
-        Ok(Some(Self { original, copy, is_current: false.into() }.serve(brief)))
+        let copy = copy().map_err(|error| {
+            Diagnostic::from(error).context(format!("the model can't be copied to {}", folder.display()))
+        })?;
+        Ok(Some(Self { original, copy, is_current: false.into() }.serve(service)))
     }
 
-    /// Points the brief at the copy that the service had before it restarted, or else at a new one.
-    pub fn resume(brief: &mut Brief) -> Result<Option<Self>, String> {
-        let (folder, path) = (folder_of(brief), folder_of(brief).join(CURRENT));
+    /// Points `service` at the copy that the service had before it restarted, or else at a new one.
+    pub fn resume(service: &mut ServiceConfig) -> Result<Option<Self>, Diagnostic> {
+        let (folder, path) = (folder_of(service), folder_of(service).join(CURRENT));
         let current = match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             text => text.and_then(|text| Ok(serde_json::from_slice::<Option<Self>>(&text)?)),
         };
         let current = current.map_err(|error| format!("{}: {error}", path.display()))?;
-        let current = current.filter(|_| brief.record.spec.model_server().is_some());
+        let current = current.filter(|_| service.record.spec.model_server().is_some());
         // A server that was killed may have left others.
         let others = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
         for other in others.filter(|other| current.as_ref().is_none_or(|it| !it.copy.starts_with(other))) {
             let _ = fs::remove_dir_all(other);
         }
         let Some(current) = current else {
-            let new = Self::take(brief)?;
-            return Self::make_current(brief, None, new.as_ref()).map(|()| new);
+            let new = Self::take(service)?;
+            return Self::make_current(service, None, new.as_ref()).map(|()| new);
         };
         current.is_current.store(true, Ordering::Relaxed);
-        Ok(Some(current.serve(brief)))
+        Ok(Some(current.serve(service)))
     }
 
-    fn serve(self, brief: &mut Brief) -> Self {
-        Arc::make_mut(&mut brief.record.spec).input_path = Some(self.copy.display().to_string());
+    fn serve(self, service: &mut ServiceConfig) -> Self {
+        Arc::make_mut(&mut service.record.spec).input_path = Some(self.copy.display().to_string());
         self
     }
 
     /// Keeps `new` for the service's restarts, in place of `old`.
-    pub fn make_current(brief: &Brief, old: Option<&Self>, new: Option<&Self>) -> Result<(), String> {
-        let folder = folder_of(brief);
+    pub fn make_current(service: &ServiceConfig, old: Option<&Self>, new: Option<&Self>) -> Result<(), Diagnostic> {
+        let folder = folder_of(service);
         let write = || -> io::Result<()> {
             let mut draft = tempfile::NamedTempFile::new_in(&folder)?;
             draft.write_all(&serde_json::to_vec(&new)?)?;

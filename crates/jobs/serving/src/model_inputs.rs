@@ -6,8 +6,9 @@ use std::fmt;
 use axum::body::Body;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
+use stoker_diagnostic::Diagnostic;
 
-use super::roster::Backend;
+use crate::replica_set::Backend;
 
 const LARGEST_METADATA: usize = 16 << 20;
 
@@ -70,7 +71,7 @@ impl fmt::Display for Signature {
 
 impl ModelInputs {
     /// Asks a healthy replica, which was started with these arguments.
-    pub async fn of(backend: &Backend, arguments: &[String]) -> Result<Self, String> {
+    pub async fn of(backend: &Backend, arguments: &[String]) -> Result<Self, Diagnostic> {
         let name = arguments.iter().find_map(|it| it.strip_prefix("--name=")).unwrap_or_default();
         let path = format!("/v1/models/{}/metadata", utf8_percent_encode(name, NON_ALPHANUMERIC));
         let read = async {
@@ -78,16 +79,18 @@ impl ModelInputs {
             let answer: serde_json::Value = serde_json::from_slice(&body)?;
             Ok::<_, axum::BoxError>(Self::deserialize(&answer["metadata"]["signature_def"]["signature_def"])?)
         };
-        read.await.map_err(|error| format!("did not say what its model takes: {error}"))
+        read.await.map_err(|error| Diagnostic::new("did not say what its model takes").source(error))
     }
 
     /// Says why a request that `old` takes could be refused.
-    pub fn check_replaces(&self, old: &Self) -> Result<(), String> {
+    pub fn check_replaces(&self, old: &Self) -> Result<(), Diagnostic> {
         old.0.iter().try_for_each(|(name, before)| match self.0.get(name) {
             Some(new) if new.covers(before) => Ok(()),
-            Some(new) if old.0.len() == 1 => Err(format!("the new model takes {new}, and the old one takes {before}")),
-            Some(new) => Err(format!("the new model's {name} takes {new}, and the old one's takes {before}")),
-            None => Err(format!("the new model lacks the signature {name}")),
+            Some(new) if old.0.len() == 1 => {
+                Err(format!("the new model takes {new}, and the old one takes {before}").into())
+            }
+            Some(new) => Err(format!("the new model's {name} takes {new}, and the old one's takes {before}").into()),
+            None => Err(format!("the new model lacks the signature {name}").into()),
         })
     }
 }

@@ -11,16 +11,16 @@ use axum::http::{Method, StatusCode, Uri, Version};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
 use http_body_util::BodyExt;
+use stoker_http::has_token;
 
-use super::keeper::Keeper;
-use super::roster::Backend;
-use super::web_pages;
-use crate::token;
+use crate::controller::Controller;
+use crate::replica_set::Backend;
+use crate::web_pages;
 
 /// An answer that declares up to this many bytes is held whole, in case its replica dies halfway. Others are streamed.
 const LARGEST_HELD_ANSWER: u64 = 1 << 20;
 /// How long a request waits for a healthy replica.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 /// A request that makes replicas crash must not take them all down.
 const MOST_DELIVERIES: usize = 2;
 const HOP_HEADERS: [HeaderName; 6] = [
@@ -48,8 +48,8 @@ impl Drop for Busy {
     }
 }
 
-pub fn routes(keeper: Arc<Keeper>) -> Router {
-    Router::new().fallback(forward).with_state(keeper)
+pub fn routes(controller: Arc<Controller>) -> Router {
+    Router::new().fallback(forward).with_state(controller)
 }
 
 /// Both model protocols give errors in this form.
@@ -61,18 +61,18 @@ fn remove_hop_headers(headers: &mut HeaderMap) {
     HOP_HEADERS.into_iter().for_each(|name| drop(headers.remove(name)));
 }
 
-async fn forward(State(keeper): State<Arc<Keeper>>, request: Request) -> Response {
+async fn forward(State(controller): State<Arc<Controller>>, request: Request) -> Response {
     static TURN: AtomicUsize = AtomicUsize::new(0);
-    let ((mut head, body), revision) = (request.into_parts(), keeper.revision());
+    let ((mut head, body), revision) = (request.into_parts(), controller.revision());
     if let Some(token) = &revision.token {
-        if !token::is_borne(&head.headers, token) {
+        if !has_token(&head.headers, token) {
             return refusal(StatusCode::UNAUTHORIZED, "this service needs `Authorization: Bearer TOKEN`");
         }
         head.headers.remove(header::AUTHORIZATION);
     } else if let Err(reason) = web_pages::check(&head.headers) {
         return refusal(StatusCode::FORBIDDEN, reason);
     }
-    let body = match keeper.bodies.hold(body).await {
+    let body = match controller.bodies.hold(body).await {
         Ok(body) => body,
         Err((status, reason)) => return refusal(status, reason),
     };
@@ -81,17 +81,20 @@ async fn forward(State(keeper): State<Arc<Keeper>>, request: Request) -> Respons
         return refusal(StatusCode::BAD_REQUEST, "a request needs a path");
     };
     let is_repeatable = [Method::GET, Method::HEAD].contains(&head.method)
-        || revision.brief.record.spec.serve.as_ref().is_some_and(|it| it.idempotent);
+        || revision.service.record.spec.serve.as_ref().is_some_and(|it| it.idempotent);
     // Whoever asks after its health wants the answer now.
     let is_probe =
-        revision.brief.record.spec.serve.as_ref().is_some_and(|it| it.health.as_deref() == Some(path.as_str()));
-    let patience = if is_probe { Duration::ZERO } else { PATIENCE };
+        revision.service.record.spec.serve.as_ref().is_some_and(|it| it.health.as_deref() == Some(path.as_str()));
+    let time_allowed = if is_probe { Duration::ZERO } else { TIMEOUT };
     head.version = Version::HTTP_11;
 
     let (mut tried, mut deliveries) = (Vec::new(), 0);
     loop {
-        let picked =
-            tokio::time::timeout(patience, keeper.roster.pick(&tried, TURN.fetch_add(1, Ordering::Relaxed))).await;
+        let picked = tokio::time::timeout(
+            time_allowed,
+            controller.replica_set.pick(&tried, TURN.fetch_add(1, Ordering::Relaxed)),
+        )
+        .await;
         let Ok(Some(backend)) = picked else {
             return refusal(StatusCode::SERVICE_UNAVAILABLE, "no replica is healthy");
         };

@@ -9,11 +9,11 @@ use hyper::body::Incoming;
 use hyper::http::uri::Authority;
 use hyper::{Request, Response};
 use hyper_util::client::legacy::Client;
-use stoker_engines::connector::{self, Connector};
-use stoker_engines::local::files::{Home, TaskFiles};
-use stoker_engines::local::launch::Launch;
-use stoker_engines::local::private_port::Address;
-use stoker_engines::local::task::{History, Task};
+use stoker_local::files::{StateFolder, TaskFiles};
+use stoker_local::launch::Launch;
+use stoker_local::private_port::Address;
+use stoker_local::private_port::connector::{self, Connector};
+use stoker_local::task::{History, Task};
 use stoker_model::counted;
 use stoker_model::lifecycle::Record;
 use stoker_model::roles::SERVER;
@@ -65,18 +65,18 @@ struct Entries {
 }
 
 #[derive(Clone)]
-pub struct Roster {
+pub struct ReplicaSet {
     file: PathBuf,
     files_of: Arc<dyn Fn(&str) -> TaskFiles + Send + Sync>,
     entries: watch::Sender<Entries>,
 }
 
-fn file(home: &Home, record: &Record) -> PathBuf {
+fn file(home: &StateFolder, record: &Record) -> PathBuf {
     home.task(record.summary.id, record.summary.attempt, SERVER).path("replicas")
 }
 
 /// What a job's server last wrote.
-pub fn replicas(home: &Home, record: &Record) -> Vec<Replica> {
+pub fn replicas(home: &StateFolder, record: &Record) -> Vec<Replica> {
     let written =
         record.spec.serve.as_ref().and_then(|_| serde_json::from_slice(&fs::read(file(home, record)).ok()?).ok());
     let mut replicas: Vec<Replica> = written.unwrap_or_default();
@@ -88,15 +88,15 @@ pub fn replicas(home: &Home, record: &Record) -> Vec<Replica> {
 }
 
 /// Says so if a running service has fewer ready replicas than it should.
-pub fn shortfall(home: &Home, record: &Record) -> Option<String> {
+pub fn shortfall(home: &StateFolder, record: &Record) -> Option<String> {
     let (replicas, wanted) = (replicas(home, record), record.spec.members().len());
     let ready = replicas.iter().filter(|replica| replica.state == ReplicaState::Ready).count();
     let last = replicas.iter().rev().find_map(|it| Some(format!("; {} {}", it.name, it.cause.as_ref()?)));
     (ready < wanted).then(|| format!("{ready} of {} ready{}", counted(wanted, "replica"), last.unwrap_or_default()))
 }
 
-impl Roster {
-    pub fn new(home: &Home, record: &Record) -> Self {
+impl ReplicaSet {
+    pub fn new(home: &StateFolder, record: &Record) -> Self {
         let (file, home, id, attempt) = (file(home, record), home.clone(), record.summary.id, record.summary.attempt);
         Self { file, files_of: Arc::new(move |name| home.task(id, attempt, name)), entries: watch::Sender::default() }
     }
@@ -136,9 +136,9 @@ impl Roster {
             }
             entries.started += 1;
             let (name, (sender, outcome)) = (format!("{kind}-{}", entries.started), watch::channel(None));
-            let (roster, own_name) = (self.clone(), name.clone());
+            let (replica_set, own_name) = (self.clone(), name.clone());
             let ended = move |outcome: Outcome| {
-                roster.mark(&own_name, ReplicaState::Ended, Some(outcome.cause.clone()));
+                replica_set.mark(&own_name, ReplicaState::Ended, Some(outcome.cause.clone()));
                 sender.send_replace(Some(outcome));
             };
             added = launch(&name).and_then(|launch| Task::follow(launch, History::ThisBoot, None, ended)).map(|task| {

@@ -9,12 +9,12 @@ use kube::config::{Config, ExecInteractiveMode, KubeConfigOptions, Kubeconfig};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::Value;
+use stoker_diagnostic::{Diagnostic, Kind as ErrorKind};
 use stoker_model::context::Context;
 use stoker_model::spec::JobSpec;
-use stoker_model::{Problem, Trouble};
 
 use super::objects::Object;
-use crate::cluster::{brief, runtime};
+use crate::{abridged, runtime};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(45);
@@ -50,21 +50,21 @@ struct Continuation {
 }
 
 fn root_cause(error: &dyn std::error::Error) -> String {
-    brief(
+    abridged(
         &std::iter::successors(Some(error), |error| error.source()).last().map(ToString::to_string).unwrap_or_default(),
     )
 }
 
 fn story(error: &dyn std::error::Error) -> String {
     let causes = std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string);
-    brief(
+    abridged(
         &causes
             .reduce(|told, cause| if told.contains(&cause) { told } else { format!("{told}: {cause}") })
             .unwrap_or_default(),
     )
 }
 
-fn kubeconfig(context: &Context) -> Result<Kubeconfig, Problem> {
+fn kubeconfig(context: &Context) -> Result<Kubeconfig, Diagnostic> {
     let listed = context.variable("KUBECONFIG").filter(|paths| !paths.is_empty());
     let default = || vec![Path::new(context.variable("HOME").unwrap_or("/")).join(".kube/config")];
     let paths: Vec<PathBuf> = listed.map_or_else(default, |paths| std::env::split_paths(paths).collect());
@@ -73,25 +73,25 @@ fn kubeconfig(context: &Context) -> Result<Kubeconfig, Problem> {
         // The parser's message would quote the file, which has secrets.
         let about = |error| match error {
             kube::config::KubeconfigError::ReadConfig(error, _) => {
-                Problem::unavailable(format!("{}: {error}", path.display()))
+                Diagnostic::unavailable(format!("{}: {error}", path.display()))
             }
-            _ => Problem::unavailable(format!("{} is not a valid kubeconfig", path.display()))
+            _ => Diagnostic::unavailable(format!("{} is not a valid kubeconfig", path.display()))
                 .hint("`kubectl config view` says why"),
         };
         let next = Kubeconfig::read_from(&path).map_err(about)?;
         found = Some(found.map_or(Ok(next.clone()), |earlier| earlier.merge(next)).map_err(about)?);
     }
     let shown = Vec::from_iter(paths.iter().map(|path| path.display().to_string())).join(" or ");
-    found.ok_or_else(|| Problem::unavailable(format!("there is no kubeconfig at {shown}")).hint("set KUBECONFIG"))
+    found.ok_or_else(|| Diagnostic::unavailable(format!("there is no kubeconfig at {shown}")).hint("set KUBECONFIG"))
 }
 
 /// Notes the context and the namespace, so that a later `kubectl config use-context` doesn't move the job.
-pub fn pin(spec: &mut JobSpec, context: &Context) -> Result<(), Problem> {
+pub fn pin(spec: &mut JobSpec, context: &Context) -> Result<(), Diagnostic> {
     let config = kubeconfig(context)?;
     let names = Vec::from_iter(config.contexts.iter().map(|it| it.name.as_str())).join(", ");
     let name = spec.cluster.clone().or(config.current_context).unwrap_or_default();
     let chosen = config.contexts.into_iter().find(|it| it.name == name).and_then(|it| it.context).ok_or_else(|| {
-        Problem::at("cluster", format!("the kubeconfig has no context {name:?}"))
+        Diagnostic::at("cluster", format!("the kubeconfig has no context {name:?}"))
             .hint(format!("give --cluster one of: {names}"))
     })?;
     spec.namespace.get_or_insert(chosen.namespace.filter(|it| !it.is_empty()).unwrap_or("default".into()));
@@ -99,21 +99,21 @@ pub fn pin(spec: &mut JobSpec, context: &Context) -> Result<(), Problem> {
     Ok(())
 }
 
-pub fn unless_missing(problem: Problem) -> Result<(), Problem> {
-    if problem.trouble == Trouble::Missing { Ok(()) } else { Err(problem) }
+pub fn unless_missing(diagnostic: Diagnostic) -> Result<(), Diagnostic> {
+    if diagnostic.kind == ErrorKind::Missing { Ok(()) } else { Err(diagnostic) }
 }
 
 impl Api {
-    pub fn connect(spec: &JobSpec, context: &Context) -> Result<Self, Problem> {
+    pub fn connect(spec: &JobSpec, context: &Context) -> Result<Self, Diagnostic> {
         let (runtime, file) = (runtime()?, kubeconfig(context)?);
         let unusable = |error: &dyn std::error::Error| {
-            Problem::unavailable(format!("can't use the kubeconfig's credentials: {}", root_cause(error)))
+            Diagnostic::unavailable(format!("can't use the kubeconfig's credentials: {}", root_cause(error)))
                 .hint("if they have expired, log in again")
         };
         let options = KubeConfigOptions { context: spec.cluster.clone(), ..Default::default() };
         let config = runtime.block_on(Config::from_custom_kubeconfig(file, &options));
         let mut config =
-            config.map_err(|error| Problem::unavailable(format!("can't use the kubeconfig: {}", story(&error))))?;
+            config.map_err(|error| Diagnostic::unavailable(format!("can't use the kubeconfig: {}", story(&error))))?;
         (config.connect_timeout, config.default_retry) = (Some(CONNECT_TIMEOUT), false);
         config.default_namespace = spec.namespace.clone().unwrap_or(config.default_namespace);
         if let Some(plugin) = &mut config.auth_info.exec {
@@ -137,7 +137,7 @@ impl Api {
         kind: Kind,
         rest: &str,
         body: Option<&Value>,
-    ) -> Result<(StatusCode, Vec<u8>), Problem> {
+    ) -> Result<(StatusCode, Vec<u8>), Diagnostic> {
         let (group, plural) = match kind {
             Kind::Job => ("apis/batch", "jobs"),
             Kind::Deployment => ("apis/apps", "deployments"),
@@ -150,51 +150,53 @@ impl Api {
         let form = if method == Method::PATCH { "application/strategic-merge-patch+json" } else { "application/json" };
         let body = body.map(|body| body.to_string().into_bytes()).unwrap_or_default();
         let request = Request::builder().method(method).uri(path).header("content-type", form).body(body.into());
-        let request = request.map_err(|error| Problem::new(error.to_string()))?;
+        let request = request.map_err(|error| Diagnostic::new(error.to_string()))?;
         let exchange = async {
             let response = self.client.send(request).await?;
             Ok::<_, kube::Error>((response.status(), response.into_body().collect_bytes().await?.into()))
         };
         let unreachable =
-            |why: String| Problem::unavailable(format!("can't reach Kubernetes at {}: {why}", self.server));
+            |why: String| Diagnostic::unavailable(format!("can't reach Kubernetes at {}: {why}", self.server));
         let answer = self.runtime.block_on(async { tokio::time::timeout(TIMEOUT, exchange).await });
         answer.map_err(|_| unreachable("it gave no answer".into()))?.map_err(|error| unreachable(root_cause(&error)))
     }
 
-    fn judge(&self, (status, body): (StatusCode, Vec<u8>)) -> Result<Vec<u8>, Problem> {
+    fn judge(&self, (status, body): (StatusCode, Vec<u8>)) -> Result<Vec<u8>, Diagnostic> {
         let message =
-            || serde_json::from_slice::<Value>(&body).ok().and_then(|it| Some(brief(it.get("message")?.as_str()?)));
+            || serde_json::from_slice::<Value>(&body).ok().and_then(|it| Some(abridged(it.get("message")?.as_str()?)));
         let said =
             || format!("Kubernetes answered {status}{}", message().map(|it| format!(": {it}")).unwrap_or_default());
         match status.as_u16() {
             200..300 => Ok(body),
-            401 => Err(Problem::unavailable(format!("Kubernetes at {} does not accept the credentials", self.server))
-                .hint("if they have expired, log in again")),
-            404 => Err(Problem::missing(said())),
-            400 | 403 | 405 | 413 | 415 | 422 => Err(Problem::new(said())),
-            _ => Err(Problem::unavailable(said())),
+            401 => {
+                Err(Diagnostic::unavailable(format!("Kubernetes at {} does not accept the credentials", self.server))
+                    .hint("if they have expired, log in again"))
+            }
+            404 => Err(Diagnostic::missing(said())),
+            400 | 403 | 405 | 413 | 415 | 422 => Err(Diagnostic::new(said())),
+            _ => Err(Diagnostic::unavailable(said())),
         }
     }
 
     /// `rest` follows the collection's path.
-    pub fn ask(&self, method: Method, kind: Kind, rest: &str, body: Option<&Value>) -> Result<Vec<u8>, Problem> {
+    pub fn ask(&self, method: Method, kind: Kind, rest: &str, body: Option<&Value>) -> Result<Vec<u8>, Diagnostic> {
         self.judge(self.exchange(method, kind, rest, body)?)
     }
 
     /// Does nothing if it is there already.
-    pub fn create(&self, kind: Kind, object: &Value) -> Result<(), Problem> {
+    pub fn create(&self, kind: Kind, object: &Value) -> Result<(), Diagnostic> {
         let answer = self.exchange(Method::POST, kind, "?fieldValidation=Strict", Some(object))?;
         let exists = serde_json::from_slice::<Value>(&answer.1).is_ok_and(|status| status["reason"] == "AlreadyExists");
         if exists { Ok(()) } else { self.judge(answer).map(drop) }
     }
 
-    pub fn list(&self, kind: Kind, selector: &str) -> Result<Vec<Object>, Problem> {
+    pub fn list(&self, kind: Kind, selector: &str) -> Result<Vec<Object>, Diagnostic> {
         let (mut objects, mut token) = (Vec::new(), String::new());
         loop {
             let query = format!("?{selector}&limit={PAGE}&continue={}", utf8_percent_encode(&token, NON_ALPHANUMERIC));
             let page = serde_json::from_slice::<Page>(&self.ask(Method::GET, kind, &query, None)?);
             let page = page.map_err(|error| {
-                Problem::unavailable(format!("the answer of {} can't be read: {error}", self.server))
+                Diagnostic::unavailable(format!("the answer of {} can't be read: {error}", self.server))
             })?;
             objects.extend(page.items);
             token = page.metadata.r#continue;
@@ -205,9 +207,10 @@ impl Api {
     }
 
     /// Is `Missing` if the pod, or its container, has gone.
-    pub fn log(&self, pod: &str, query: &str) -> Result<Vec<u8>, Problem> {
+    pub fn log(&self, pod: &str, query: &str) -> Result<Vec<u8>, Diagnostic> {
         let answer = self.exchange(Method::GET, Kind::Pod, &format!("/{pod}/log?{query}"), None)?;
         let has_gone = answer.0 == StatusCode::BAD_REQUEST;
-        self.judge(answer).map_err(|problem| if has_gone { Problem::missing(problem.error) } else { problem })
+        self.judge(answer)
+            .map_err(|diagnostic| if has_gone { Diagnostic::missing(diagnostic.to_string()) } else { diagnostic })
     }
 }

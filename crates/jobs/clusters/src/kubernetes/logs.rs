@@ -5,20 +5,20 @@
 
 use std::time::SystemTime;
 
-use stoker_model::posting::Ending;
-use stoker_model::status::{Duty, End};
+use stoker_diagnostic::{Diagnostic, Kind};
+use stoker_model::cluster_state::Ending;
+use stoker_model::status::{End, TaskKind};
 use stoker_model::values::Signal;
-use stoker_model::{Problem, Time, Trouble, now};
+use stoker_model::{Time, now};
 
 use super::api::Api;
-use super::manifests::CONTAINER;
-use super::objects::{Object, Row, moment};
-use crate::cluster::{Job, brief};
+use super::objects::{CONTAINER, Object, Row, moment};
+use crate::{Job, abridged};
 
 /// Is left out of the copy.
 pub const FIRST_LINE: &str = "stoker: the task has started\n";
 /// Seconds for which the pods of a job that has ended are kept for a log that can't be read.
-const PATIENCE: f64 = 300.0;
+const RETRY_SECONDS: f64 = 300.0;
 
 /// How far a log has been copied. It is stored as the stamp, and then any `end` or time of failure.
 #[derive(Default)]
@@ -41,7 +41,7 @@ impl Mark {
     }
 
     /// Gives what is new in an answer. A line with no end is left for later, unless the pod has stopped writing.
-    fn advance(&mut self, answer: &[u8], expects_first_line: bool, is_running: bool) -> Result<Vec<u8>, Problem> {
+    fn advance(&mut self, answer: &[u8], expects_first_line: bool, is_running: bool) -> Result<Vec<u8>, Diagnostic> {
         let (taken, mut new) = (moment(&self.stamp), Vec::new());
         let mut lines = Vec::new();
         for line in answer.split_inclusive(|&byte| byte == b'\n') {
@@ -49,7 +49,7 @@ impl Mark {
                 Some(parts) if line.ends_with(b"\n") || !is_running => lines.push(parts),
                 // Once it has begun an answer, the kubelet reports an error in the text.
                 None if !is_running || line.ends_with(b"\n") => {
-                    return Err(Problem::unavailable(brief(&String::from_utf8_lossy(line))));
+                    return Err(Diagnostic::unavailable(abridged(&String::from_utf8_lossy(line))));
                 }
                 _ => {}
             }
@@ -85,10 +85,10 @@ fn gap(why: &str) -> Vec<u8> {
 fn has_gone(job: &Job, attempt: u32, task: &str, has_output: bool) -> bool {
     let attempt = job.record.attempts.get((attempt as usize).wrapping_sub(1));
     let Some(task) = attempt.and_then(|attempt| attempt.tasks.iter().find(|it| it.name == task)) else { return false };
-    match (&task.outcome, job.record.posting.as_ref().and_then(|posting| posting.ending.as_ref())) {
+    match (&task.outcome, job.record.cluster_state.as_ref().and_then(|cluster_state| cluster_state.ending.as_ref())) {
         (Some(outcome), _) => outcome.end != End::NotStarted,
-        (None, Some(Ending::Finished(outcome))) if outcome.is_success() => has_output || task.duty == Duty::Chief,
-        (None, Some(_)) => has_output || task.duty != Duty::Helper,
+        (None, Some(Ending::Finished(outcome))) if outcome.is_success() => has_output || task.kind == TaskKind::Chief,
+        (None, Some(_)) => has_output || task.kind != TaskKind::Helper,
         (None, None) => false,
     }
 }
@@ -100,22 +100,26 @@ fn has_started(pod: &Object) -> bool {
 }
 
 /// Fails while the rest of the log may yet be had.
-pub fn copy(api: &Api, job: &Job, row: Option<&Row>, attempt: u32, task: &str) -> Result<(), Problem> {
+pub fn copy(api: &Api, job: &Job, row: Option<&Row>, attempt: u32, task: &str) -> Result<(), Diagnostic> {
     let pod = row.and_then(|row| row.pods.iter().rfind(|pod| pod.task() == task && pod.attempt() == attempt));
-    let Some(posting) = job.record.posting.as_ref().filter(|_| pod.is_none_or(has_started)) else { return Ok(()) };
+    let Some(cluster_state) = job.record.cluster_state.as_ref().filter(|_| pod.is_none_or(has_started)) else {
+        return Ok(());
+    };
     job.extend_log((attempt, task), |stored, log| {
         let mut mark = Mark::parse(stored);
         let fetched = match pod {
             _ if mark.is_complete => return Ok(()),
-            None if has_gone(job, attempt, task, !mark.stamp.is_empty()) => Err(Problem::missing("its pod has gone")),
+            None if has_gone(job, attempt, task, !mark.stamp.is_empty()) => {
+                Err(Diagnostic::missing("its pod has gone"))
+            }
             None => return Ok(()),
-            Some(pod) if pod.is_stranded() => Err(Problem::missing("its node has stopped answering")),
+            Some(pod) if pod.is_stranded() => Err(Diagnostic::missing("its node has stopped answering")),
             Some(pod) => {
                 let since =
                     moment(&mark.stamp).map(|it| format!("&sinceTime={}", humantime::format_rfc3339_seconds(it)));
                 let query = format!("container={CONTAINER}&timestamps=true{}", since.unwrap_or_default());
                 let answer = api.log(&pod.metadata.name, &query);
-                answer.and_then(|answer| mark.advance(&answer, posting.version >= 1, pod.is_running()))
+                answer.and_then(|answer| mark.advance(&answer, cluster_state.version >= 1, pod.is_running()))
             }
         };
         let result = match fetched {
@@ -126,18 +130,18 @@ pub fn copy(api: &Api, job: &Job, row: Option<&Row>, attempt: u32, task: &str) -
                 mark.failing_since = None;
                 Ok(())
             }
-            Err(problem) if posting.ending.is_none() && pod.is_some() => return Err(problem),
-            Err(problem) => {
-                let is_hopeless = problem.trouble == Trouble::Missing
+            Err(diagnostic) if cluster_state.ending.is_none() && pod.is_some() => return Err(diagnostic),
+            Err(diagnostic) => {
+                let is_hopeless = diagnostic.kind == Kind::Missing
                     || pod.is_none_or(Object::is_deleted)
                     || job.record.cancel == Some(Signal::KILL)
-                    || now() > *mark.failing_since.get_or_insert(now()) + PATIENCE;
+                    || now() > *mark.failing_since.get_or_insert(now()) + RETRY_SECONDS;
                 if is_hopeless {
-                    log.write(&gap(&problem.error));
+                    log.write(&gap(&diagnostic.to_string()));
                     mark.is_complete = true;
                     Ok(())
                 } else {
-                    Err(Problem::unavailable(format!("can't read the log of {task}: {problem}")))
+                    Err(Diagnostic::unavailable(format!("can't read the log of {task}: {diagnostic}")))
                 }
             }
         };

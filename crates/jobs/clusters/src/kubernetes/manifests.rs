@@ -1,7 +1,8 @@
 //! The objects that stand for a job.
 
 use serde_json::{Value, json};
-use stoker_model::Problem;
+use stoker_diagnostic::Diagnostic;
+use stoker_local::shell;
 use stoker_model::placeholders::fill;
 use stoker_model::roles::TENSORBOARD;
 use stoker_model::secrets::{MASK, mask_variables};
@@ -10,21 +11,18 @@ use stoker_model::values::{Cpus, Gpus, Size};
 
 use super::api::Kind;
 use super::logs::FIRST_LINE;
-use super::objects::FAILURES_ANNOTATION;
-use crate::cluster::script::{self, FIRST_RANK_PORT, Layout, Script, WEB_PORT};
-use crate::cluster::{Job, kit, launcher};
-use crate::shell;
+use super::objects::{CONTAINER, FAILURES_ANNOTATION, ROLE_LABEL};
+use crate::script::{self, FIRST_RANK_PORT, Layout, Script, WEB_PORT};
+use crate::{Job, bundle, launcher};
 
 pub const JOB_LABEL: &str = "stoker.job";
-pub const ROLE_LABEL: &str = "stoker.role";
 /// Tells one daemon's objects from another's.
 pub const OWNER_LABEL: &str = "stoker.owner";
 pub const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
-pub const CONTAINER: &str = "task";
 /// Starts a mount's source that is a PersistentVolumeClaim.
 pub const CLAIM: &str = "pvc:";
 /// The model server's command expects the package here, as it is in Docker.
-const KIT: &str = "/.stoker";
+const BUNDLE: &str = "/.stoker";
 const MASTER_PORT: usize = 29_500;
 const PREAMBLE: &str = "export STOKER_INDEX=${JOB_COMPLETION_INDEX:-0} STOKER_ATTEMPT=$((${STOKER_FAILURES:-0} + 1))\n";
 const START_TIMEOUT: f64 = 300.0;
@@ -42,7 +40,7 @@ pub fn has_service(job: &Job) -> bool {
 }
 
 pub fn has_secret(job: &Job) -> bool {
-    let is_current = job.record.posting.as_ref().is_some_and(|posting| posting.version >= 1);
+    let is_current = job.record.cluster_state.as_ref().is_some_and(|cluster_state| cluster_state.version >= 1);
     !job.spec().pass_env.is_empty() || (is_current && secret_data(job).is_ok_and(|data| !data.is_empty()))
 }
 
@@ -56,7 +54,7 @@ fn hidden(job: &Job, role: &str, script: &Script) -> Variables {
 }
 
 /// By `ROLE.VARIABLE`.
-fn secret_data(job: &Job) -> Result<Variables, Problem> {
+fn secret_data(job: &Job) -> Result<Variables, Diagnostic> {
     let mut data = Variables::new();
     for entry in job.spec().full_roles() {
         let own = hidden(job, entry.0, &task_script(job, &entry)?);
@@ -129,15 +127,15 @@ fn volumes(job: &Job) -> (Vec<Value>, Vec<Value>) {
     let (spec, parameters) = (job.spec(), &job.record.summary.placeholders());
     let shared_memory = json!({"medium": "Memory", "sizeLimit": spec.shm_size.map(quantity)});
     let mut all = vec![("shm".to_owned(), "emptyDir", shared_memory, "/dev/shm".to_owned(), true)];
-    all.extend(spec.launcher_image.as_ref().map(|_| ("stoker".into(), "emptyDir", json!({}), KIT.into(), true)));
-    for (place, mount) in spec.mounts.iter().enumerate() {
+    all.extend(spec.launcher_image.as_ref().map(|_| ("stoker".into(), "emptyDir", json!({}), BUNDLE.into(), true)));
+    for (index, mount) in spec.mounts.iter().enumerate() {
         let (kind, source) = match fill(&mount.source, parameters) {
             source if source.starts_with(CLAIM) => {
                 ("persistentVolumeClaim", json!({"claimName": source[CLAIM.len()..]}))
             }
             source => ("hostPath", json!({"path": source, "type": "Directory"})),
         };
-        all.push((format!("mount-{place}"), kind, source, fill(&mount.target, parameters), mount.writable));
+        all.push((format!("mount-{index}"), kind, source, fill(&mount.target, parameters), mount.writable));
     }
     let pair = |(name, kind, source, target, writable): (String, &str, Value, String, bool)| {
         (
@@ -154,24 +152,25 @@ fn installer(image: &str, role: &Role) -> Value {
     json!({
         "name": "launcher",
         "image": image,
-        "command": [format!("{}/bin/stoker", kit::IN_IMAGE), "internal", "install", KIT],
+        "command": [format!("{}/bin/stoker", bundle::IN_IMAGE), "internal", "install", BUNDLE],
         "resources": {"requests": {"cpu": request, "memory": "128Mi"}, "limits": {"cpu": "500m", "memory": "128Mi"}},
-        "volumeMounts": [{"name": "stoker", "mountPath": KIT}],
+        "volumeMounts": [{"name": "stoker", "mountPath": BUNDLE}],
         "terminationMessagePolicy": "FallbackToLogsOnError",
     })
 }
 
-fn task_script(job: &Job, entry: &(&str, Role)) -> Result<Script, Problem> {
+fn task_script(job: &Job, entry: &(&str, Role)) -> Result<Script, Diagnostic> {
     let (spec, name, summary) = (job.spec(), job.name(), &job.record.summary);
     let layout = Layout {
+        can_resize: true,
         preamble: &format!("echo {}\n{PREAMBLE}", shell::word(FIRST_LINE.trim_end())),
         id: summary.id.to_string(),
         parameters: summary.placeholders(),
         host: &|_, task| if has_service(job) { format!("{name}-{task}.{name}") } else { "127.0.0.1".into() },
-        port: &|place| {
-            if place == WEB_PORT { web_port(job) } else { MASTER_PORT + place - FIRST_RANK_PORT }.to_string()
+        port: &|index| {
+            if index == WEB_PORT { web_port(job) } else { MASTER_PORT + index - FIRST_RANK_PORT }.to_string()
         },
-        kit: spec.launcher_image.as_ref().map(|_| KIT.into()),
+        bundle: spec.launcher_image.as_ref().map(|_| BUNDLE.into()),
         needs_launcher: script::needs_launcher(spec),
         unsent: None,
         records: launcher::TERMINATION_LOG.into(),
@@ -179,7 +178,7 @@ fn task_script(job: &Job, entry: &(&str, Role)) -> Result<Script, Problem> {
     layout.script(job, spec, entry)
 }
 
-fn pod(job: &Job, entry: &(&str, Role)) -> Result<Value, Problem> {
+fn pod(job: &Job, entry: &(&str, Role)) -> Result<Value, Diagnostic> {
     let (spec, name, (role_name, role)) = (job.spec(), job.name(), entry);
     let (script, (volumes, mounts)) = (task_script(job, entry)?, volumes(job));
     let hidden = hidden(job, role_name, &script);
@@ -203,7 +202,7 @@ fn pod(job: &Job, entry: &(&str, Role)) -> Result<Value, Problem> {
         "terminationMessagePolicy": "FallbackToLogsOnError",
     });
     // The launcher needs a moment after its own kill, to record the outcome.
-    let margin = if spec.launcher_image.is_some() { 3.0 + script::upload_time(spec) } else { 0.0 };
+    let margin = if spec.launcher_image.is_some() { 3.0 + launcher::upload_time(spec) } else { 0.0 };
     let is_service = spec.serve.is_some();
     Ok(json!({
         "metadata": metadata(job, None, Some(role_name), false),
@@ -220,7 +219,7 @@ fn pod(job: &Job, entry: &(&str, Role)) -> Result<Value, Problem> {
     }))
 }
 
-fn workload(job: &Job, entry: &(&str, Role)) -> Result<Value, Problem> {
+fn workload(job: &Job, entry: &(&str, Role)) -> Result<Value, Diagnostic> {
     let (spec, (role_name, role), template) = (job.spec(), entry, pod(job, entry)?);
     if let Some(service) = &spec.serve {
         return Ok(json!({
@@ -246,7 +245,7 @@ fn workload(job: &Job, entry: &(&str, Role)) -> Result<Value, Problem> {
             "completions": role.count(),
             "parallelism": role.count(),
             "backoffLimitPerIndex": spec.retries.unwrap_or(0),
-            "podFailurePolicy": (script::upload_time(spec) > 0.0).then_some(policy),
+            "podFailurePolicy": (launcher::upload_time(spec) > 0.0).then_some(policy),
             // This deletes the other pods, and their logs with them. Launchers stop each other instead.
             "maxFailedIndexes": spec.launcher_image.is_none().then_some(0),
             "suspend": spec.queue.is_some().then_some(true),
@@ -256,7 +255,7 @@ fn workload(job: &Job, entry: &(&str, Role)) -> Result<Value, Problem> {
 }
 
 /// In the order of their creation: the chief last, so that a refusal of any other comes before the job can start.
-pub fn of(job: &Job) -> Result<Vec<(Kind, Value)>, Problem> {
+pub fn of(job: &Job) -> Result<Vec<(Kind, Value)>, Diagnostic> {
     let (spec, mut objects) = (job.spec(), Vec::new());
     let shared = metadata(job, Some(job.name().into()), None, false);
     let data = secret_data(job)?;

@@ -11,17 +11,17 @@ use std::sync::Arc;
 
 use hyper::Method;
 use serde_json::{Value, json};
+use stoker_diagnostic::{Diagnostic, Kind as ErrorKind};
 use stoker_model::context::Context;
-use stoker_model::posting::{Sighting, Stage};
+use stoker_model::observation::{Observation, Stage};
 use stoker_model::spec::{JobSpec, Variables};
 use stoker_model::values::{Cpus, Signal, is_remote};
-use stoker_model::{Problem, Trouble};
 
 use self::api::{Api, Kind};
-use self::manifests::{CONTAINER, JOB_LABEL, OWNER_LABEL};
-use self::objects::{Object, Row};
+use self::manifests::{JOB_LABEL, OWNER_LABEL};
+use self::objects::{CONTAINER, Object, Row};
 use super::secrets::NOT_SHOWN;
-use super::{Cluster, Job, Preview, brief, script};
+use super::{Cluster, Job, Preview, abridged, script};
 
 const LAUNCHER_VARIABLE: &str = "STOKER_LAUNCHER_IMAGE";
 /// How a reason ends that says little, and the kind of event that may say more.
@@ -30,19 +30,19 @@ const UNEXPLAINED: [(&str, &str); 3] =
 
 pub struct Kubernetes(Api);
 
-fn check(spec: &JobSpec) -> Result<(), Problem> {
+fn check(spec: &JobSpec) -> Result<(), Diagnostic> {
     if spec.full_roles()[0].1.image.is_none() {
         return Err(
-            Problem::at("image", "a job on Kubernetes needs an image").hint("give one that has its code and a `sh`")
+            Diagnostic::at("image", "a job on Kubernetes needs an image").hint("give one that has its code and a `sh`")
         );
     }
     if let Some(local) = spec.localize.iter().find(|it| !is_remote(&it.source)) {
-        return Err(Problem::at("localize", format!("a pod can't reach {} on this machine", local.source))
+        return Err(Diagnostic::at("localize", format!("a pod can't reach {} on this machine", local.source))
             .hint("give a URL, or put it in the image"));
     }
     let is_mountable = |source: &str| source.starts_with('/') || source.starts_with(manifests::CLAIM);
     if !spec.mounts.iter().all(|it| is_mountable(&it.source) && it.target.starts_with('/')) {
-        return Err(Problem::at(
+        return Err(Diagnostic::at(
             "mounts",
             "on Kubernetes a mount is pvc:CLAIM:/TARGET, or /FOLDER:/TARGET for a node's own",
         ));
@@ -51,7 +51,7 @@ fn check(spec: &JobSpec) -> Result<(), Problem> {
     script::check_outputs(spec, is_mounted, "give a URL, or a full path within one of `mounts`")?;
     let needs = script::needs_launcher(spec).or((spec.signal() != Signal::TERM).then_some("signal"));
     match needs.filter(|_| spec.launcher_image.is_none()) {
-        Some(key) => Err(Problem::at(key, format!("on Kubernetes, this `{key}` needs Stoker's launcher"))
+        Some(key) => Err(Diagnostic::at(key, format!("on Kubernetes, this `{key}` needs Stoker's launcher"))
             .hint("build its image with `stoker launcher-image`, and give that as --launcher-image")),
         None => Ok(()),
     }
@@ -66,10 +66,10 @@ impl Kubernetes {
     fn obstacle(&self, job: &Job, reason: &str) -> Option<String> {
         let events = self.0.list(Kind::Event, &format!("fieldSelector=reason%3D{reason}")).ok()?;
         let is_own = |event: &Object| event.involved_object.name.starts_with(job.name());
-        events.into_iter().rfind(is_own).map(|event| brief(&event.message))
+        events.into_iter().rfind(is_own).map(|event| abridged(&event.message))
     }
 
-    fn delete(&self, kind: Kind, rest: &str, options: &Value) -> Result<(), Problem> {
+    fn delete(&self, kind: Kind, rest: &str, options: &Value) -> Result<(), Diagnostic> {
         self.0.ask(Method::DELETE, kind, rest, Some(options)).map(drop).or_else(api::unless_missing)
     }
 }
@@ -92,14 +92,14 @@ impl Cluster for Kubernetes {
     const LOG_PERIOD: Option<f64> = Some(30.0);
     type Row = Row;
 
-    fn settle(spec: &mut JobSpec, context: &Context, is_dry: bool) -> Result<(), Problem> {
+    fn settle(spec: &mut JobSpec, context: &Context, is_dry: bool) -> Result<(), Diagnostic> {
         let default = context.variable(LAUNCHER_VARIABLE).filter(|image| !image.is_empty());
         spec.launcher_image = spec.launcher_image.take().or(default.map(String::from));
         check(spec)?;
-        api::pin(spec, context).or_else(|problem| if is_dry { Ok(()) } else { Err(problem) })
+        api::pin(spec, context).or_else(|diagnostic| if is_dry { Ok(()) } else { Err(diagnostic) })
     }
 
-    fn preview(jobs: &[&Job]) -> Result<Preview, Problem> {
+    fn preview(jobs: &[&Job]) -> Result<Preview, Diagnostic> {
         let mut items = Vec::new();
         for job in jobs {
             items.extend(manifests::of(job)?.into_iter().map(|(_, object)| object));
@@ -112,11 +112,11 @@ impl Cluster for Kubernetes {
         })
     }
 
-    fn connect(spec: &JobSpec, context: &Arc<Context>) -> Result<Self, Problem> {
+    fn connect(spec: &JobSpec, context: &Arc<Context>) -> Result<Self, Diagnostic> {
         Api::connect(spec, context).map(Self)
     }
 
-    fn probe(&self) -> Result<(), Problem> {
+    fn probe(&self) -> Result<(), Diagnostic> {
         [Kind::Job, Kind::Pod]
             .into_iter()
             .try_for_each(|kind| self.0.ask(Method::GET, kind, "?limit=1", None).map(drop))?;
@@ -124,12 +124,12 @@ impl Cluster for Kubernetes {
         self.0.log("stoker-probe", "limitBytes=1").map(drop).or_else(api::unless_missing)
     }
 
-    fn send(&self, jobs: &[&Job]) -> Result<Variables, Problem> {
+    fn send(&self, jobs: &[&Job]) -> Result<Variables, Diagnostic> {
         manifests::of(jobs[0])?.iter().try_for_each(|(kind, object)| self.0.create(*kind, object))?;
         Ok(manifests::links(jobs[0]))
     }
 
-    fn survey(&self, jobs: &[&Job]) -> Result<HashMap<String, Row>, Problem> {
+    fn survey(&self, jobs: &[&Job]) -> Result<HashMap<String, Row>, Diagnostic> {
         let (selector, mut rows) =
             (format!("labelSelector={OWNER_LABEL}%3D{}", manifests::owner(jobs[0])), HashMap::<_, Row>::new());
         let kinds = BTreeSet::from_iter(jobs.iter().map(|job| manifests::controller(job)));
@@ -144,39 +144,41 @@ impl Cluster for Kubernetes {
         Ok(rows)
     }
 
-    fn examine(&self, job: &Job, row: Option<&Row>) -> Result<Sighting, Problem> {
+    fn examine(&self, job: &Job, row: Option<&Row>) -> Result<Observation, Diagnostic> {
         let none = Row::default();
         let (row, read) =
             (row.unwrap_or(&none), if job.spec().serve.is_some() { reading::service } else { reading::job });
-        let mut sighting = read(&job.record, row);
+        let mut observation = read(&job.record, row);
         let is_new = stoker_model::now() < job.record.summary.submitted_at + 2.0;
-        if let Stage::Waiting(reason) = &mut sighting.stage
+        if let Stage::Waiting(reason) = &mut observation.stage
             && let Some((_, event)) = UNEXPLAINED.iter().find(|(ending, _)| reason.ends_with(ending))
         {
             *reason = (!is_new).then(|| self.obstacle(job, event)).flatten().unwrap_or(reason.clone());
-            sighting.is_unsettled = is_new;
+            observation.is_unsettled = is_new;
         }
-        Ok(sighting)
+        Ok(observation)
     }
 
-    fn copy_log(&self, job: &Job, row: Option<&Row>, attempt: u32, task: &str) -> Result<(), Problem> {
+    fn copy_log(&self, job: &Job, row: Option<&Row>, attempt: u32, task: &str) -> Result<(), Diagnostic> {
         logs::copy(&self.0, job, row, attempt, task)
     }
 
     /// Deleting a pod would lose its last output. A deadline stops it as gracefully, and keeps that.
-    fn stop(&self, job: &Job, row: Option<&Row>) -> Result<(), Problem> {
+    fn stop(&self, job: &Job, row: Option<&Row>) -> Result<(), Diagnostic> {
         self.delete(Kind::Job, &format!("?{}", Self::selector(job)), &json!({"propagationPolicy": "Orphan"}))?;
         for pod in row.iter().flat_map(|row| &row.pods).filter(|pod| !pod.has_ended()) {
             let (name, patch) = (format!("/{}", pod.metadata.name), json!({"spec": {"activeDeadlineSeconds": 1}}));
             match self.0.ask(Method::PATCH, Kind::Pod, &name, Some(&patch)) {
-                Err(problem) if problem.trouble == Trouble::Invalid => self.delete(Kind::Pod, &name, &json!({}))?,
+                Err(diagnostic) if diagnostic.kind == ErrorKind::Invalid => {
+                    self.delete(Kind::Pod, &name, &json!({}))?
+                }
                 patched => patched.map(drop).or_else(api::unless_missing)?,
             }
         }
         Ok(())
     }
 
-    fn remove(&self, job: &Job, _: Option<&Row>) -> Result<(), Problem> {
+    fn remove(&self, job: &Job, _: Option<&Row>) -> Result<(), Diagnostic> {
         let (all, one) = (format!("?{}", Self::selector(job)), format!("/{}", job.name()));
         let (options, is_killed) =
             (json!({"propagationPolicy": "Background"}), job.record.cancel == Some(Signal::KILL));
@@ -186,7 +188,7 @@ impl Cluster for Kubernetes {
         others.into_iter().filter(|it| it.1).try_for_each(|(kind, _)| self.delete(kind, &one, &options))
     }
 
-    fn resize(&self, job: &Job, row: Option<&Row>, wanted: Option<Cpus>) -> Result<(), Problem> {
+    fn resize(&self, job: &Job, row: Option<&Row>, wanted: Option<Cpus>) -> Result<(), Diagnostic> {
         let (id, roles, mut patches) = (job.record.summary.id, job.spec().full_roles(), Vec::new());
         for pod in row.iter().flat_map(|row| &row.pods).filter(|pod| pod.is_running()) {
             let range = roles.iter().find(|(name, _)| *name == pod.role()).and_then(|(_, role)| role.cpus);
@@ -194,7 +196,7 @@ impl Cluster for Kubernetes {
                 continue;
             };
             if wanted.is_some_and(|cpus| cpus.most > range.most) {
-                return Err(Problem::new(format!(
+                return Err(Diagnostic::new(format!(
                     "job {id} was started for at most {}",
                     stoker_model::counted(range.most, "core")
                 )));
@@ -204,7 +206,7 @@ impl Cluster for Kubernetes {
             patches.push((format!("/{}/resize", pod.metadata.name), json!({"spec": {"containers": [container]}})));
         }
         if patches.is_empty() {
-            return Err(Problem::new(format!("job {id} has no running pod that can be resized"))
+            return Err(Diagnostic::new(format!("job {id} has no running pod that can be resized"))
                 .hint("that takes a range such as --cpus 1..8, and a --launcher-image"));
         }
         patches.iter().try_for_each(|(name, patch)| self.0.ask(Method::PATCH, Kind::Pod, name, Some(patch)).map(drop))

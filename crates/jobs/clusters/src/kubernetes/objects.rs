@@ -6,8 +6,8 @@ use serde::Deserialize;
 use stoker_model::Time;
 use stoker_model::spec::Variables;
 
-use super::manifests::ROLE_LABEL;
-
+pub const ROLE_LABEL: &str = "stoker.role";
+pub const CONTAINER: &str = "task";
 pub const FAILURES_ANNOTATION: &str = "batch.kubernetes.io/job-index-failure-count";
 const INDEX_ANNOTATION: &str = "batch.kubernetes.io/job-completion-index";
 
@@ -102,7 +102,7 @@ impl Object {
 
     /// A webhook may have added others.
     pub fn container(&self) -> Option<&Container> {
-        self.status.container_statuses.iter().find(|it| it.name == super::manifests::CONTAINER)
+        self.status.container_statuses.iter().find(|it| it.name == CONTAINER)
     }
 
     pub fn has_ended(&self) -> bool {

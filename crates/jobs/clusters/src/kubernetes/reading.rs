@@ -3,17 +3,19 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
+use stoker_local::cause;
+use stoker_model::cluster_state::Ending;
 use stoker_model::lifecycle::Record;
 use stoker_model::now;
-use stoker_model::posting::{Ending, Seen, Sighting, Stage};
+use stoker_model::observation::{Observation, ObservedTask, Stage};
 use stoker_model::roles::TENSORBOARD;
-use stoker_model::status::{Duty, End, Outcome, Replica, ReplicaState, Task};
+use stoker_model::status::{End, Outcome, Replica, ReplicaState, Task, TaskKind};
 
 use super::logs::FIRST_LINE;
 use super::manifests::QUEUE_LABEL;
 use super::objects::{Detail, Object, Row, seconds};
-use crate::cluster::{brief, script};
-use crate::local::cause;
+use crate::abridged;
+use crate::launcher;
 
 pub const NO_PODS: &str = "waiting for Kubernetes to make its pods";
 const DELETED: &str = "someone else deleted it from Kubernetes";
@@ -27,7 +29,7 @@ fn exit_of(exit: &Detail) -> Outcome {
     let outcome = match exit.reason.as_str() {
         "OOMKilled" => Outcome::new(End::OutOfMemory, exit.exit_code, "ran out of memory"),
         "StartError" | "ContainerCannotRun" => {
-            Outcome::new(End::NotStarted, 127, format!("could not start: {}", brief(&exit.message)))
+            Outcome::new(End::NotStarted, 127, format!("could not start: {}", abridged(&exit.message)))
         }
         "ContainerStatusUnknown" => Outcome::lost("its node no longer has its container"),
         _ => {
@@ -67,14 +69,14 @@ fn outcome(record: &Record, pod: &Object) -> Option<Outcome> {
         _ if status.reason == "DeadlineExceeded" && record.cancel.is_some() => stopped("was stopped"),
         _ if status.reason == "DeadlineExceeded" && started_at(pod).is_none() => never_started(record, pod),
         _ if status.reason == "DeadlineExceeded" => Outcome::timed_out(record.spec.time_limit),
-        Some(message) => Outcome::lost(brief(message)),
+        Some(message) => Outcome::lost(abridged(message)),
         None if own.as_ref().is_some_and(|it| !pod.is_deleted() || it.is_success()) => return own,
         None if pod.is_deleted() => stopped("was stopped: its pod was deleted"),
         None if status.phase == "Failed" => {
             let mut installs = status.init_container_statuses.iter().filter_map(|it| it.state.terminated.as_ref());
             let why =
                 installs.find(|it| it.exit_code != 0).map(|it| format!("its init container {}", exit_of(it).cause));
-            let why = why.unwrap_or_else(|| brief(&format!("{} {}", status.reason, status.message)));
+            let why = why.unwrap_or_else(|| abridged(&format!("{} {}", status.reason, status.message)));
             Outcome::new(End::NotStarted, Outcome::FAULT, format!("could not start: {why}"))
         }
         None => return None,
@@ -92,7 +94,7 @@ fn why_pending(pod: &Object) -> String {
     let waiting = containers.filter_map(|it| it.state.waiting.as_ref()).next().map(|it| (&it.reason, &it.message));
     match pod.condition("PodScheduled", false).map(|it| (&it.reason, &it.message)).or(waiting) {
         Some((reason, message)) => {
-            brief(format!("{} is pending: {reason}: {message}", pod.task()).trim_end_matches([':', ' ']))
+            abridged(format!("{} is pending: {reason}: {message}", pod.task()).trim_end_matches([':', ' ']))
         }
         None => format!("{} is pending", pod.task()),
     }
@@ -104,13 +106,13 @@ fn warning(row: &Row) -> Option<String> {
         || row.pods.iter().filter(|pod| pod.is_running()).find_map(|pod| pod.condition("PodResizePending", true));
     let stranded =
         stranded.map(|pod| format!("the node of {}, {}, has stopped answering", pod.task(), pod.spec.node_name));
-    stranded.or_else(|| resize().map(|it| format!("its resize is pending: {}", brief(&it.message))))
+    stranded.or_else(|| resize().map(|it| format!("its resize is pending: {}", abridged(&it.message))))
 }
 
-pub fn job(record: &Record, row: &Row) -> Sighting {
+pub fn job(record: &Record, row: &Row) -> Observation {
     let seen = |pod: &Object| {
         let (started_at, outcome) = (started_at(pod), outcome(record, pod));
-        (pod.is_running() || outcome.is_some()).then(|| Seen {
+        (pod.is_running() || outcome.is_some()).then(|| ObservedTask {
             attempt: pod.attempt(),
             task: pod.task(),
             started_at,
@@ -118,7 +120,7 @@ pub fn job(record: &Record, row: &Row) -> Sighting {
         })
     };
     let (stage, is_unsettled) = stage(record, row);
-    Sighting { is_unsettled, ..Sighting::new(stage, row.pods.iter().filter_map(seen).collect()) }
+    Observation { is_unsettled, ..Observation::new(stage, row.pods.iter().filter_map(seen).collect()) }
 }
 
 /// Whether a task's index is in one of its Job's lists, such as `1,3-5`.
@@ -147,7 +149,7 @@ fn stage(record: &Record, row: &Row) -> (Stage, bool) {
         return (removed, false);
     }
     let is_done = |task: &Task| is_listed(task, &controllers, |it| &it.status.completed_indexes);
-    let workers = Vec::from_iter(tasks.iter().filter(|task| matches!(task.duty, Duty::Chief | Duty::Peer)));
+    let workers = Vec::from_iter(tasks.iter().filter(|task| matches!(task.kind, TaskKind::Chief | TaskKind::Peer)));
     let exits = Vec::from_iter(row.pods.iter().filter_map(|pod| pod.container()?.state.terminated.as_ref()));
     // Launchers leave records, and exit with 0 only when all the workers have succeeded.
     let has_launchers = exits.iter().any(|exit| serde_json::from_str::<Outcome>(&exit.message).is_ok());
@@ -162,7 +164,7 @@ fn stage(record: &Record, row: &Row) -> (Stage, bool) {
         let ended_at = exits.iter().filter_map(|exit| seconds(exit.finished_at.as_ref())).fold(0.0, f64::max);
         let is_awaited = |pod: &Object| {
             let may_upload = pod.role() != TENSORBOARD && started_at(pod).is_some_and(|time| time <= ended_at);
-            now() < ended_at + spec.grace() + LINGER + if may_upload { script::upload_time(spec) } else { 0.0 }
+            now() < ended_at + spec.grace() + LINGER + if may_upload { launcher::upload_time(spec) } else { 0.0 }
         };
         if spec.launcher_image.is_some() && row.pods.iter().filter(is_live).any(is_awaited) {
             return (Stage::Running(None), true);
@@ -182,7 +184,8 @@ fn stage(record: &Record, row: &Row) -> (Stage, bool) {
         return (Stage::Waiting(reason), false);
     }
     let latest = std::collections::HashMap::<_, _>::from_iter(row.pods.iter().map(|pod| (pod.task(), pod)));
-    let pods = Vec::from_iter(tasks.iter().filter(|task| task.duty != Duty::Helper).map(|task| latest.get(&task.name)));
+    let pods =
+        Vec::from_iter(tasks.iter().filter(|task| task.kind != TaskKind::Helper).map(|task| latest.get(&task.name)));
     let is_spent =
         |pod: &Object| (pod.status.phase == "Failed" || pod.is_deleted()) && pod.attempt() <= spec.retries.unwrap_or(0);
     let stage = match pods.iter().flatten().find(|pod| pod.status.phase == "Pending" && !pod.is_deleted()) {
@@ -196,7 +199,7 @@ fn stage(record: &Record, row: &Row) -> (Stage, bool) {
     (stage, false)
 }
 
-pub fn service(_: &Record, row: &Row) -> Sighting {
+pub fn service(_: &Record, row: &Row) -> Observation {
     let last_exit = |pod: &Object| {
         pod.container().and_then(|it| it.state.terminated.as_ref().or(it.last_state.terminated.as_ref())).map(exit_of)
     };
@@ -216,7 +219,7 @@ pub fn service(_: &Record, row: &Row) -> Sighting {
     };
     let replicas = Vec::from_iter(row.pods.iter().map(replica));
     let Some(deployment) = row.controllers.iter().find(|it| !it.is_deleted()) else {
-        return Sighting { replicas, ..Sighting::new(Stage::Over(Ending::Removed(DELETED.into())), Vec::new()) };
+        return Observation { replicas, ..Observation::new(Stage::Over(Ending::Removed(DELETED.into())), Vec::new()) };
     };
     let has_served = deployment.condition("Progressing", true).is_some_and(|it| it.reason == "NewReplicaSetAvailable");
     let false_start =
@@ -233,5 +236,5 @@ pub fn service(_: &Record, row: &Row) -> Sighting {
         None if row.pods.iter().any(|pod| pod.status.phase == "Running") => Stage::Running(warning(row).or(pending)),
         None => Stage::Waiting(pending.unwrap_or(NO_PODS.into())),
     };
-    Sighting { replicas, ..Sighting::new(stage, Vec::new()) }
+    Observation { replicas, ..Observation::new(stage, Vec::new()) }
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use stoker_model::lifecycle::{Grant, Record};
 use stoker_model::now;
 use stoker_model::spec::JobSpec;
-use stoker_model::status::{Duty, Outcome, State};
+use stoker_model::status::{Outcome, State, TaskKind};
 
 use super::link::{Key, Message, messages, say};
 
@@ -28,7 +28,7 @@ enum Event {
 /// With the rank and the connection that it came from.
 type Inbox = mpsc::Receiver<(usize, Arc<TcpStream>, Event)>;
 
-struct Conductor {
+struct Coordinator {
     attempt: u32,
     record: Record,
     members: BTreeMap<usize, Arc<TcpStream>>,
@@ -64,15 +64,15 @@ pub fn start(port: u16, key: Key, attempt: u32, spec: JobSpec) -> io::Result<Joi
     let listener = listener.map_err(|error| io::Error::other(format!("can't listen on port {port}: {error}")))?;
     let mut record = Record::new(0, spec, Default::default(), String::new(), String::new(), now());
     record.begin(record.spec.tasks(), Grant::default(), now());
-    let (mut conductor, inbox) =
-        (Conductor { attempt, record, members: BTreeMap::new(), has_started: false }, listen(listener, key));
+    let (mut coordinator, inbox) =
+        (Coordinator { attempt, record, members: BTreeMap::new(), has_started: false }, listen(listener, key));
     std::thread::Builder::new().spawn(move || {
-        let exit_code = conductor.conduct(&inbox);
-        conductor.part(exit_code, &inbox);
+        let exit_code = coordinator.conduct(&inbox);
+        coordinator.part(exit_code, &inbox);
     })
 }
 
-impl Conductor {
+impl Coordinator {
     fn is_member(&self, rank: usize, stream: &Arc<TcpStream>) -> bool {
         self.members.get(&rank).is_some_and(|member| Arc::ptr_eq(member, stream))
     }
@@ -119,7 +119,7 @@ impl Conductor {
     /// is this attempt.
     fn admit(&mut self, rank: usize, stream: Arc<TcpStream>, attempt: u32) -> bool {
         let tasks = self.record.tasks();
-        let is_helper = |rank: usize| tasks.get(rank).is_some_and(|task| task.duty == Duty::Helper);
+        let is_helper = |rank: usize| tasks.get(rank).is_some_and(|task| task.kind == TaskKind::Helper);
         if attempt < self.attempt || rank >= tasks.len() {
             say(&stream, &Message::Over { exit_code: Outcome::FAULT, ended_at: now() });
         } else if !is_helper(rank) && (attempt > self.attempt || self.has_started) {

@@ -44,7 +44,7 @@ pub fn entries(folder: &str) -> Result<Vec<Entry>, stoker_storage::Error> {
     Ok(entries)
 }
 
-struct Store {
+struct RemoteLog {
     folder: String,
     stem: String,
     pieces: u64,
@@ -58,10 +58,10 @@ struct Store {
 pub struct Journal {
     pub attempt: u32,
     records: String,
-    store: Option<Store>,
+    store: Option<RemoteLog>,
 }
 
-impl Store {
+impl RemoteLog {
     fn put(&self, kind: impl std::fmt::Display, bytes: &[u8]) -> io::Result<()> {
         let mut file = tempfile::NamedTempFile::new()?;
         file.write_all(bytes)?;
@@ -95,7 +95,7 @@ impl Journal {
             }
             let (stem, now) = (format!("{}.{task}", journal.attempt), Instant::now());
             let looked = is_chief.then(|| now.checked_sub(PERIOD).unwrap_or(now));
-            let store = Store {
+            let store = RemoteLog {
                 folder: records.into(),
                 stem,
                 pieces: 0,
@@ -129,7 +129,7 @@ impl Journal {
     }
 
     pub fn is_cancelled(&mut self) -> bool {
-        let is_due = |store: &&mut Store| store.looked.is_some_and(|looked| looked.elapsed() >= PERIOD);
+        let is_due = |store: &&mut RemoteLog| store.looked.is_some_and(|looked| looked.elapsed() >= PERIOD);
         let Some(store) = self.store.as_mut().filter(is_due) else { return false };
         let found = stoker_storage::tree(&format!("{}/{CANCELLED}", store.folder));
         store.looked = Some(Instant::now());

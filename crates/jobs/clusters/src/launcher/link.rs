@@ -1,4 +1,4 @@
-//! A launcher's connection to its job's conductor. Each end proves that it has the job's key, and then each message is
+//! A launcher's connection to its job's coordinator. Each end proves that it has the job's key, and then each message is
 //! a line of JSON.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -9,10 +9,9 @@ use std::time::Duration;
 use ring::hmac;
 use rustix::net::sockopt;
 use serde::{Deserialize, Serialize};
+use stoker_host::random_bytes;
 use stoker_model::status::Outcome;
 use stoker_model::values::Signal;
-
-use crate::cluster::secrets::random_bytes;
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 const LONGEST_MESSAGE: u64 = 64 << 10;
@@ -84,7 +83,7 @@ pub struct Link {
 }
 
 impl Link {
-    /// Keeps trying until a conductor answers: the chief may start later, or still be that of the attempt before.
+    /// Keeps trying until a coordinator answers: the chief may start later, or still be that of the attempt before.
     pub fn open(address: String, key: Key, hello: Message) -> Self {
         let (sender, inbox) = mpsc::channel();
         std::thread::spawn(move || {
@@ -138,9 +137,12 @@ mod tests {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         for (theirs, is_same) in [("right", true), ("wrong", false)] {
             let member = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-            let conductor = listener.accept().unwrap().0;
+            let coordinator = listener.accept().unwrap().0;
             let joined = std::thread::spawn(move || Key::new(theirs).shake(&member, false).is_ok());
-            assert_eq!((Key::new("right").shake(&conductor, true).is_ok(), joined.join().unwrap()), (is_same, is_same));
+            assert_eq!(
+                (Key::new("right").shake(&coordinator, true).is_ok(), joined.join().unwrap()),
+                (is_same, is_same)
+            );
         }
     }
 }

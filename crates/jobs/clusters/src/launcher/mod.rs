@@ -1,7 +1,7 @@
 //! Runs one task on a cluster's node, under the same supervisor as on this machine. It also does what a cluster would
 //! need an operator for: it starts a job's tasks together, and stops them together.
 
-mod conductor;
+mod coordinator;
 mod journal;
 mod link;
 pub(super) mod proxy;
@@ -13,10 +13,13 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use stoker_attach::signals::SignalSet;
-use stoker_model::posting::UPLOAD_FAILED;
+use stoker_local::launch::Launch;
+use stoker_local::logs;
+use stoker_local::task::{History, Task};
+use stoker_model::cluster_state::UPLOAD_FAILED;
 use stoker_model::spec::JobSpec;
-use stoker_model::status::{Duty, End, Outcome};
-use stoker_model::values::Signal;
+use stoker_model::status::{End, Outcome, TaskKind};
+use stoker_model::values::{Signal, is_remote};
 
 use self::journal::Journal;
 pub(super) use self::journal::{CANCELLED, TERMINATION_LOG, entries};
@@ -24,9 +27,6 @@ use self::link::{Key, Link, Message};
 use self::proxy::Proxy;
 use self::steps::Steps;
 use super::secrets::{KEY_VARIABLE, TOKEN_VARIABLE};
-use crate::local::launch::Launch;
-use crate::local::logs;
-use crate::local::task::{History, Task};
 
 /// Its number is that of the arguments, the messages between launchers, and the records. With no arguments it only
 /// succeeds, so a script can tell whether it may be used.
@@ -85,10 +85,20 @@ fn take_variable(name: &str) -> io::Result<String> {
     value
 }
 
+/// The paths that the launcher has to download or upload.
+pub(super) fn copied(spec: &JobSpec) -> impl Iterator<Item = (&'static str, &str)> {
+    spec.paths().filter(|(_, path)| is_remote(path) && !spec.keep_urls)
+}
+
+/// The seconds that a stopped task may need after its grace.
+pub(super) fn upload_time(spec: &JobSpec) -> f64 {
+    if copied(spec).any(|(key, _)| key != "input_path") { UPLOAD_TIME } else { 0.0 }
+}
+
 /// The seconds that Slurm is asked to allow for uploads after a time limit. It has to find room for them in advance.
 pub(super) fn upload_allowance(spec: &JobSpec) -> f64 {
     let share = spec.time_limit.map_or(0.0, |limit| limit.0 / 20.0);
-    share.clamp(120.0, 900.0).min(super::script::upload_time(spec))
+    share.clamp(120.0, 900.0).min(upload_time(spec))
 }
 
 /// Of the launchers of an attempt that has this code and these outcomes.
@@ -114,7 +124,7 @@ pub fn run(arguments: &[String]) -> io::Result<i32> {
     // A service's replica may be a later one than it started with.
     let rank = members.iter().position(|member| member.name() == task).or(spec.serve.as_ref().map(|_| 0));
     let rank = rank.ok_or_else(|| io::Error::other(format!("the job has no task {task}")))?;
-    let is_helper = tasks.get(rank).is_some_and(|task| task.duty == Duty::Helper);
+    let is_helper = tasks.get(rank).is_some_and(|task| task.kind == TaskKind::Helper);
     let most_attempts = (spec.serve.is_none() && !is_helper).then(|| spec.retries.unwrap_or(0).saturating_add(1));
     let journal = Journal::open(records, &task, variable("STOKER_ATTEMPT")?, most_attempts, rank == 0)?;
     let steps = Steps::new(&spec, &members[rank], &parameters, journal.attempt)?;
@@ -132,21 +142,21 @@ pub fn run(arguments: &[String]) -> io::Result<i32> {
         stop: None,
         verdict: None,
     };
-    let (attempt, mut conductor) = (launcher.journal.attempt, None);
+    let (attempt, mut coordinator) = (launcher.journal.attempt, None);
     if tasks.len() > 1 {
         let (key, mut address) = (Key::new(&key?), chief.clone());
         if rank == 0 {
             let port = chief.rsplit(':').next().and_then(|port| port.parse().ok()).unwrap_or(0);
-            conductor = Some(conductor::start(port, key.clone(), attempt, launcher.spec.clone())?);
+            coordinator = Some(coordinator::start(port, key.clone(), attempt, launcher.spec.clone())?);
             address = format!("127.0.0.1:{port}");
         }
         launcher.link = Some(Link::open(address, key, Message::Hello { rank, attempt }));
     }
     let outcome = launcher.gather(is_helper).unwrap_or_else(|| launcher.work(&steps, command));
     let code = launcher.conclude(outcome);
-    conductor.filter(|_| launcher.verdict.is_some()).into_iter().for_each(|conductor| {
+    coordinator.filter(|_| launcher.verdict.is_some()).into_iter().for_each(|coordinator| {
         launcher.link = None;
-        let _ = conductor.join();
+        let _ = coordinator.join();
     });
     Ok(code)
 }
@@ -244,7 +254,7 @@ impl Launcher {
 
     /// Runs it to its end, and passes its output on.
     fn step(&mut self, steps: &Steps, launch: Launch, may_stop: bool) -> Outcome {
-        let (files, (sender, ended), mut offset) = (launch.plan.files.clone(), mpsc::channel(), 0);
+        let (files, (sender, ended), mut offset) = (launch.config.files.clone(), mpsc::channel(), 0);
         let task = match Task::follow(launch, History::ThisBoot, None, move |outcome| drop(sender.send(outcome))) {
             Ok(task) => task,
             Err(error) => return Outcome::new(End::NotStarted, Outcome::FAULT, format!("could not start: {error}")),

@@ -18,15 +18,13 @@ use hyper::{Request, Response, StatusCode, Version, upgrade};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use serde::{Deserialize, Serialize};
+use stoker_local::launch::Launch;
+use stoker_local::private_port::Address;
+use stoker_local::private_port::connector::{self, Connector};
 use subtle::ConstantTimeEq;
 use tempfile::TempDir;
 use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
-
-use crate::cluster::secrets;
-use crate::connector::{self, Connector};
-use crate::local::launch::Launch;
-use crate::local::private_port::{Address, listeners};
 
 /// The placeholder for the path of a Unix socket.
 pub const SOCKET: &str = "%socket%";
@@ -76,7 +74,7 @@ impl Proxy {
     pub fn new(settings: Settings, token: String) -> io::Result<Self> {
         let (address, folder) = match settings.inside {
             Inside::Port(port) => (Address::Port(port), None),
-            Inside::SignedPort(port) => (Address::SignedPort(port, secrets::random()), None),
+            Inside::SignedPort(port) => (Address::SignedPort(port, stoker_host::random_token()), None),
             Inside::Socket => {
                 // A container's own temporary folder may be too deep for a socket's address.
                 let folder =
@@ -84,7 +82,7 @@ impl Proxy {
                 (Address::Socket(folder.path().join("http")), Some(folder))
             }
         };
-        let (runtime, (sender, failure)) = (crate::cluster::runtime().map_err(io::Error::other)?, mpsc::channel());
+        let (runtime, (sender, failure)) = (crate::runtime().map_err(io::Error::other)?, mpsc::channel());
         let server =
             Arc::new(Server { settings, token, address: address.clone(), client: connector::client(address.clone()) });
         std::thread::Builder::new()
@@ -97,10 +95,10 @@ impl Proxy {
     pub fn hide(&self, launch: &mut Launch) {
         match &self.address {
             Address::Port(_) => {}
-            Address::SignedPort(_, key) => launch.plan.port_key = Some(key.clone()),
+            Address::SignedPort(_, key) => launch.config.port_key = Some(key.clone()),
             Address::Socket(path) => {
                 let filled = |text: &str| text.replace(SOCKET, &path.to_string_lossy());
-                launch.plan.command.iter_mut().for_each(|argument| *argument = filled(argument));
+                launch.config.command.iter_mut().for_each(|argument| *argument = filled(argument));
                 for value in launch.environment.values_mut() {
                     *value = value.as_os_str().to_str().map_or(value.clone(), |text| filled(text).into());
                 }
@@ -116,7 +114,10 @@ impl Proxy {
 
 /// Whether anything listens on the port at an address other than loopback's.
 fn is_exposed(port: u16) -> bool {
-    listeners::all().into_iter().flatten().any(|(address, _)| address.port() == port && !address.ip().is_loopback())
+    stoker_host::proc::tcp_listeners(None)
+        .into_iter()
+        .flatten()
+        .any(|(address, _)| address.port() == port && !address.ip().is_loopback())
 }
 
 fn refusal(status: StatusCode, error: &str) -> Response<Body> {

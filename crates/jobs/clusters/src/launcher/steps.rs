@@ -10,19 +10,19 @@ use rustix::fs::Mode;
 use rustix::process::umask;
 use stoker_cores::policy::Kind;
 use stoker_cores::wire::Hello;
+use stoker_local::actions::{self, Action};
+use stoker_local::files::{StateFolder, TaskFiles};
+use stoker_local::launch::{Launch, TaskConfig};
+use stoker_local::logs;
+use stoker_local::mirror::{Direction, Location, Mirror, Node};
+use stoker_local::task::{History, Task};
+use stoker_local::transfers::{Localized, Transfers};
 use stoker_model::context::Environment;
 use stoker_model::placeholders::{fill, variable};
 use stoker_model::roles::Member;
 use stoker_model::spec::{JobSpec, Variables};
 use stoker_model::values::Signal;
 use tempfile::TempDir;
-
-use crate::local::errands::Errand;
-use crate::local::files::{Home, TaskFiles};
-use crate::local::launch::{Launch, Plan};
-use crate::local::logs;
-use crate::local::mirror::{Location, Mirror, Node, Role};
-use crate::local::task::{History, Task};
 
 pub struct Steps {
     spec: JobSpec,
@@ -31,10 +31,7 @@ pub struct Steps {
     scratch: TempDir,
     umask: u32,
     environment: Environment,
-    /// By their keys.
-    paths: Vec<(&'static str, Mirror)>,
-    /// With their targets.
-    localized: Vec<(Mirror, PathBuf)>,
+    transfers: Transfers,
     /// Uploads checkpoints beside the command.
     uploader: OnceCell<Task>,
     /// How much of its log has been passed on.
@@ -54,19 +51,21 @@ impl Steps {
         let values = Variables::from_iter(
             parameters.iter().map(|it| (it.clone(), std::env::var(variable(it)).unwrap_or_default())),
         );
-        let mirror = |name: String, url: &str, role| Mirror {
+        let mirror = |name: String, url: &str, direction| Mirror {
             url: fill(url, &values),
-            role,
+            direction,
             shared: None,
             own: Location::fixed(scratch.path().join(name)),
             node: Some(node.clone()),
         };
-        let paths = spec.paths().map(|(key, url)| (key, mirror(key.into(), url, Role::of(key))));
+        let paths = spec.paths().map(|(key, url)| (key, mirror(key.into(), url, Direction::of(key))));
         let folder = std::env::current_dir()?;
-        let localized = spec.localize.iter().enumerate().map(|(place, it)| {
-            (mirror(format!("localized-{place}"), &it.source, Role::Input), folder.join(fill(&it.target, &values)))
+        let localized = spec.localize.iter().enumerate().map(|(index, it)| {
+            let mirror = mirror(format!("localized-{index}"), &it.source, Direction::Input);
+            Localized { link: Some((mirror.path(), folder.join(fill(&it.target, &values)))), mirror: Some(mirror) }
         });
-        let (paths, localized) = (paths.filter(|_| member.is_ranked()).collect(), localized.collect());
+        let paths = paths.filter(|_| member.is_ranked()).collect();
+        let transfers = Transfers { paths, localized: localized.collect(), user: None };
         let mut environment = Environment::from_iter(
             std::env::vars_os().filter_map(|(name, it)| Some((name.into_string().ok()?, it.into()))),
         );
@@ -79,8 +78,7 @@ impl Steps {
             scratch,
             umask: mask.bits(),
             environment,
-            paths,
-            localized,
+            transfers,
             uploader: OnceCell::new(),
             noted: Cell::new(0),
         })
@@ -88,36 +86,34 @@ impl Steps {
 
     /// `folder` outlasts the task. With none, the task stays until its files have been uploaded.
     pub fn keeping_unsent_in(mut self, folder: Option<PathBuf>) -> Self {
-        let nodes = self.paths.iter_mut().filter_map(|(_, mirror)| mirror.node.as_mut());
+        let nodes = self.transfers.paths.iter_mut().filter_map(|(_, mirror)| mirror.node.as_mut());
         nodes.for_each(|node| node.unsent.clone_from(&folder));
         self
     }
 
     fn files(&self, name: &str) -> TaskFiles {
-        Home(self.scratch.path().into()).task(0, 0, name)
+        StateFolder(self.scratch.path().into()).task(0, 0, name)
     }
 
-    fn plan(&self, name: &str, command: Vec<String>) -> Plan {
-        Plan { umask: self.umask, ..Plan::new(self.files(name), command, &self.spec) }
+    fn config(&self, name: &str, command: Vec<String>) -> TaskConfig {
+        let mut config = TaskConfig::new(self.files(name), command, &self.spec);
+        config.umask = self.umask;
+        config
     }
 
-    fn errands(&self, name: &str, errands: &[Errand]) -> Option<Launch> {
-        let plan = self.plan(name, Vec::new()).internal("errands", &errands);
-        (!errands.is_empty()).then(|| Launch { environment: self.environment.clone(), plan })
+    fn actions(&self, name: &str, actions: &[Action]) -> Option<Launch> {
+        let config = self.config(name, Vec::new()).internal(actions::COMMAND, &actions);
+        (!actions.is_empty()).then(|| Launch { environment: self.environment.clone(), config })
     }
 
     pub fn prepare(&self) -> Option<Launch> {
-        let paths = self.paths.iter().map(|(_, mirror)| Errand::Prepare(mirror.clone(), None));
-        let localized = self.localized.iter().flat_map(|(mirror, target)| {
-            [Errand::Prepare(mirror.clone(), None), Errand::Link { source: mirror.path(), target: target.clone() }]
-        });
-        self.errands("prepare", &Vec::from_iter(paths.chain(localized)))
+        self.actions("prepare", &self.transfers.downloads())
     }
 
     fn start_uploader(&self) {
-        let Some((_, mirror)) = self.paths.iter().find(|it| it.1.role == Role::Checkpoints) else { return };
-        let plan = self.plan("upload", Vec::new()).uploading(mirror.clone(), vec![self.files("command")]);
-        let launch = Launch { environment: self.environment.clone(), plan };
+        let uploader = self.transfers.uploader(self.config("upload", Vec::new()), vec![self.files("command")]);
+        let Some(config) = uploader else { return };
+        let launch = Launch { environment: self.environment.clone(), config };
         // Without it, all is uploaded at the end.
         let _ = Task::follow(launch, History::ThisBoot, None, drop).map(|task| self.uploader.set(task));
     }
@@ -131,8 +127,9 @@ impl Steps {
     /// Checkpoints are uploaded from this call until [`Self::finish`].
     pub fn command(&self, arguments: &[String]) -> Launch {
         self.start_uploader();
-        let copies =
-            Variables::from_iter(self.paths.iter().map(|(key, it)| ((*key).into(), it.path().display().to_string())));
+        let copies = Variables::from_iter(
+            self.transfers.paths.iter().map(|(key, it)| ((*key).into(), it.path().display().to_string())),
+        );
         let mut environment = self.environment.clone();
         for value in environment.values_mut() {
             value
@@ -143,25 +140,23 @@ impl Steps {
                 .for_each(|text| *value = text.into());
         }
         environment.extend(copies.iter().map(|(key, path)| (variable(key), path.into())));
-        let mut plan = self.plan("command", arguments.iter().map(|argument| fill(argument, &copies)).collect());
+        let mut config = self.config("command", arguments.iter().map(|argument| fill(argument, &copies)).collect());
         if self.member.is_ranked() {
-            (plan.has_agent, plan.signal, plan.time_limit) = (true, self.spec.signal(), self.spec.time_limit);
+            (config.has_agent, config.signal, config.time_limit) = (true, self.spec.signal(), self.spec.time_limit);
             // No daemon listens there, so the task follows its cgroup's limit.
-            plan.cores = self.member.settings.cpus.map(|cpus| {
+            config.cores = self.member.settings.cpus.map(|cpus| {
                 let hello = Hello { kind: Kind::Steady, range: (cpus.least, cpus.most), ..Hello::default() };
-                (Home(self.scratch.path().into()).cores_socket(), hello)
+                (StateFolder(self.scratch.path().into()).cores_socket(), hello)
             });
         }
-        Launch { environment, plan }
+        Launch { environment, config }
     }
 
     pub fn finish(&self, succeeded: bool) -> Option<Launch> {
         // The last upload waits for it to let go of the copy.
         self.uploader.get().inspect(|uploader| uploader.stop(Signal::TERM));
-        let outputs = Vec::from_iter(self.paths.iter().map(|it| it.1.clone()).filter(|it| it.role != Role::Input));
-        let upload = (!outputs.is_empty()).then_some(Errand::Upload { outputs, user: None, succeeded });
-        let mut launch = self.errands("finish", upload.as_slice())?;
-        launch.plan.is_shielded = true;
+        let mut launch = self.actions("finish", &self.transfers.uploads(succeeded))?;
+        launch.config.is_shielded = true;
         Some(launch)
     }
 }

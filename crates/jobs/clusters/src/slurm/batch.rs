@@ -1,18 +1,19 @@
 //! The batch script.
 
-use stoker_model::Problem;
+use stoker_diagnostic::Diagnostic;
+use stoker_local::shell::{live, word, words};
+use stoker_model::digest;
 use stoker_model::placeholders::{fill, variable};
 use stoker_model::roles::TENSORBOARD;
-use stoker_model::store::digest;
 use stoker_model::values::Signal;
 
 use super::steps::{self, Step};
 use super::{array_index, batch_folder, store};
-use crate::cluster::Job;
-use crate::cluster::kit::Kit;
-use crate::cluster::launcher::{SHORTEST_WARNED, upload_allowance};
-use crate::cluster::script::{self, Layout, PORTS, WEB_PORT};
-use crate::shell::{live, word, words};
+use crate::Job;
+use crate::bundle::Bundle;
+use crate::launcher;
+use crate::launcher::{SHORTEST_WARNED, upload_allowance};
+use crate::script::{self, Layout, PORTS, WEB_PORT};
 
 const LONGEST_WARNING: f64 = 65_535.0;
 /// A signal that was sent before a task's step began has not reached it.
@@ -70,20 +71,22 @@ fn identity(jobs: &[&Job]) -> String {
 }
 
 /// What containers see: the job's folder, its own parts of the store, and the user's mounts.
-fn mounts(job: &Job, layout: &Layout) -> Result<String, Problem> {
+fn mounts(job: &Job, layout: &Layout) -> Result<String, Diagnostic> {
     let full = |path: &str| match job.context.expand(path) {
         path if path.starts_with('/') => path,
         path => format!("{}/{path}", job.context.folder),
     };
     let records = format!("{}/{}", batch_folder(job).display(), layout.id);
     let own = [job.context.folder.clone(), records].into_iter().chain(layout.unsent.clone()).map(|it| (it, true));
-    let own = own.chain(layout.kit.clone().map(|kit| (kit, false))).map(|(it, writable)| ([it.clone(), it], writable));
+    let own = own
+        .chain(layout.bundle.clone().map(|bundle| (bundle, false)))
+        .map(|(it, writable)| ([it.clone(), it], writable));
     let given = job.spec().mounts.iter().map(|mount| {
         ([&mount.source, &mount.target].map(|path| full(&fill(path, &layout.parameters))), mount.writable)
     });
     let mounts = Vec::from_iter(own.chain(given));
     if let Some(path) = mounts.iter().flat_map(|(paths, _)| paths).find(|path| path.contains([',', ':'])) {
-        return Err(Problem::at(
+        return Err(Diagnostic::at(
             "image",
             format!("a container on Slurm can't mount {path}, which has a comma or a colon"),
         ));
@@ -93,13 +96,13 @@ fn mounts(job: &Job, layout: &Layout) -> Result<String, Problem> {
 }
 
 /// What each of a step's tasks runs.
-fn task_script(job: &Job, layout: &Layout, step: &Step) -> Result<String, Problem> {
+fn task_script(job: &Job, layout: &Layout, step: &Step) -> Result<String, Diagnostic> {
     let (mut text, mut before) = (String::new(), 0);
-    for (place, role) in step.0.iter().enumerate() {
+    for (position, role) in step.0.iter().enumerate() {
         let index = if before == 0 { "$SLURM_PROCID".into() } else { format!("$((SLURM_PROCID - {before}))") };
         let own = format!("export STOKER_INDEX={index}\n{}", layout.script(job, job.spec(), role)?.whole());
         before += role.1.count();
-        text += &if place + 1 == step.0.len() {
+        text += &if position + 1 == step.0.len() {
             own
         } else {
             format!("if [ $SLURM_PROCID -lt {before} ]; then\n{own}fi\n")
@@ -109,7 +112,7 @@ fn task_script(job: &Job, layout: &Layout, step: &Step) -> Result<String, Proble
 }
 
 /// Writes that to a file, and runs it.
-fn start(job: &Job, layout: &Layout, step: &Step, flags: &[String]) -> Result<String, Problem> {
+fn start(job: &Job, layout: &Layout, step: &Step, flags: &[String]) -> Result<String, Diagnostic> {
     let (name, body) = (step.name(), task_script(job, layout, step)?);
     let end = format!("END_{}", &digest(body.as_bytes())[..8]);
     let in_image = |image: &String| format!("in_image {}", word(&fill(image, &layout.parameters)));
@@ -117,37 +120,38 @@ fn start(job: &Job, layout: &Layout, step: &Step, flags: &[String]) -> Result<St
     Ok(format!("\ncat >\"$folder/{name}.sh\" <<'{end}'\n{body}{end}\n{runner} {name} {}", words(flags)))
 }
 
-pub fn script(jobs: &[&Job], kit: Option<&Kit>) -> Result<String, Problem> {
+pub fn script(jobs: &[&Job], bundle: Option<&Bundle>) -> Result<String, Diagnostic> {
     let (job, spec) = (jobs[0], jobs[0].spec());
     let (mut roles, steps) = (spec.full_roles(), steps::of(spec));
     let value = |(name, own): (&String, &String)| {
         (name.clone(), array_index(job).map_or(own.clone(), |_| live(format!("${}", variable(name)))))
     };
     let layout = Layout {
+        can_resize: false,
         preamble: PREAMBLE,
         id: live("$STOKER_JOB_ID"),
         parameters: job.record.summary.placeholders().iter().map(value).collect(),
         host: &|rank, _| live(format!("$STOKER_HOST_{rank}")),
-        port: &|place| live(format!("$((STOKER_PORT + {place}))")),
-        kit: kit.map(|kit| store(job).join(kit.name()).display().to_string()),
+        port: &|index| live(format!("$((STOKER_PORT + {index}))")),
+        bundle: bundle.map(|bundle| store(job).join(bundle.name()).display().to_string()),
         needs_launcher: script::needs_launcher(spec),
-        unsent: (script::upload_time(spec) > 0.0)
+        unsent: (launcher::upload_time(spec) > 0.0)
             .then(|| format!("{}/unsent/{}-{}", store(job).display(), job.name(), live("$STOKER_JOB_ID"))),
         records: live("$STOKER_FILES.$STOKER_ROLE-$STOKER_INDEX.outcome"),
     };
     let mut text = format!("#!/bin/bash\n{}\n{}", directives(jobs), identity(jobs));
     text += &format!("folder={}/$STOKER_JOB_ID\n", word(&batch_folder(job).display().to_string()));
     text += &format!("unsent={}\n", word(layout.unsent.as_deref().unwrap_or_default()));
-    let patience = spec.grace().ceil() + script::upload_time(spec) + 30.0;
-    text += &format!("retries={} patience={patience} ports={PORTS}\n", spec.retries.unwrap_or(0));
+    let time_allowed = spec.grace().ceil() + launcher::upload_time(spec) + 30.0;
+    text += &format!("retries={} patience={time_allowed} ports={PORTS}\n", spec.retries.unwrap_or(0));
     text += include_str!("prologue.sh");
     if roles.iter().any(|(_, role)| role.image.is_some()) {
         text += &format!("mounts={}\n{}", word(&mounts(job, &layout)?), include_str!("containers.sh"));
     }
-    let group = |place: usize| (steps.len() > 1).then(|| format!("--het-group={place}")).into_iter();
-    let flags = |place: usize| Vec::from_iter(group(place).chain(steps[place].shape()));
+    let group = |index: usize| (steps.len() > 1).then(|| format!("--het-group={index}")).into_iter();
+    let flags = |index: usize| Vec::from_iter(group(index).chain(steps[index].shape()));
     text += "\n";
-    text.extend((0..steps.len()).map(|place| format!("find_hosts {}\n", words(&flags(place)))));
+    text.extend((0..steps.len()).map(|index| format!("find_hosts {}\n", words(&flags(index)))));
     text += &format!("echo \"$STOKER_HOST_0:$((STOKER_PORT + {WEB_PORT}))\" >\"$STOKER_FILES.started\"\n");
     if let Some(mut board) = roles.pop_if(|(name, _)| *name == TENSORBOARD) {
         board.1.image = board.1.image.or_else(|| roles[0].1.image.clone());
@@ -155,9 +159,9 @@ pub fn script(jobs: &[&Job], kit: Option<&Kit>) -> Result<String, Problem> {
         let flags = Vec::from_iter(group(0).chain(beside_chief.map(String::from)));
         text += &format!("{} &\n", start(job, &layout, &Step(vec![board]), &flags)?);
     }
-    for (place, step) in steps.iter().enumerate().rev() {
-        text += &start(job, &layout, step, &flags(place))?;
-        text += match place {
+    for (index, step) in steps.iter().enumerate().rev() {
+        text += &start(job, &layout, step, &flags(index))?;
+        text += match index {
             0 => "\nstatus=$?\n",
             _ if step.serves(spec) => " || abandon server &\n",
             _ => " || abandon worker &\nworkers+=($!)\n",

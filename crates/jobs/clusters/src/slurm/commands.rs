@@ -8,12 +8,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::fs::Mode;
-use stoker_model::Problem;
+use stoker_diagnostic::{Diagnostic, Kind};
+use stoker_local::launch::inherited;
 use stoker_model::context::Context;
 use stoker_model::values::Signal;
 
-use crate::cluster::{brief, runtime};
-use crate::local::launch::inherited;
+use crate::{abridged, runtime};
 
 const TIMEOUT: Duration = Duration::from_secs(90);
 /// The name comes last, since those of other jobs may hold anything.
@@ -102,13 +102,13 @@ pub struct Commands {
 }
 
 impl Commands {
-    pub fn new(context: &Arc<Context>) -> Result<Self, Problem> {
+    pub fn new(context: &Arc<Context>) -> Result<Self, Diagnostic> {
         Ok(Self { context: Arc::clone(context), runtime: runtime()? })
     }
 
-    fn command(context: &Context, name: &str) -> Result<Command, Problem> {
+    fn command(context: &Context, name: &str) -> Result<Command, Diagnostic> {
         let missing = || {
-            Problem::unavailable(format!("there is no `{name}` on the PATH"))
+            Diagnostic::unavailable(format!("there is no `{name}` on the PATH"))
                 .hint("submit from one of Slurm's login nodes")
         };
         let mut command = Command::new(context.find_program(name).ok_or_else(missing)?);
@@ -125,33 +125,34 @@ impl Commands {
         Ok(command)
     }
 
-    fn run(&self, command: Command) -> Result<String, Problem> {
+    fn run(&self, command: Command) -> Result<String, Diagnostic> {
         let mut command = tokio::process::Command::from(command);
-        let unreachable = |why: &str| Problem::unavailable(format!("can't reach Slurm: {why}"));
+        let unreachable = |why: &str| Diagnostic::unavailable(format!("can't reach Slurm: {why}"));
         let output =
             self.runtime.block_on(async { tokio::time::timeout(TIMEOUT, command.kill_on_drop(true).output()).await });
         let output =
             output.map_err(|_| unreachable("it gave no answer"))?.map_err(|error| unreachable(&error.to_string()))?;
-        let said =
-            brief(&String::from_utf8_lossy(&output.stderr).trim().replace("sbatch: error: ", "").replace('\n', "; "));
+        let said = abridged(
+            &String::from_utf8_lossy(&output.stderr).trim().replace("sbatch: error: ", "").replace('\n', "; "),
+        );
         match output.status.code() {
             Some(0) => Ok(String::from_utf8_lossy(&output.stdout).into()),
             Some(_) if !OUTAGES.iter().any(|words| said.to_lowercase().contains(words)) => {
-                Err(Problem::new(format!("Slurm refused it: {said}")))
+                Err(Diagnostic::new(format!("Slurm refused it: {said}")))
             }
             _ => Err(unreachable(&said)),
         }
     }
 
     /// The user's jobs, or those with one name, by [`key`].
-    pub fn queue(&self, name: Option<&str>) -> Result<HashMap<String, Row>, Problem> {
+    pub fn queue(&self, name: Option<&str>) -> Result<HashMap<String, Row>, Diagnostic> {
         let mut squeue = Self::command(&self.context, "squeue")?;
         let user = format!("--user={}", rustix::process::getuid().as_raw());
         squeue
             .args([&user, "--noheader", "--all", "--array", "--states=all", FORMAT])
             .args(name.map(|name| format!("--name={name}")));
-        let text = self.run(squeue).map_err(|problem| {
-            Problem::unavailable(problem.error.replacen("Slurm refused it", "can't reach Slurm", 1))
+        let text = self.run(squeue).map_err(|diagnostic| {
+            Diagnostic::unavailable(diagnostic.message.replacen("Slurm refused it", "can't reach Slurm", 1))
         })?;
         let has_count = |line: &str| line.split('|').nth(3).is_some_and(|count| count.trim().parse::<u32>().is_ok());
         // A line that was misread would look like a job that has gone.
@@ -160,16 +161,16 @@ impl Commands {
             .find(|line| !line.is_empty() && !line.starts_with("CLUSTER:"))
             .filter(|line| line.splitn(6, '|').nth(5).is_none() || !has_count(line))
         {
-            return Err(Problem::unavailable(format!("can't read what squeue printed: {}", brief(line)))
+            return Err(Diagnostic::unavailable(format!("can't read what squeue printed: {}", abridged(line)))
                 .hint("Slurm 20.11 or later is needed"));
         }
         Ok(text.lines().filter_map(parse).collect())
     }
 
     /// `flags` are those in the script.
-    pub fn submit(&self, context: &Context, script: File, flags: &[String]) -> Result<(), Problem> {
+    pub fn submit(&self, context: &Context, script: File, flags: &[String]) -> Result<(), Diagnostic> {
         if !std::path::Path::new(&context.folder).is_dir() {
-            return Err(Problem::new(format!("its folder, {}, has gone", context.folder)));
+            return Err(Diagnostic::new(format!("its folder, {}, has gone", context.folder)));
         }
         let (mut sbatch, mask) =
             (Self::command(context, "sbatch")?, Mode::from_bits_truncate(context.umask.unwrap_or(0o022)));
@@ -192,11 +193,11 @@ impl Commands {
     }
 
     /// With a signal, only that is sent, to the job's steps. A job that has just ended is no error.
-    pub fn cancel(&self, row: &Row, signal: Option<Signal>) -> Result<(), Problem> {
+    pub fn cancel(&self, row: &Row, signal: Option<Signal>) -> Result<(), Diagnostic> {
         let mut scancel = Self::command(&self.context, "scancel")?;
         scancel.arg("--quiet").args(signal.map(|signal| format!("--signal={}", signal.0))).arg(&row.id);
         match self.run(scancel) {
-            Err(problem) if signal.is_none() || problem.trouble == stoker_model::Trouble::Unavailable => Err(problem),
+            Err(diagnostic) if signal.is_none() || diagnostic.kind == Kind::Unavailable => Err(diagnostic),
             _ => Ok(()),
         }
     }

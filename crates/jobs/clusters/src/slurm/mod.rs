@@ -13,14 +13,14 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use stoker_model::Problem;
+use stoker_diagnostic::Diagnostic;
 use stoker_model::context::Context;
-use stoker_model::posting::Sighting;
+use stoker_model::observation::Observation;
 use stoker_model::roles::TENSORBOARD;
 use stoker_model::spec::{JobSpec, Variables};
 
 use self::commands::{Commands, Row};
-use super::kit::Kit;
+use super::bundle::Bundle;
 use super::{Cluster, Job, Preview, script};
 
 const STORE_VARIABLE: &str = "STOKER_SLURM_STORE";
@@ -51,8 +51,8 @@ fn default_store(context: &Context) -> String {
     own.or_else(shared).unwrap_or(".stoker".into())
 }
 
-fn about(path: &Path) -> impl Fn(io::Error) -> Problem {
-    move |error| Problem::unavailable(format!("{}: {error}", path.display()))
+fn about(path: &Path) -> impl Fn(io::Error) -> Diagnostic {
+    move |error| Diagnostic::unavailable(format!("{}: {error}", path.display()))
 }
 
 fn make_folder(path: &Path) -> io::Result<()> {
@@ -60,13 +60,13 @@ fn make_folder(path: &Path) -> io::Result<()> {
 }
 
 /// Appears whole or not at all.
-fn install(kit: &Kit, store: &Path) -> io::Result<()> {
-    let target = store.join(kit.name());
+fn install(bundle: &Bundle, store: &Path) -> io::Result<()> {
+    let target = store.join(bundle.name());
     if target.exists() {
         return Ok(());
     }
     let partial = tempfile::TempDir::with_prefix_in(".partial-", store)?;
-    kit.install(partial.path())?;
+    bundle.install(partial.path())?;
     fs::rename(partial.path(), &target).or_else(|error| if target.exists() { Ok(()) } else { Err(error) })
 }
 
@@ -77,10 +77,10 @@ impl Cluster for Slurm {
     const HAS_ARRAYS: bool = true;
     type Row = Row;
 
-    fn settle(spec: &mut JobSpec, context: &Context, _: bool) -> Result<(), Problem> {
+    fn settle(spec: &mut JobSpec, context: &Context, _: bool) -> Result<(), Diagnostic> {
         let given = spec.store.take().unwrap_or_else(|| default_store(context));
         if stoker_model::values::is_remote(&given) {
-            return Err(Problem::at("store", "on Slurm the store is a folder that the nodes share"));
+            return Err(Diagnostic::at("store", "on Slurm the store is a folder that the nodes share"));
         }
         let store = Path::new(&context.folder)
             .join(context.expand(&given))
@@ -89,7 +89,7 @@ impl Cluster for Slurm {
             .display()
             .to_string();
         if store.contains(|it: char| it.is_control() || "\"'\\%#".contains(it)) {
-            return Err(Problem::at("store", format!("Slurm would misread the path {store:?}"))
+            return Err(Diagnostic::at("store", format!("Slurm would misread the path {store:?}"))
                 .hint("choose a shared folder with no quote, backslash, % or # in its path"));
         }
         if spec.full_roles()[0].1.image.is_some() {
@@ -103,7 +103,7 @@ impl Cluster for Slurm {
         }
         spec.store = Some(store);
         if !spec.sweep.is_empty() && steps::of(spec).len() > 1 {
-            return Err(Problem::at(
+            return Err(Diagnostic::at(
                 "sweep",
                 "Slurm can't sweep a job whose roles differ in their needs, or include servers: an array can't be heterogeneous",
             ));
@@ -113,32 +113,36 @@ impl Cluster for Slurm {
             .get(TENSORBOARD)
             .is_some_and(|role| role.cpus.is_some() || role.memory.is_some() || role.gpus.is_some())
         {
-            return Err(Problem::at("roles.tensorboard", "on Slurm, TensorBoard shares the chief's cores and memory"));
+            return Err(Diagnostic::at(
+                "roles.tensorboard",
+                "on Slurm, TensorBoard shares the chief's cores and memory",
+            ));
         }
         Ok(())
     }
 
-    fn preview(jobs: &[&Job]) -> Result<Preview, Problem> {
-        Ok(Preview { text: batch::script(jobs, Kit::find().ok().as_ref())?, files: Vec::new() })
+    fn preview(jobs: &[&Job]) -> Result<Preview, Diagnostic> {
+        Ok(Preview { text: batch::script(jobs, Bundle::find().ok().as_ref())?, files: Vec::new() })
     }
 
-    fn connect(_: &JobSpec, context: &Arc<Context>) -> Result<Self, Problem> {
+    fn connect(_: &JobSpec, context: &Arc<Context>) -> Result<Self, Diagnostic> {
         Commands::new(context).map(Self)
     }
 
-    fn probe(&self) -> Result<(), Problem> {
+    fn probe(&self) -> Result<(), Diagnostic> {
         self.0.queue(Some("stoker-probe")).map(drop)
     }
 
-    fn send(&self, jobs: &[&Job]) -> Result<Variables, Problem> {
-        let (job, kit, folder) = (jobs[0], Kit::find().ok(), batch_folder(jobs[0]));
-        let prepare = || make_folder(&folder).and_then(|()| kit.iter().try_for_each(|kit| install(kit, store(job))));
+    fn send(&self, jobs: &[&Job]) -> Result<Variables, Diagnostic> {
+        let (job, bundle, folder) = (jobs[0], Bundle::find().ok(), batch_folder(jobs[0]));
+        let prepare =
+            || make_folder(&folder).and_then(|()| bundle.iter().try_for_each(|bundle| install(bundle, store(job))));
         prepare()
-            .map_err(|error| Problem::new(format!("can't write to the store {}: {error}", store(job).display())))?;
+            .map_err(|error| Diagnostic::new(format!("can't write to the store {}: {error}", store(job).display())))?;
 
         // `sbatch` inherits the lock with its input, so one that has outlived a daemon is waited for.
         let local = job.home.job(job.record.summary.sweep.unwrap_or(job.record.summary.id));
-        let (text, path) = (batch::script(jobs, kit.as_ref())?, local.join("batch.sh"));
+        let (text, path) = (batch::script(jobs, bundle.as_ref())?, local.join("batch.sh"));
         let open = || {
             fs::create_dir_all(&local)?;
             let was_tried = path.exists();
@@ -156,7 +160,7 @@ impl Cluster for Slurm {
         Ok(Variables::new())
     }
 
-    fn survey(&self, _: &[&Job]) -> Result<HashMap<String, Row>, Problem> {
+    fn survey(&self, _: &[&Job]) -> Result<HashMap<String, Row>, Diagnostic> {
         self.0.queue(None)
     }
 
@@ -164,12 +168,12 @@ impl Cluster for Slurm {
         commands::key(job.name(), array_index(job))
     }
 
-    fn examine(&self, job: &Job, row: Option<&Row>) -> Result<Sighting, Problem> {
-        reading::sighting(job, row).map_err(about(&folder(job)))
+    fn examine(&self, job: &Job, row: Option<&Row>) -> Result<Observation, Diagnostic> {
+        reading::observation(job, row).map_err(about(&folder(job)))
     }
 
-    fn copy_log(&self, job: &Job, _: Option<&Row>, attempt: u32, task: &str) -> Result<(), Problem> {
-        let version = job.record.posting.as_ref().map_or(0, |posting| posting.version);
+    fn copy_log(&self, job: &Job, _: Option<&Row>, attempt: u32, task: &str) -> Result<(), Diagnostic> {
+        let version = job.record.cluster_state.as_ref().map_or(0, |cluster_state| cluster_state.version);
         let path = folder(job).join(format!("{attempt}.{}.log", steps::log_of(job.spec(), version, task)));
         let mut file = match File::open(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
@@ -191,13 +195,13 @@ impl Cluster for Slurm {
     }
 
     /// Plain `scancel` would allow the site's `KillWait`, and not the job's grace.
-    fn stop(&self, job: &Job, row: Option<&Row>) -> Result<(), Problem> {
+    fn stop(&self, job: &Job, row: Option<&Row>) -> Result<(), Diagnostic> {
         let path = folder(job).join("cancelled");
         make_folder(&folder(job)).and_then(|()| fs::write(&path, "")).map_err(about(&path))?;
         row.map_or(Ok(()), |row| self.0.cancel(row, Some(job.spec().signal())))
     }
 
-    fn remove(&self, _: &Job, row: Option<&Row>) -> Result<(), Problem> {
+    fn remove(&self, _: &Job, row: Option<&Row>) -> Result<(), Diagnostic> {
         row.filter(|row| !row.has_ended()).map_or(Ok(()), |row| self.0.cancel(row, None))
     }
 }

@@ -7,14 +7,15 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::{fs, io};
 
-use stoker_model::posting::{Ending, Seen, Sighting, Stage};
+use stoker_model::cluster_state::Ending;
+use stoker_model::observation::{Observation, ObservedTask, Stage};
 use stoker_model::roles::TENSORBOARD;
 use stoker_model::status::{End, Outcome};
 
 use super::commands::Row;
 use super::{batch_folder, folder, store};
-use crate::cluster::launcher::STOPPED_BY_CLUSTER;
-use crate::cluster::{Job, brief};
+use crate::launcher::STOPPED_BY_CLUSTER;
+use crate::{Job, abridged};
 
 struct Files {
     folder: PathBuf,
@@ -54,7 +55,7 @@ impl Files {
 
     /// The batch script's own.
     fn outcome(&self, attempt: u32) -> Option<Outcome> {
-        let error = self.text(attempt, "error").map(|why| not_started(&brief(&why)));
+        let error = self.text(attempt, "error").map(|why| not_started(&abridged(&why)));
         let exit = || {
             Some(Outcome {
                 ended_at: self.time(attempt, "code")?,
@@ -101,7 +102,7 @@ fn ending(job: &Job, row: Option<&Row>, files: &Files, attempt: u32) -> Ending {
     })
 }
 
-pub fn sighting(job: &Job, row: Option<&Row>) -> io::Result<Sighting> {
+pub fn observation(job: &Job, row: Option<&Row>) -> io::Result<Observation> {
     let files = Files::list(job)?;
     let attempts = files
         .names
@@ -113,7 +114,7 @@ pub fn sighting(job: &Job, row: Option<&Row>) -> io::Result<Sighting> {
         let is_requeued = attempt < latest || row.is_some_and(|row| attempt <= row.restarts);
         let own = |task: &str| serde_json::from_str::<Outcome>(&files.text(attempt, &format!("{task}.outcome"))?).ok();
         let (started_at, first) = (files.time(attempt, "started"), tasks.len());
-        tasks.extend(job.spec().tasks().into_iter().map(|task| Seen {
+        tasks.extend(job.spec().tasks().into_iter().map(|task| ObservedTask {
             attempt,
             outcome: own(&task.name),
             task: task.name,
@@ -149,5 +150,5 @@ pub fn sighting(job: &Job, row: Option<&Row>) -> io::Result<Sighting> {
     let board = files.text(latest, "started").filter(|address| job.spec().tensorboard && !address.is_empty());
     let link = board.map(|address| job.tensorboard_link(&format!("http://{address}/")));
     let links = link.map(|link| (TENSORBOARD.into(), link)).into_iter().collect();
-    Ok(Sighting { is_unsettled, links, ..Sighting::new(stage, tasks) })
+    Ok(Observation { is_unsettled, links, ..Observation::new(stage, tasks) })
 }

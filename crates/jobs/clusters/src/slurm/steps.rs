@@ -3,7 +3,7 @@
 
 use stoker_model::roles::TENSORBOARD;
 use stoker_model::spec::{JobSpec, Role};
-use stoker_model::status::Duty;
+use stoker_model::status::TaskKind;
 
 /// One run of `srun`, whose tasks are its roles' in order.
 pub struct Step<'a>(pub Vec<(&'a str, Role)>);
@@ -22,7 +22,7 @@ fn needs(role: &Role) -> Vec<String> {
 
 fn serves(spec: &JobSpec, role: &str) -> bool {
     let first = format!("{role}-0");
-    spec.tasks().iter().any(|task| task.duty == Duty::Server && task.name == first)
+    spec.tasks().iter().any(|task| task.kind == TaskKind::Server && task.name == first)
 }
 
 /// Without TensorBoard's. Servers are kept from the chief, whose step has to end by itself where no launcher runs.

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value;
-use stoker_model::{Problem, Time};
+use stoker_diagnostic::Diagnostic;
+use stoker_model::Time;
 use ureq::http::Request;
 
-use crate::cluster::brief;
+use crate::abridged;
 
 const SERVICES: &str = "/app/v1/services";
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -47,8 +48,8 @@ pub struct Api {
 }
 
 fn diagnostics(body: &str) -> String {
-    let said = serde_json::from_str::<Value>(body).ok().and_then(|it| it["diagnostics"].as_str().map(brief));
-    said.unwrap_or_else(|| if body.trim_start().starts_with('<') { String::new() } else { brief(body) })
+    let said = serde_json::from_str::<Value>(body).ok().and_then(|it| it["diagnostics"].as_str().map(abridged));
+    said.unwrap_or_else(|| if body.trim_start().starts_with('<') { String::new() } else { abridged(body) })
 }
 
 impl Api {
@@ -60,9 +61,15 @@ impl Api {
         percent_encoding::utf8_percent_encode(&self.user, percent_encoding::NON_ALPHANUMERIC).to_string()
     }
 
-    fn exchange(&self, method: &str, path: &str, query: &str, body: Option<&Value>) -> Result<(u16, String), Problem> {
+    fn exchange(
+        &self,
+        method: &str,
+        path: &str,
+        query: &str,
+        body: Option<&Value>,
+    ) -> Result<(u16, String), Diagnostic> {
         let unreachable =
-            |error: ureq::Error| Problem::unavailable(format!("can't reach YARN at {}: {error}", self.url));
+            |error: ureq::Error| Diagnostic::unavailable(format!("can't reach YARN at {}: {error}", self.url));
         let request = Request::builder().method(method).uri(format!(
             "{}{path}?user.name={}{query}",
             self.url,
@@ -74,7 +81,7 @@ impl Api {
             ureq::SendBody::from_owned_reader(std::io::Cursor::new(text.clone()))
         });
         let request = text.iter().fold(request, |request, text| request.header("content-length", text.len()));
-        let request = request.body(body).map_err(|_| Problem::at("cluster", "that is not a valid URL"))?;
+        let request = request.body(body).map_err(|_| Diagnostic::at("cluster", "that is not a valid URL"))?;
         let request = self.agent.configure_request(request).timeout_global(Some(TIMEOUT)).build();
         let mut response = self.agent.run(request).map_err(unreachable)?;
         let text = response
@@ -85,17 +92,17 @@ impl Api {
             .read_to_string()
             .map_err(unreachable)?;
         match response.status().as_u16() {
-            401 => Err(Problem::unavailable(format!("YARN at {} does not accept the credentials", self.url))
+            401 => Err(Diagnostic::unavailable(format!("YARN at {} does not accept the credentials", self.url))
                 .hint("check HADOOP_USER_NAME; a cluster that needs Kerberos is not supported")),
             status => Ok((status, text)),
         }
     }
 
-    fn odd(&self, (status, body): &(u16, String)) -> Problem {
-        Problem::unavailable(format!("YARN at {} answered {status} {}", self.url, diagnostics(body)).trim_end())
+    fn odd(&self, (status, body): &(u16, String)) -> Diagnostic {
+        Diagnostic::unavailable(format!("YARN at {} answered {status} {}", self.url, diagnostics(body)).trim_end())
     }
 
-    pub fn probe(&self) -> Result<(), Problem> {
+    pub fn probe(&self) -> Result<(), Diagnostic> {
         match self.exchange("GET", &format!("{SERVICES}/version"), "", None)? {
             (200, _) => Ok(()),
             answer @ (404, _) => Err(self.odd(&answer).hint("its Services API needs yarn.webapp.api-service.enable")),
@@ -104,7 +111,7 @@ impl Api {
     }
 
     /// The user's services since a time, the oldest first.
-    pub fn applications(&self, since: Time) -> Result<Vec<Application>, Problem> {
+    pub fn applications(&self, since: Time) -> Result<Vec<Application>, Diagnostic> {
         let begin = ((since - SKEW).max(0.0) * 1e3) as u64;
         let query = format!("&user={}&applicationTypes=yarn-service&startedTimeBegin={begin}", self.escaped_user());
         let answer = self.exchange("GET", "/ws/v1/cluster/apps", &query, None)?;
@@ -118,7 +125,7 @@ impl Api {
     }
 
     /// With its containers, and with the names in its links filled in once it runs.
-    pub fn definition(&self, name: &str) -> Result<Option<Value>, Problem> {
+    pub fn definition(&self, name: &str) -> Result<Option<Value>, Diagnostic> {
         match self.exchange("GET", &format!("{SERVICES}/{name}"), "", None)? {
             (404, _) => Ok(None),
             answer => serde_json::from_str(&answer.1)
@@ -130,21 +137,21 @@ impl Api {
     }
 
     /// Does nothing if it is there already.
-    pub fn create(&self, definition: &Value) -> Result<(), Problem> {
+    pub fn create(&self, definition: &Value) -> Result<(), Diagnostic> {
         match self.exchange("POST", SERVICES, "", Some(definition))? {
             (200..300, _) => Ok(()),
             (_, body) if body.contains("already exists") || body.contains("already taken") => Ok(()),
             // It gives 500 for an unknown queue too.
-            (400 | 403 | 500, body) => Err(Problem::new(format!("YARN refused it: {}", diagnostics(&body)))),
+            (400 | 403 | 500, body) => Err(Diagnostic::new(format!("YARN refused it: {}", diagnostics(&body)))),
             answer => Err(self.odd(&answer)),
         }
     }
 
-    pub fn destroy(&self, name: &str) -> Result<(), Problem> {
+    pub fn destroy(&self, name: &str) -> Result<(), Diagnostic> {
         match self.exchange("DELETE", &format!("{SERVICES}/{name}"), "", None)? {
             (200..300 | 404, _) => Ok(()),
             (400, body) if body.contains("doesn't exist") => Ok(()),
-            (400 | 403, body) => Err(Problem::new(format!("YARN refused: {}", diagnostics(&body)))),
+            (400 | 403, body) => Err(Diagnostic::new(format!("YARN refused: {}", diagnostics(&body)))),
             answer => Err(self.odd(&answer)),
         }
     }

@@ -9,18 +9,19 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::Value;
-use stoker_model::Problem;
+use stoker_diagnostic::Diagnostic;
+use stoker_model::cluster_state::Ending;
 use stoker_model::context::Context;
-use stoker_model::posting::{Ending, Seen, Sighting, Stage};
+use stoker_model::observation::{Observation, ObservedTask, Stage};
 use stoker_model::roles::TENSORBOARD;
 use stoker_model::spec::{JobSpec, Variables};
 use stoker_model::status::{Outcome, Replica, ReplicaState};
 
 use self::api::{Api, Application};
-use self::service::{OWN_FILES, Service, folder, home, kit_url};
-use super::kit::Kit;
+use self::service::{OWN_FILES, Service, bundle_url, folder, home};
+use super::bundle::Bundle;
 use super::launcher::{CANCELLED, entries};
-use super::{Cluster, Job, Preview, brief, script};
+use super::{Cluster, Job, Preview, abridged, script};
 
 const URL_VARIABLE: &str = "STOKER_YARN_CLUSTER";
 const STORE_VARIABLE: &str = "STOKER_YARN_STORE";
@@ -33,22 +34,22 @@ fn user(context: &Context) -> Option<&str> {
     ["HADOOP_USER_NAME", "USER"].into_iter().find_map(|name| context.variable(name).filter(|user| !user.is_empty()))
 }
 
-fn store_fault(error: impl std::fmt::Display) -> Problem {
-    Problem::unavailable(format!("can't use the store: {}", brief(&error.to_string())))
+fn store_fault(error: impl std::fmt::Display) -> Diagnostic {
+    Diagnostic::unavailable(format!("can't use the store: {}", abridged(&error.to_string())))
 }
 
-fn put(url: &str, write: impl FnOnce(&mut std::fs::File) -> std::io::Result<()>) -> Result<(), Problem> {
-    let mut file = tempfile::NamedTempFile::new().map_err(Problem::unavailable)?;
-    write(file.as_file_mut()).map_err(Problem::unavailable)?;
-    stoker_storage::upload(file.path(), url).map_err(|error| Problem::new(store_fault(error).error))
+fn put(url: &str, write: impl FnOnce(&mut std::fs::File) -> std::io::Result<()>) -> Result<(), Diagnostic> {
+    let mut file = tempfile::NamedTempFile::new().map_err(Diagnostic::unavailable)?;
+    write(file.as_file_mut()).map_err(Diagnostic::unavailable)?;
+    stoker_storage::upload(file.path(), url).map_err(|error| Diagnostic::new(store_fault(error).to_string()))
 }
 
-fn upload_tree(source: &Path, url: &str) -> Result<(), Problem> {
-    let files = stoker_storage::tree(&source.to_string_lossy()).map_err(|error| Problem::new(error.to_string()))?;
+fn upload_tree(source: &Path, url: &str) -> Result<(), Diagnostic> {
+    let files = stoker_storage::tree(&source.to_string_lossy()).map_err(|error| Diagnostic::new(error.to_string()))?;
     for (name, ..) in files {
         let (source, url) =
             if name.is_empty() { (source.into(), url.into()) } else { (source.join(&name), format!("{url}/{name}")) };
-        stoker_storage::upload(&source, &url).map_err(|error| Problem::new(store_fault(error).error))?;
+        stoker_storage::upload(&source, &url).map_err(|error| Diagnostic::new(store_fault(error).to_string()))?;
     }
     Ok(())
 }
@@ -60,7 +61,7 @@ fn ending(job: &Job, application: Option<&Application>, has_chief_ended: bool) -
             false => Ending::Removed("YARN no longer has it, and it left no exit code".into()),
         };
     };
-    let said = if diagnostics.is_empty() { String::new() } else { format!(" ({})", brief(diagnostics)) };
+    let said = if diagnostics.is_empty() { String::new() } else { format!(" ({})", abridged(diagnostics)) };
     match final_status.as_str() {
         "SUCCEEDED" => Ending::Finished(Outcome::exited(0)),
         "KILLED" if diagnostics.contains("lifetime") => Ending::Finished(Outcome::timed_out(job.spec().time_limit)),
@@ -82,8 +83,8 @@ fn replicas(definition: &Value) -> Vec<Replica> {
 }
 
 /// YARN no longer lists its containers, but they have left their records.
-fn ended_service(ending: Ending, runs: &[Seen]) -> Sighting {
-    let replica = |run: &Seen| {
+fn ended_service(ending: Ending, runs: &[ObservedTask]) -> Observation {
+    let replica = |run: &ObservedTask| {
         let (name, cause) =
             (run.task.replacen("worker", "replica", 1), run.outcome.as_ref().map(|it| it.cause.clone()));
         (name.clone(), Replica { name, revision: 1, state: ReplicaState::Ended, cause })
@@ -93,7 +94,7 @@ fn ended_service(ending: Ending, runs: &[Seen]) -> Sighting {
         (Ending::Finished(_), Some(failure)) => Ending::Finished(failure),
         (ending, _) => ending,
     };
-    Sighting { replicas, ..Sighting::new(Stage::Over(ending), Vec::new()) }
+    Observation { replicas, ..Observation::new(Stage::Over(ending), Vec::new()) }
 }
 
 impl Cluster for Yarn {
@@ -102,7 +103,7 @@ impl Cluster for Yarn {
     const PERIOD: (f64, f64) = (1.0, 15.0);
     type Row = Application;
 
-    fn settle(spec: &mut JobSpec, context: &Context, is_dry: bool) -> Result<(), Problem> {
+    fn settle(spec: &mut JobSpec, context: &Context, is_dry: bool) -> Result<(), Diagnostic> {
         let default = |name| context.variable(name).filter(|it| !it.is_empty()).map(String::from);
         let trimmed = |url: String| url.trim_end_matches('/').to_owned();
         spec.cluster = spec.cluster.take().or_else(|| default(URL_VARIABLE)).map(trimmed);
@@ -112,23 +113,26 @@ impl Cluster for Yarn {
             url.as_ref().and_then(|it| it.split_once("://")).is_some_and(|it| schemes.contains(&it.0))
         };
         if !(has_scheme(&spec.cluster, &["http", "https"]) || (is_dry && spec.cluster.is_none())) {
-            return Err(Problem::at("cluster", "YARN needs the URL of its resource manager")
+            return Err(Diagnostic::at("cluster", "YARN needs the URL of its resource manager")
                 .hint(format!("give one such as http://HOST:8088, or set {URL_VARIABLE}")));
         }
         let is_safe = |url: &String| url.bytes().all(|it| it.is_ascii_alphanumeric() || b"/:._-=@[]".contains(&it));
         if !has_scheme(&spec.store, &["hdfs", "webhdfs", "swebhdfs"]) || !spec.store.iter().all(is_safe) {
-            return Err(Problem::at(
+            return Err(Diagnostic::at(
                 "store",
                 "YARN needs a folder on HDFS, with a plain name, for scripts, logs and exit codes",
             )
             .hint(format!("give one such as hdfs://HOST/user/NAME/.stoker, or set {STORE_VARIABLE}")));
         }
         if !is_dry && user(context).is_none() {
-            return Err(Problem::new("YARN needs a user's name").hint("set HADOOP_USER_NAME"));
+            return Err(Diagnostic::new("YARN needs a user's name").hint("set HADOOP_USER_NAME"));
         }
         let is_mountable = |path: &String| path.starts_with('/') && !path.contains([',', ':', '$', '"', '`', '\\']);
         if !spec.mounts.iter().all(|it| is_mountable(&it.source) && is_mountable(&it.target)) {
-            return Err(Problem::at("mounts", "on YARN a mount has two full paths, with no comma, colon, quote or $"));
+            return Err(Diagnostic::at(
+                "mounts",
+                "on YARN a mount has two full paths, with no comma, colon, quote or $",
+            ));
         }
         match spec.full_roles()[0].1.image {
             Some(_) => {
@@ -144,7 +148,10 @@ impl Cluster for Yarn {
         let is_taken =
             |target: &str| OWN_FILES.iter().any(|it| Path::new(".").join(target).starts_with(format!("./{it}")));
         if let Some(taken) = spec.localize.iter().find(|it| is_taken(&it.target)) {
-            return Err(Problem::at("localize", format!("on YARN, Stoker's own files have the name {}", taken.target)));
+            return Err(Diagnostic::at(
+                "localize",
+                format!("on YARN, Stoker's own files have the name {}", taken.target),
+            ));
         }
         let mut local = spec
             .localize
@@ -152,63 +159,64 @@ impl Cluster for Yarn {
             .map(|it| &it.source)
             .filter(|it| !stoker_model::values::is_remote(it) && !it.contains('%'));
         match local.find(|source| !Path::new(&context.folder).join(context.expand(source)).exists()) {
-            Some(source) => Err(Problem::at("localize", format!("{source}: there is no such file or folder"))),
+            Some(source) => Err(Diagnostic::at("localize", format!("{source}: there is no such file or folder"))),
             None => Ok(()),
         }
     }
 
-    fn preview(jobs: &[&Job]) -> Result<Preview, Problem> {
-        let (kit, mut preview) = (Kit::find().ok(), Preview { text: String::new(), files: Vec::new() });
+    fn preview(jobs: &[&Job]) -> Result<Preview, Diagnostic> {
+        let (bundle, mut preview) = (Bundle::find().ok(), Preview { text: String::new(), files: Vec::new() });
         for job in jobs {
-            let service = Service::of(job, kit.as_ref())?;
+            let service = Service::of(job, bundle.as_ref())?;
             preview.text += &format!("{:#}\n", service.definition);
             preview.files.extend(service.scripts);
         }
         Ok(preview)
     }
 
-    fn connect(spec: &JobSpec, context: &Arc<Context>) -> Result<Self, Problem> {
+    fn connect(spec: &JobSpec, context: &Arc<Context>) -> Result<Self, Diagnostic> {
         Ok(Self(Api::new(spec.cluster.clone().unwrap_or_default(), user(context).unwrap_or_default())))
     }
 
-    fn probe(&self) -> Result<(), Problem> {
+    fn probe(&self) -> Result<(), Diagnostic> {
         self.0.probe()
     }
 
-    fn send(&self, jobs: &[&Job]) -> Result<Variables, Problem> {
-        let (job, kit) = (jobs[0], Kit::find().ok());
-        let service = Service::of(job, kit.as_ref())?;
+    fn send(&self, jobs: &[&Job]) -> Result<Variables, Diagnostic> {
+        let (job, bundle) = (jobs[0], Bundle::find().ok());
+        let service = Service::of(job, bundle.as_ref())?;
         // An earlier try may have got through, and a failed upload must not pass for a refusal of that job.
         if self.0.definition(job.name())?.is_some() {
             return Ok(Variables::new());
         }
         self.use_store_as_user();
-        if let Some((kit, url)) = kit.as_ref().map(|kit| (kit, kit_url(job, kit)))
+        if let Some((bundle, url)) = bundle.as_ref().map(|bundle| (bundle, bundle_url(job, bundle)))
             && !stoker_storage::tree(&url).is_ok_and(|found| !found.is_empty())
         {
-            put(&url, |file| kit.pack(file))?;
+            put(&url, |file| bundle.pack(file))?;
         }
-        stoker_storage::make_private_folder(&home(job)).map_err(|error| Problem::new(store_fault(error).error))?;
+        stoker_storage::make_private_folder(&home(job))
+            .map_err(|error| Diagnostic::new(store_fault(error).to_string()))?;
         service.scripts.iter().try_for_each(|(url, text)| put(url, |file| file.write_all(text.as_bytes())))?;
         service.uploads.iter().try_for_each(|(source, url)| upload_tree(source, url))?;
         self.0.create(&service.definition).map(|()| Variables::new())
     }
 
-    fn survey(&self, jobs: &[&Job]) -> Result<HashMap<String, Application>, Problem> {
+    fn survey(&self, jobs: &[&Job]) -> Result<HashMap<String, Application>, Diagnostic> {
         let oldest = jobs.iter().map(|job| job.record.summary.submitted_at).fold(f64::MAX, f64::min);
         Ok(self.0.applications(oldest)?.into_iter().map(|it| (it.name.clone(), it)).collect())
     }
 
-    fn examine(&self, job: &Job, application: Option<&Application>) -> Result<Sighting, Problem> {
+    fn examine(&self, job: &Job, application: Option<&Application>) -> Result<Observation, Diagnostic> {
         let (spec, live) = (job.spec(), application.filter(|it| it.final_status == "UNDEFINED"));
         if let Some(waiting) = live.filter(|it| it.state != "RUNNING" && job.record.attempts.is_empty()) {
             // The diagnostics start with their time, in brackets.
-            let why = brief(waiting.diagnostics.split_once("] ").map_or(&waiting.diagnostics, |it| it.1));
+            let why = abridged(waiting.diagnostics.split_once("] ").map_or(&waiting.diagnostics, |it| it.1));
             let reason = format!("{} in YARN: {why}", waiting.state.to_lowercase());
-            return Ok(Sighting::new(Stage::Waiting(reason.trim_end_matches([':', ' ']).into()), Vec::new()));
+            return Ok(Observation::new(Stage::Waiting(reason.trim_end_matches([':', ' ']).into()), Vec::new()));
         }
         self.use_store_as_user();
-        let mut tasks = Vec::<Seen>::new();
+        let mut tasks = Vec::<ObservedTask>::new();
         for entry in if spec.serve.is_some() && live.is_some() {
             Vec::new()
         } else {
@@ -217,7 +225,7 @@ impl Cluster for Yarn {
             match entry.piece {
                 None => {
                     let outcome = serde_json::from_slice(&entry.file.read(LARGEST_OUTCOME).map_err(store_fault)?).ok();
-                    tasks.push(Seen { attempt: entry.attempt, task: entry.task, started_at: None, outcome });
+                    tasks.push(ObservedTask { attempt: entry.attempt, task: entry.task, started_at: None, outcome });
                 }
                 Some(0) => {
                     let is_new = entry.attempt > job.record.summary.attempt;
@@ -225,9 +233,12 @@ impl Cluster for Yarn {
                     let started_at = text.and_then(|text| serde_json::from_slice(&text).ok());
                     match tasks.iter_mut().find(|it| it.attempt == entry.attempt && it.task == entry.task) {
                         Some(ended) => ended.started_at = started_at,
-                        None => {
-                            tasks.push(Seen { attempt: entry.attempt, task: entry.task, started_at, outcome: None })
-                        }
+                        None => tasks.push(ObservedTask {
+                            attempt: entry.attempt,
+                            task: entry.task,
+                            started_at,
+                            outcome: None,
+                        }),
                     }
                 }
                 Some(_) => {}
@@ -252,22 +263,22 @@ impl Cluster for Yarn {
                 (it.running_containers - 1).max(0)
             )),
         };
-        let mut sighting = Sighting::new(stage, tasks);
-        let has_link = job.record.posting.as_ref().is_some_and(|posting| !posting.links.is_empty());
+        let mut observation = Observation::new(stage, tasks);
+        let has_link = job.record.cluster_state.as_ref().is_some_and(|cluster_state| !cluster_state.links.is_empty());
         if live.is_some() && (spec.serve.is_some() || (spec.tensorboard && !has_link)) {
             let definition = self.0.definition(job.name())?.unwrap_or_default();
             let link = |label: &str| {
                 let link = definition["quicklinks"][label].as_str().filter(|it| !it.contains("${"))?;
                 Some((label.into(), if label == TENSORBOARD { job.tensorboard_link(link) } else { link.into() }))
             };
-            sighting.links = [TENSORBOARD, "service"].into_iter().filter_map(link).collect();
-            sighting.replicas = if spec.serve.is_some() { replicas(&definition) } else { Vec::new() };
+            observation.links = [TENSORBOARD, "service"].into_iter().filter_map(link).collect();
+            observation.replicas = if spec.serve.is_some() { replicas(&definition) } else { Vec::new() };
         }
-        Ok(sighting)
+        Ok(observation)
     }
 
     /// The mark is the attempt and the number of the last piece. A replica's restarts all go in one log.
-    fn copy_log(&self, job: &Job, _: Option<&Application>, attempt: u32, task: &str) -> Result<(), Problem> {
+    fn copy_log(&self, job: &Job, _: Option<&Application>, attempt: u32, task: &str) -> Result<(), Diagnostic> {
         self.use_store_as_user();
         let replica =
             task.strip_prefix("replica-").filter(|_| job.spec().serve.is_some()).map(|index| format!("worker-{index}"));
@@ -277,10 +288,10 @@ impl Cluster for Yarn {
             for (entry, piece) in
                 pieces.iter().filter_map(|entry| Some((entry, entry.piece.filter(|&piece| piece > 0)?)))
             {
-                let place = format!("{:010}.{piece:010}", entry.attempt);
-                if place > *mark {
+                let position = format!("{:010}.{piece:010}", entry.attempt);
+                if position > *mark {
                     log.write(&entry.file.read(LARGEST_PIECE).map_err(store_fault)?);
-                    *mark = place;
+                    *mark = position;
                 }
             }
             Ok(())
@@ -288,12 +299,12 @@ impl Cluster for Yarn {
     }
 
     /// YARN itself would allow a quarter of a second between TERM and KILL.
-    fn stop(&self, job: &Job, _: Option<&Application>) -> Result<(), Problem> {
+    fn stop(&self, job: &Job, _: Option<&Application>) -> Result<(), Diagnostic> {
         self.use_store_as_user();
         put(&format!("{}/{CANCELLED}", folder(job)), |_| Ok(()))
     }
 
-    fn remove(&self, job: &Job, _: Option<&Application>) -> Result<(), Problem> {
+    fn remove(&self, job: &Job, _: Option<&Application>) -> Result<(), Diagnostic> {
         self.0.destroy(job.name())
     }
 }

@@ -4,18 +4,19 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
-use stoker_model::Problem;
+use stoker_diagnostic::Diagnostic;
+use stoker_local::shell::{exports, live, word};
+use stoker_model::digest;
 use stoker_model::placeholders::fill;
 use stoker_model::roles::TENSORBOARD;
 use stoker_model::spec::{Role, Variables};
-use stoker_model::status::Duty;
-use stoker_model::store::digest;
+use stoker_model::status::TaskKind;
 use stoker_model::values::is_remote;
 
-use crate::cluster::Job;
-use crate::cluster::kit::Kit;
-use crate::cluster::script::{self, Layout, PORTS, WEB_PORT};
-use crate::shell::{exports, live, word};
+use crate::Job;
+use crate::bundle::Bundle;
+use crate::launcher;
+use crate::script::{self, Layout, PORTS, WEB_PORT};
 
 /// YARN fills it in. Each container's DNS name is its own, a dot, and this.
 const DOMAIN: &str = "${SERVICE_NAME}.${USER}.${DOMAIN}";
@@ -49,9 +50,9 @@ pub fn folder(job: &Job) -> String {
 }
 
 /// Users may share a store, and can't read each other's files in it.
-pub fn kit_url(job: &Job, kit: &Kit) -> String {
+pub fn bundle_url(job: &Job, bundle: &Bundle) -> String {
     let user = digest(super::user(&job.context).unwrap_or_default().as_bytes());
-    format!("{}/{}-{}.tar", store(job), kit.name(), &user[..8])
+    format!("{}/{}-{}.tar", store(job), bundle.name(), &user[..8])
 }
 
 /// YARN takes a bare path to be on its default file system.
@@ -61,8 +62,8 @@ fn localized(kind: &str, url: &str, name: &str) -> Value {
 }
 
 /// Containers may share their nodes' networks.
-fn port(job: &Job, place: usize) -> usize {
-    20_000 + usize::from_str_radix(&digest(job.name().as_bytes())[..6], 16).unwrap_or(0) % 360 * PORTS + place
+fn port(job: &Job, index: usize) -> usize {
+    20_000 + usize::from_str_radix(&digest(job.name().as_bytes())[..6], 16).unwrap_or(0) % 360 * PORTS + index
 }
 
 fn component(job: &Job, (name, role): &(&str, Role), is_chief: bool, files: Vec<Value>) -> Value {
@@ -116,39 +117,42 @@ fn links(job: &Job) -> Variables {
 }
 
 impl Service {
-    pub fn of(job: &Job, kit: Option<&Kit>) -> Result<Self, Problem> {
+    pub fn of(job: &Job, bundle: Option<&Bundle>) -> Result<Self, Diagnostic> {
         let (summary, home) = (&job.record.summary, home(job));
         let (mut spec, mut uploads, mut scripts, mut components) =
             (job.spec().clone(), Vec::new(), Vec::new(), Vec::new());
-        for (place, local) in spec.localize.iter_mut().enumerate().filter(|(_, it)| !is_remote(&it.source)) {
+        for (index, local) in spec.localize.iter_mut().enumerate().filter(|(_, it)| !is_remote(&it.source)) {
             let source =
                 Path::new(&job.context.folder).join(job.context.expand(&fill(&local.source, &summary.placeholders())));
-            local.source = format!("{home}/files/{place}");
+            local.source = format!("{home}/files/{index}");
             uploads.push((source, local.source.clone()));
         }
         let user = word(super::user(&job.context).unwrap_or_default());
         // YARN ends the service with the chief's role, and only launchers would wait for the other workers.
         let (tasks, members) = (spec.tasks(), spec.members());
-        let has_other_workers =
-            tasks.iter().zip(&members).any(|(task, member)| task.duty == Duty::Peer && member.role != members[0].role);
+        let has_other_workers = tasks
+            .iter()
+            .zip(&members)
+            .any(|(task, member)| task.kind == TaskKind::Peer && member.role != members[0].role);
         let layout = Layout {
+            can_resize: false,
             preamble: &format!("export STOKER_ATTEMPT=1 HADOOP_USER_NAME={user}\n"),
             id: summary.id.to_string(),
             parameters: summary.placeholders(),
             host: &|_, task| format!("{task}.{}", live("$STOKER_DOMAIN")),
-            port: &|place| port(job, place).to_string(),
-            kit: kit.map(|_| format!("{}/{}", live("$PWD"), OWN_FILES[1])),
+            port: &|index| port(job, index).to_string(),
+            bundle: bundle.map(|_| format!("{}/{}", live("$PWD"), OWN_FILES[1])),
             needs_launcher: script::needs_launcher(&spec).or(has_other_workers.then_some("roles")),
             unsent: members[0].settings.image.is_none().then(|| "/var/tmp".into()),
             records: folder(job),
         };
-        for (place, role) in spec.full_roles().iter().enumerate() {
+        for (index, role) in spec.full_roles().iter().enumerate() {
             let url = format!("{home}/{}.sh", role.0);
-            let files = kit.map(|kit| localized("ARCHIVE", &kit_url(job, kit), OWN_FILES[1]));
+            let files = bundle.map(|bundle| localized("ARCHIVE", &bundle_url(job, bundle), OWN_FILES[1]));
             components.push(component(
                 job,
                 role,
-                place == 0,
+                index == 0,
                 files.into_iter().chain([localized("STATIC", &url, OWN_FILES[0])]).collect(),
             ));
             scripts.push((url, exports(&job.secrets(Some(role.0))) + &layout.script(job, &spec, role)?.whole()));
@@ -166,7 +170,7 @@ impl Service {
         }
         if let Some(limit) = spec.time_limit {
             let attempts = f64::from(spec.retries.unwrap_or(0) + 1);
-            let longest = limit.0 + spec.grace() + script::upload_time(&spec) + LIFETIME_MARGIN;
+            let longest = limit.0 + spec.grace() + launcher::upload_time(&spec) + LIFETIME_MARGIN;
             definition["lifetime"] = ((attempts * longest).ceil() as u64).into();
         }
         Ok(Self { definition, scripts, uploads })

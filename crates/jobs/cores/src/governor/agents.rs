@@ -5,9 +5,9 @@ use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
 use libc::pid_t;
+use stoker_attach::channel::{Channel, Progress, Size};
 
-use super::family::Family;
-use crate::channel::{Channel, Progress, Size};
+use super::process_tree::ProcessTree;
 
 /// A process shares in the task's threads for this long after it was last busy.
 const WORK_MEMORY: Duration = Duration::from_secs(2);
@@ -54,10 +54,10 @@ impl Agents {
     }
 
     /// Notes which are working, and forgets those that have ended.
-    pub fn note_work(&mut self, family: &Family, channel: &Channel) {
-        let ended = Vec::from_iter(self.all.keys().copied().filter(|&id| !Family::is_alive(id)));
+    pub fn note_work(&mut self, process_tree: &ProcessTree, channel: &Channel) {
+        let ended = Vec::from_iter(self.all.keys().copied().filter(|&id| !ProcessTree::is_alive(id)));
         ended.iter().filter_map(|id| self.all.remove(id)).for_each(|agent| channel.forget(&agent.address));
-        for member in family.busy() {
+        for member in process_tree.busy() {
             self.all.entry(member.id).and_modify(|agent| agent.busy_at = Some(Instant::now()));
         }
     }

@@ -1,13 +1,12 @@
 //! Notices a task whose threads fight other programs for cores, from the time that they spend waiting to run.
 
 use std::collections::HashMap;
-use std::fs;
 use std::time::{Duration, Instant};
 
 use libc::pid_t;
+use stoker_host::proc::{run_and_wait, threads_of};
 
-use super::family::Family;
-use crate::processes::threads_of;
+use super::process_tree::ProcessTree;
 
 /// Samples are a tenth of the task's age apart, within these.
 const PERIODS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
@@ -23,12 +22,6 @@ pub struct Contention {
     fought: (f64, f64, f64),
 }
 
-fn times(process: pid_t, thread: pid_t) -> Option<(f64, f64)> {
-    let text = fs::read_to_string(format!("/proc/{process}/task/{thread}/schedstat")).ok()?;
-    let mut seconds = text.split_whitespace().filter_map(|word| Some(word.parse::<f64>().ok()? / 1e9));
-    seconds.next().zip(seconds.next())
-}
-
 impl Contention {
     pub fn new() -> Self {
         let now = Instant::now();
@@ -40,13 +33,13 @@ impl Contention {
     }
 
     /// Gives the share of their time that its threads lost in fights, if those matter.
-    pub fn sample(&mut self, family: &Family, cores: u32) -> Option<f64> {
+    pub fn sample(&mut self, process_tree: &ProcessTree, cores: u32) -> Option<f64> {
         let (now, before) = (Instant::now(), std::mem::take(&mut self.threads));
         let seconds = (now - std::mem::replace(&mut self.sampled, now)).as_secs_f64();
         let (mut ran, mut waited, mut is_parallel) = (0.0, 0.0, false);
-        for member in family.busy() {
+        for member in process_tree.busy() {
             let mut eager = 0;
-            for (thread, times) in threads_of(member.id).filter_map(|it| Some((it, times(member.id, it)?))) {
+            for (thread, times) in threads_of(member.id).filter_map(|it| Some((it, run_and_wait(member.id, it)?))) {
                 let earlier = before.get(&thread).unwrap_or(&times);
                 let (run, wait) = (times.0 - earlier.0, times.1 - earlier.1);
                 (ran, waited, eager) = (ran + run, waited + wait, eager + u32::from(run + wait > seconds / 2.0));

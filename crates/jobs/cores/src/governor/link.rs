@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::net::{AddressFamily, SendFlags, SocketAddrUnix, SocketFlags, SocketType, connect, send, socket_with};
 use serde::Serialize;
-use stoker_cores::wire::{Hello, LEASE, Order, VERSION};
+
+use crate::wire::{Hello, LEASE, Order, VERSION};
 
 pub struct Link {
     socket: PathBuf,
@@ -48,8 +49,8 @@ impl Link {
         }
     }
 
-    pub fn wait_for_order(&mut self, patience: Duration) {
-        let deadline = Instant::now() + patience;
+    pub fn wait_for_order(&mut self, time_allowed: Duration) {
+        let deadline = Instant::now() + time_allowed;
         while let Some(stream) = self.stream.as_ref().filter(|_| self.order.is_none() && Instant::now() < deadline) {
             let timeout = deadline.saturating_duration_since(Instant::now()).try_into().ok();
             let _ = poll(&mut [PollFd::new(stream, PollFlags::IN)], timeout.as_ref());

@@ -4,9 +4,9 @@
 
 mod agents;
 mod contention;
-mod family;
 mod link;
 mod pausing;
+mod process_tree;
 mod totals;
 mod variables;
 
@@ -15,20 +15,20 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use libc::pid_t;
-use stoker_cores::limit::{allowed_cpus, usable_cores};
-use stoker_cores::policy::Kind;
-use stoker_cores::split::Split;
-use stoker_cores::wire::{Hello, Order, Report};
+use stoker_attach::channel::{Channel, Message};
+use stoker_host::{allowed_cpus, usable_cores, usable_cores_of};
 
 use self::agents::Agents;
 use self::contention::Contention;
-use self::family::Family;
 use self::link::Link;
 use self::pausing::Pause;
+use self::process_tree::ProcessTree;
 pub use self::totals::Totals;
 use self::variables::elastic_variables;
 pub use self::variables::{MOST_VARIABLE, fixed_variables};
-use crate::channel::{Channel, Message};
+use crate::policy::Kind;
+use crate::split::Split;
+use crate::wire::{Hello, Order, Report};
 
 /// Between reports.
 const ELASTIC_PERIOD: Duration = Duration::from_millis(200);
@@ -51,14 +51,14 @@ pub struct Bounds {
 }
 
 /// Holds a task within bounds by other means than its threads' masks. Gives whether it could.
-pub type Enclosure<'a> = Box<dyn FnMut(&Bounds) -> bool + Send + 'a>;
+pub type Limiter<'a> = Box<dyn FnMut(&Bounds) -> bool + Send + 'a>;
 
 /// One task's.
 pub struct Governor<'a> {
     hello: Hello,
     link: Option<Link>,
-    enclosure: Option<Enclosure<'a>>,
-    family: Family,
+    limiter: Option<Limiter<'a>>,
+    process_tree: ProcessTree,
     agents: Agents,
     split: Split,
     pause: Pause,
@@ -81,8 +81,8 @@ pub struct Governor<'a> {
 
 impl<'a> Governor<'a> {
     /// Joins the daemon that listens at `socket`, if there is one. An elastic task waits for its first order.
-    pub fn new(hello: Hello, socket: Option<PathBuf>, enclosure: Option<Enclosure<'a>>) -> Self {
-        let (now, cpus, limit) = (Instant::now(), allowed_cpus(None), usable_cores(None).unwrap_or(1));
+    pub fn new(hello: Hello, socket: Option<PathBuf>, limiter: Option<Limiter<'a>>) -> Self {
+        let (now, cpus, limit) = (Instant::now(), allowed_cpus(None), usable_cores().len() as u32);
         let open = Bounds { quota: hello.range.1.min(cpus.len() as u32).max(1), cpus };
         // Most jobs that name no cores are over too soon to matter.
         let delay = if hello.kind == Kind::Guest { 2 * FIXED_PERIOD } else { FIXED_PERIOD };
@@ -93,8 +93,8 @@ impl<'a> Governor<'a> {
         }
         let mut governor = Self {
             link,
-            enclosure,
-            family: Family::new(),
+            limiter,
+            process_tree: ProcessTree::new(),
             agents: Agents::default(),
             split: Split::default(),
             pause: Pause::default(),
@@ -138,7 +138,7 @@ impl<'a> Governor<'a> {
 
     /// Names the process that the task's are below.
     pub fn adopt(&mut self, root: pid_t) {
-        self.family.root = Some(root);
+        self.process_tree.root = Some(root);
     }
 
     /// [`Self::turn`] is called for when this is readable, and at [`Self::due`].
@@ -202,17 +202,17 @@ impl<'a> Governor<'a> {
             Some(_) => now + FIXED_PERIOD,
             None => self.contention.due().max(now + FIXED_PERIOD),
         };
-        self.report.busy = self.family.measure();
+        self.report.busy = self.process_tree.measure();
         if self.hello.is_elastic() {
-            channel.inspect(|channel| self.agents.note_work(&self.family, channel));
+            channel.inspect(|channel| self.agents.note_work(&self.process_tree, channel));
         } else if self.contention.due() <= now {
-            self.totals.fight = self.contention.sample(&self.family, self.limit.0);
+            self.totals.fight = self.contention.sample(&self.process_tree, self.limit.0);
         }
     }
 
     fn steer(&mut self, channel: Option<&Channel>, now: Instant) {
         let order = self.order();
-        if order.cores == 0 && self.pause.hold(&self.family) {
+        if order.cores == 0 && self.pause.hold(&self.process_tree) {
             self.report.cores = 0;
             self.totals.change(0, &order.reason);
             return;
@@ -243,8 +243,8 @@ impl<'a> Governor<'a> {
     }
 
     fn read_limit(&mut self) {
-        let root = self.family.root.filter(|_| self.enclosure.is_some());
-        self.limit = (usable_cores(root).unwrap_or(self.limit.0), Instant::now());
+        let root = self.process_tree.root.filter(|_| self.limiter.is_some());
+        self.limit = (usable_cores_of(root).map_or(self.limit.0, |cores| cores.len() as u32), Instant::now());
     }
 
     fn is_loading(&self) -> bool {
@@ -255,13 +255,13 @@ impl<'a> Governor<'a> {
     fn need(&self) -> u32 {
         let Some(known) = self.agents.need() else { return self.launch_threads };
         // A program that has no agent took its threads from the variables, whenever it started.
-        let strangers = self.family.busy().filter(|member| !self.agents.contains(member.id));
+        let strangers = self.process_tree.busy().filter(|member| !self.agents.contains(member.id));
         let most_ever = self.agents.most_ever().max(self.launch_threads);
         strangers.map(|member| member.threads.min(most_ever)).fold(known, u32::max)
     }
 
     fn confine(&mut self, order: &Order, granted: u32) {
-        if self.family.root.is_none() {
+        if self.process_tree.root.is_none() {
             return;
         }
         let quota = granted.max(self.need()).min(self.open.quota);
@@ -279,12 +279,12 @@ impl<'a> Governor<'a> {
 
     fn bind(&mut self, bounds: Bounds) {
         let before = std::mem::replace(&mut self.bounds, bounds);
-        match &mut self.enclosure {
-            Some(enclose) if self.bounds != before => {
-                self.totals.is_unbounded |= !enclose(&self.bounds);
+        match &mut self.limiter {
+            Some(limiter) if self.bounds != before => {
+                self.totals.is_unbounded |= !limiter(&self.bounds);
                 self.read_limit();
             }
-            None if self.bounds.cpus != before.cpus => self.family.pin(&self.bounds.cpus),
+            None if self.bounds.cpus != before.cpus => self.process_tree.pin(&self.bounds.cpus),
             _ => {}
         }
     }
@@ -293,7 +293,7 @@ impl<'a> Governor<'a> {
     pub fn release(&mut self) {
         self.pause.release();
         self.link = None;
-        if self.enclosure.is_none() {
+        if self.limiter.is_none() {
             self.bind(self.open.clone());
         }
     }

@@ -1,14 +1,13 @@
 //! Stops and continues all of a task's processes, unless something in them would be harmed.
 
-use std::collections::HashSet;
-use std::fs;
 use std::time::{Duration, Instant};
 
 use libc::{SIGCONT, SIGSTOP, pid_t};
+use stoker_attach::processes::Process;
+use stoker_attach::signals;
+use stoker_host::proc;
 
-use super::family::Family;
-use crate::processes::Process;
-use crate::signals;
+use super::process_tree::ProcessTree;
 
 const GPU_DEVICES: [&str; 4] = ["/dev/nvidia", "/dev/kfd", "/dev/dri/", "/dev/dxg"];
 /// A process that was being forked may turn up late, and others may continue one, so a pause is renewed.
@@ -23,37 +22,26 @@ pub struct Pause {
     pub is_refused: bool,
 }
 
-/// The sockets that listen for TCP, by the names that their descriptors have.
-fn listeners(id: pid_t) -> HashSet<String> {
-    let tables = ["tcp", "tcp6"].map(|table| fs::read_to_string(format!("/proc/{id}/net/{table}")).unwrap_or_default());
-    let listener = |line: &str| {
-        let fields: Vec<_> = line.split_whitespace().take(10).collect();
-        (fields.len() == 10 && fields[3] == "0A").then(|| format!("socket:[{}]", fields[9]))
-    };
-    tables.iter().flat_map(|table| table.lines()).filter_map(listener).collect()
-}
-
 /// Whether it has a GPU, serves others (as the ranks of a group also do), or has a use of its own for SIGCONT.
 fn must_run(process: &Process) -> bool {
-    let status = fs::read_to_string(format!("/proc/{}/status", process.id)).unwrap_or_default();
-    let caught = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigCgt:")?.trim(), 16).ok());
-    let files = fs::read_dir(format!("/proc/{}/fd", process.id)).into_iter().flatten().flatten();
-    let files: Vec<_> = files.filter_map(|file| Some(fs::read_link(file.path()).ok()?.to_str()?.to_owned())).collect();
+    let files =
+        Vec::from_iter(proc::open_files(process.id).filter_map(|file| file.into_os_string().into_string().ok()));
     let has_socket = files.iter().any(|file| file.starts_with("socket:"));
-    caught.is_some_and(|mask| mask >> (SIGCONT - 1) & 1 == 1)
+    let is_own = |(_, inode): (_, u64)| files.contains(&format!("socket:[{inode}]"));
+    proc::catches(process.id, SIGCONT)
         || files.iter().any(|file| GPU_DEVICES.iter().any(|device| file.starts_with(device)))
-        || (has_socket && listeners(process.id).iter().any(|listener| files.contains(listener)))
+        || (has_socket && proc::tcp_listeners(Some(process.id)).into_iter().flatten().any(is_own))
         // One that has just ended can't be signalled either.
-        || (!process.can_be_signalled() && Family::is_alive(process.id))
+        || (!process.can_be_signalled() && ProcessTree::is_alive(process.id))
 }
 
 impl Pause {
     /// Gives whether the task is paused.
-    pub fn hold(&mut self, family: &Family) -> bool {
+    pub fn hold(&mut self, process_tree: &ProcessTree) -> bool {
         if self.is_refused || self.renewed_at.is_some_and(|time| time.elapsed() < RENEWAL) {
             return !self.is_refused;
         }
-        let mut found = family.find();
+        let mut found = process_tree.find();
         if self.stopped.is_empty() && found.iter().any(must_run) {
             self.is_refused = true;
             return false;
@@ -72,7 +60,7 @@ impl Pause {
             if self.stopped.len() == before || self.renewed_at.is_some() {
                 break;
             }
-            found = family.find();
+            found = process_tree.find();
         }
         self.renewed_at = (!self.stopped.is_empty()).then(Instant::now);
         !self.stopped.is_empty()

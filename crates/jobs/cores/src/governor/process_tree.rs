@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use libc::pid_t;
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_setaffinity};
-
-use crate::processes::{Process, descendants, own_cpu_time, threads_of};
+use stoker_attach::processes::{Process, descendants, own_cpu_time};
+use stoker_host::proc::threads_of;
 
 const SCAN_PERIOD: Duration = Duration::from_secs(1);
 /// Looking for processes takes at most one part in this many of a core.
@@ -24,7 +24,7 @@ pub struct Member {
     busy: f64,
 }
 
-pub struct Family {
+pub struct ProcessTree {
     pub root: Option<pid_t>,
     members: Vec<Member>,
     measured_at: Instant,
@@ -49,7 +49,7 @@ fn set_mask(thread: pid_t, mask: &CpuSet) {
     let _ = Pid::from_raw(thread).map(|thread| sched_setaffinity(Some(thread), mask));
 }
 
-impl Family {
+impl ProcessTree {
     pub fn new() -> Self {
         let now = Instant::now();
         Self {

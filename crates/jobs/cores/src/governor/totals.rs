@@ -3,7 +3,9 @@
 use std::time::Instant;
 
 use serde_json::{Value, json};
-use stoker_cores::wire::{Hello, Range};
+use stoker_attach::report::Section;
+
+use crate::wire::{Hello, Range};
 
 /// Of one task.
 #[derive(Debug, Clone)]
@@ -85,8 +87,12 @@ impl Totals {
         self.steps
     }
 
-    /// For the report's JSON.
-    pub fn json(&self) -> Value {
+    /// For the report.
+    pub fn section(&self) -> Section {
+        Section { json: self.json(), lines: self.lines() }
+    }
+
+    fn json(&self) -> Value {
         let mut json = json!({"elastic": self.is_elastic(), "lost_to_others": self.fight});
         if self.is_elastic() {
             json["mean"] = self.mean_cores().into();
@@ -97,8 +103,7 @@ impl Totals {
         json
     }
 
-    /// For the report's text.
-    pub fn lines(&self) -> Vec<String> {
+    fn lines(&self) -> Vec<String> {
         let mut lines = Vec::new();
         if self.is_elastic() {
             let ((least, most), mean, paused) = (self.range, self.mean_cores(), self.paused_seconds());
@@ -113,12 +118,12 @@ impl Totals {
             lines.push("Docker refused to change the container's cpuset, so only its threads were resized".into());
         }
         lines.extend(self.fight.map(|share| {
-            let most = Some(self.range.1).filter(|&most| most > 1).or_else(|| stoker_cores::limit::usable_cores(None));
+            let most = if self.range.1 > 1 { self.range.1 } else { stoker_host::usable_cores().len() as u32 };
             format!(
                 "its threads spent {:.0}% of their time waiting for cores that other programs held; with --cpus 1..{} on \
                  each, they would share them",
                 share * 100.0,
-                most.unwrap_or(2).max(2)
+                most.max(2)
             )
         }));
         lines

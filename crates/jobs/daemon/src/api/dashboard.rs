@@ -21,7 +21,7 @@ const SCRIPTS: [&str; 12] = [
 ];
 
 pub async fn page() -> impl IntoResponse {
-    let nonce = crate::token::random();
+    let nonce = stoker_host::random_token();
     let policy = format!(
         "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; connect-src 'self'; img-src data:; \
          base-uri 'none'; form-action 'none'; frame-ancestors 'none'"

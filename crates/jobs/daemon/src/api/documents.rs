@@ -2,7 +2,7 @@
 
 use axum::Json;
 use serde_json::{Value, json};
-use stoker_model::Problem;
+use stoker_model::api::ErrorBody;
 use stoker_model::spec::JobSpec;
 use utoipa::{OpenApi, PartialSchema, ToSchema};
 
@@ -31,7 +31,7 @@ use super::{cores, daemon, jobs, listener, output, submission};
         listener::stop_listening,
         daemon::metrics
     ),
-    components(schemas(Problem))
+    components(schemas(ErrorBody))
 )]
 struct Api;
 
@@ -40,11 +40,11 @@ pub async fn openapi() -> Json<Value> {
     document["components"]["securitySchemes"] =
         json!({"token": {"type": "http", "scheme": "bearer", "description": "Needed over TCP"}});
     document["security"] = json!([{"token": []}]);
-    let problem = json!({"application/json": {"schema": {"$ref": "#/components/schemas/Problem"}}});
+    let diagnostic = json!({"application/json": {"schema": {"$ref": "#/components/schemas/Problem"}}});
     for (path, operations) in document["paths"].as_object_mut().into_iter().flatten() {
         let names: Vec<_> = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')).collect();
         for operation in operations.as_object_mut().into_iter().flat_map(|operations| operations.values_mut()) {
-            operation["responses"]["default"] = json!({"description": "A refusal", "content": problem});
+            operation["responses"]["default"] = json!({"description": "A refusal", "content": diagnostic});
             operation["tags"] =
                 json!([if path.starts_with("/v1/jobs") || path == "/v1/cancel" { "jobs" } else { "daemon" }]);
         }

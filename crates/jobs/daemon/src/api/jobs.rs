@@ -25,7 +25,7 @@ pub struct Filter {
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct Patience {
+pub struct WaitQuery {
     /// Answer after this long, even if the job has not ended.
     timeout: Option<Seconds>,
 }
@@ -44,10 +44,10 @@ pub async fn show(daemon: Shared, Path(job): Path<String>) -> Answer<Json<Job>> 
 }
 
 /// Answers when the job has ended.
-#[utoipa::path(get, path = "/v1/jobs/{job}/wait", params(Patience), responses((status = 200, description = "The job", body = Job)))]
-pub async fn wait(daemon: Shared, Path(job): Path<String>, Query(patience): Query<Patience>) -> Answer<Json<Job>> {
+#[utoipa::path(get, path = "/v1/jobs/{job}/wait", params(WaitQuery), responses((status = 200, description = "The job", body = Job)))]
+pub async fn wait(daemon: Shared, Path(job): Path<String>, Query(time_allowed): Query<WaitQuery>) -> Answer<Json<Job>> {
     let (id, ended) = daemon.queue.ask(move |queue| queue.watch(&job)).await?;
-    match patience.timeout {
+    match time_allowed.timeout {
         Some(timeout) => drop(tokio::join!(
             tokio::time::timeout(timeout.duration(), ended),
             clusters::look_at(&daemon, id.to_string())
@@ -84,6 +84,6 @@ pub async fn cancel_many(daemon: Shared, Body(cancel): Body<CancelMany>) -> Answ
 pub async fn diff(daemon: Shared, Path(job): Path<String>) -> Answer<impl IntoResponse> {
     daemon.recorder.flush().await;
     let code =
-        daemon.queue.ask(move |queue| Ok(queue.store.code(&queue.record(queue.resolve(&job)?)?.summary)?)).await?;
+        daemon.queue.ask(move |queue| Ok(queue.database.code(&queue.record(queue.resolve(&job)?)?.summary)?)).await?;
     Ok(([(CONTENT_TYPE, "text/plain; charset=utf-8")], code.map(|code| code.diff).unwrap_or_default()))
 }

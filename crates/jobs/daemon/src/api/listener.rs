@@ -10,13 +10,14 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
 use axum::{Json, http};
-use stoker_model::Problem;
-use stoker_model::api::{Listen, Listener};
+use stoker_diagnostic::Diagnostic;
+use stoker_host::random_token;
+use stoker_http::has_token;
+use stoker_model::api::{ErrorBody, Listen, Listener};
 use subtle::ConstantTimeEq;
 use tokio::sync::watch;
 
 use super::{Answer, Body, Daemon, Shared, routes};
-use crate::token;
 
 const SETTING: &str = "listener";
 
@@ -44,15 +45,20 @@ fn is_own_origin(headers: &http::HeaderMap) -> bool {
 
 async fn guard(State((token, life)): State<(String, watch::Receiver<()>)>, request: Request, next: Next) -> Response {
     if !is_own_origin(request.headers()) {
-        return (StatusCode::FORBIDDEN, Json(Problem::new("requests from other origins are refused"))).into_response();
+        return (
+            StatusCode::FORBIDDEN,
+            Json(ErrorBody::from(Diagnostic::new("requests from other origins are refused"))),
+        )
+            .into_response();
     }
     // A link can't carry a header. The page holds no data, and sends the header itself.
     let linked =
         request.uri().query().and_then(|query| query.strip_prefix("token=")).filter(|_| request.uri().path() == "/");
     let is_linked = linked.is_some_and(|given| given.as_bytes().ct_eq(token.as_bytes()).into());
-    if life.has_changed().is_err() || !(is_linked || token::is_borne(request.headers(), &token)) {
-        let problem = Problem::new("this needs the token").hint("`stoker ui` prints a link that has it");
-        return (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], Json(problem)).into_response();
+    if life.has_changed().is_err() || !(is_linked || has_token(request.headers(), &token)) {
+        let diagnostic = Diagnostic::new("this needs the token").hint("`stoker ui` prints a link that has it");
+        return (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], Json(ErrorBody::from(diagnostic)))
+            .into_response();
     }
     next.run(request).await
 }
@@ -70,7 +76,8 @@ fn open(daemon: &Daemon, address: SocketAddr, token: String) -> io::Result<Open>
 
 /// Listens where the last daemon did, so that an open page and a scraper go on working.
 pub async fn reopen(daemon: &Daemon) {
-    if let Ok(Some(Listener { address, token })) = daemon.queue.ask(|queue| Ok(queue.store.setting(SETTING)?)).await {
+    if let Ok(Some(Listener { address, token })) = daemon.queue.ask(|queue| Ok(queue.database.setting(SETTING)?)).await
+    {
         *daemon.tcp.lock().await = open(daemon, address, token).ok();
     }
 }
@@ -86,10 +93,10 @@ pub async fn listen(daemon: Shared, Body(Listen { listen }): Body<Listen>) -> An
     if let Some(rival) = tcp.take_if(|open| open.listener.address.port() == address.port()) {
         rival.close().await;
     }
-    let new = open(&daemon, address, token::random())
-        .map_err(|error| Problem::at("listen", format!("can't listen on {address}: {error}")))?;
+    let new = open(&daemon, address, random_token())
+        .map_err(|error| Diagnostic::at("listen", format!("can't listen on {address}: {error}")))?;
     let (listener, stored) = (new.listener.clone(), new.listener.clone());
-    daemon.queue.ask(move |queue| Ok(queue.store.set(SETTING, &stored)?)).await?;
+    daemon.queue.ask(move |queue| Ok(queue.database.set(SETTING, &stored)?)).await?;
     *tcp = Some(new);
     Ok(Json(listener))
 }
@@ -100,6 +107,6 @@ pub async fn stop_listening(daemon: Shared) -> Answer<StatusCode> {
     if let Some(open) = daemon.tcp.lock().await.take() {
         open.close().await;
     }
-    daemon.queue.ask(|queue| Ok(queue.store.set(SETTING, &None::<Listener>)?)).await?;
+    daemon.queue.ask(|queue| Ok(queue.database.set(SETTING, &None::<Listener>)?)).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -13,28 +13,28 @@ mod submission;
 use std::sync::Arc;
 
 use axum::extract::{DefaultBodyLimit, FromRequest, Request, State};
-use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
 use axum::{Json, Router, middleware};
 use bytes::Bytes;
-pub use output::NEXT_OFFSET;
 use serde::de::DeserializeOwned;
-use stoker_engines::local::files::Home;
-use stoker_model::secrets::mask;
+use stoker_diagnostic::Diagnostic;
+use stoker_http::ApiError;
+use stoker_local::files::StateFolder;
+use stoker_model::api::ErrorBody;
 use stoker_model::status::Job;
-use stoker_model::{Problem, Trouble};
 
 use crate::code::Recorder;
 use crate::cores::Cores;
 use crate::queue::Handle;
+pub use output::NEXT_OFFSET;
 
 pub const LARGEST_BODY: usize = 8 << 20;
 
 #[derive(Clone)]
 struct Daemon {
-    home: Home,
+    home: StateFolder,
     queue: Handle,
     cores: Cores,
     recorder: Recorder,
@@ -42,32 +42,13 @@ struct Daemon {
 }
 
 type Shared = State<Daemon>;
-type Answer<T> = Result<T, Refusal>;
+type Answer<T> = Result<T, ApiError>;
 
 impl Daemon {
     /// With the code that its latest attempt started with.
     async fn job(&self, id: u64) -> Answer<Json<Job>> {
         self.recorder.flush().await;
         Ok(Json(self.queue.ask(move |queue| queue.job(id)).await?))
-    }
-}
-
-pub struct Refusal(Problem);
-
-impl From<Problem> for Refusal {
-    fn from(problem: Problem) -> Self {
-        Self(problem)
-    }
-}
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        let status = match self.0.trouble {
-            Trouble::Invalid => StatusCode::BAD_REQUEST,
-            Trouble::Missing => StatusCode::NOT_FOUND,
-            Trouble::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-        };
-        (status, Json(Problem { error: mask(&self.0.error), ..self.0 })).into_response()
     }
 }
 
@@ -79,14 +60,16 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Response> {
         let bytes = Bytes::from_request(request, state).await.map_err(IntoResponse::into_response)?;
-        let refusal = |problem| Refusal(problem).into_response();
+        let refusal = |diagnostic| ApiError(diagnostic).into_response();
         stoker_model::api::parse(if bytes.is_empty() { b"{}" } else { &bytes }).map(Self).map_err(refusal)
     }
 }
 
 /// For work that may take long on a disk.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Problem> + Send + 'static) -> Result<T, Problem> {
-    tokio::task::spawn_blocking(work).await.map_err(Problem::unavailable)?
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Diagnostic> + Send + 'static,
+) -> Result<T, Diagnostic> {
+    tokio::task::spawn_blocking(work).await.map_err(Diagnostic::unavailable)?
 }
 
 /// Makes the framework's own refusals look like ours, and keeps a browser from taking a log for a page.
@@ -95,7 +78,8 @@ async fn finish(mut response: Response) -> Response {
     if status.is_client_error() && response.headers().get(CONTENT_TYPE).is_none_or(|kind| kind != "application/json") {
         let text = axum::body::to_bytes(response.into_body(), 4096).await.unwrap_or_default();
         let error = if text.is_empty() { status.to_string() } else { String::from_utf8_lossy(&text).into() };
-        response = (status, Json(Problem::new(error).hint("/openapi.json describes the API"))).into_response();
+        response = (status, Json(ErrorBody::from(Diagnostic::new(error).hint("/openapi.json describes the API"))))
+            .into_response();
     }
     let headers = [(X_CONTENT_TYPE_OPTIONS, "nosniff"), (CACHE_CONTROL, "no-store")];
     (headers, response).into_response()
@@ -129,7 +113,7 @@ fn routes(daemon: Daemon) -> Router {
 
 pub async fn serve(
     socket: tokio::net::UnixListener,
-    home: Home,
+    home: StateFolder,
     queue: Handle,
     cores: Cores,
     recorder: Recorder,

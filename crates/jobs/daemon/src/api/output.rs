@@ -4,10 +4,10 @@ use axum::Json;
 use axum::extract::{Path, Query};
 use axum::response::IntoResponse;
 use serde::Deserialize;
-use stoker_engines::cluster::follower::Request;
-use stoker_engines::local::files::TaskFiles;
-use stoker_engines::local::{logs, usage};
-use stoker_model::Problem;
+use stoker_clusters::poller::Request;
+use stoker_diagnostic::Diagnostic;
+use stoker_local::files::TaskFiles;
+use stoker_local::{logs, usage};
 use stoker_model::status::Sample;
 use utoipa::IntoParams;
 
@@ -41,12 +41,12 @@ async fn files(
     attempt: Option<u32>,
     task: &str,
     is_for_log: bool,
-) -> Result<TaskFiles, Problem> {
+) -> Result<TaskFiles, Diagnostic> {
     let job = daemon.queue.ask(move |queue| queue.job(queue.resolve(&job)?)).await?;
     let attempt = job.attempt(attempt)?;
     let names = job.log_names(attempt);
     if !names.iter().any(|name| name == task) {
-        return Err(Problem::missing(format!("job {} has no task {task:?}", job.summary.id))
+        return Err(Diagnostic::missing(format!("job {} has no task {task:?}", job.summary.id))
             .hint(format!("it has {}", names.join(", "))));
     }
     if is_for_log && job.on_cluster.is_some() {
@@ -69,7 +69,7 @@ pub async fn log(
     let (files, offset) = (files(&daemon, job, piece.attempt, &task, true).await?, piece.offset.unwrap_or(0));
     let read = move || {
         let start = u64::try_from(offset).unwrap_or_else(|_| logs::length(&files).saturating_add_signed(offset));
-        logs::read(&files, start, LARGEST_PIECE).map_err(Problem::unavailable)
+        logs::read(&files, start, LARGEST_PIECE).map_err(Diagnostic::unavailable)
     };
     let (bytes, next) = blocking(read).await?;
     Ok(([(NEXT_OFFSET, next.to_string())], bytes))

@@ -5,42 +5,42 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{Path, Query};
-use stoker_engines::local::files::Home;
-use stoker_engines::local::planner::Brief;
-use stoker_engines::local::{gpus, remote_gpu, snapshot};
-use stoker_engines::{abilities, cluster};
-use stoker_model::Problem;
+use stoker_diagnostic::Diagnostic;
+use stoker_local::files::StateFolder;
+use stoker_local::planner::ServiceConfig;
+use stoker_local::{gpus, remote_gpu, snapshot};
 use stoker_model::admission::Demand;
 use stoker_model::api::{Rerun, Submission};
 use stoker_model::context::Context;
+use stoker_model::database::Code;
 use stoker_model::lifecycle::Record;
 use stoker_model::roles::TENSORBOARD;
 use stoker_model::spec::JobSpec;
 use stoker_model::status::{Job, Kind, State};
-use stoker_model::store::Code;
+use stoker_serving::TOKEN_VARIABLE;
 
 use super::{Answer, Body, Daemon, Shared, blocking, clusters};
+use crate::abilities;
 use crate::code;
 use crate::queue::{Batch, Queue};
-use crate::serving::{self, TOKEN_VARIABLE};
 
 /// Finds now what would otherwise fail after hours in the queue.
-fn check_surroundings(spec: &JobSpec, context: &Context) -> Result<(), Problem> {
+fn check_surroundings(spec: &JobSpec, context: &Context) -> Result<(), Diagnostic> {
     for (name, role) in spec.full_roles() {
         if role.image.is_some() && context.find_program("docker").is_none() {
-            return Err(Problem::at("image", "an image needs Docker, and there is no `docker` on the PATH"));
+            return Err(Diagnostic::at("image", "an image needs Docker, and there is no `docker` on the PATH"));
         }
         let is_own = role.image.is_some() || role.command.is_some() || role.setup.is_some();
         if name == TENSORBOARD && !is_own && context.find_program(TENSORBOARD).is_none() {
             return Err(
-                Problem::at(TENSORBOARD, "there is no `tensorboard` on the PATH").hint("pip install tensorboard")
+                Diagnostic::at(TENSORBOARD, "there is no `tensorboard` on the PATH").hint("pip install tensorboard")
             );
         }
     }
     remote_gpu::require_token(spec, context)?;
     let address = spec.listen().filter(|address| !address.ip().is_loopback());
-    match address.filter(|_| serving::token(context).is_none()) {
-        Some(address) => Err(Problem::at(
+    match address.filter(|_| stoker_serving::token(context).is_none()) {
+        Some(address) => Err(Diagnostic::at(
             "serve.listen",
             format!("other machines can reach {address}, so the service needs a token"),
         )
@@ -57,7 +57,7 @@ fn fill_bare(context: &mut Context) {
     }
 }
 
-async fn batch(daemon: &Daemon, Submission { mut spec, mut context, key }: Submission) -> Result<Batch, Problem> {
+async fn batch(daemon: &Daemon, Submission { mut spec, mut context, key }: Submission) -> Result<Batch, Diagnostic> {
     fill_bare(&mut context);
     context.check()?;
     context.leave_group(&spec.pass_env);
@@ -68,19 +68,20 @@ async fn batch(daemon: &Daemon, Submission { mut spec, mut context, key }: Submi
         // A repeated request gives its job, even if the cluster has gone away meanwhile.
         let repeated = key.clone();
         if daemon.queue.ask(move |queue| queue.id_of_key(repeated.as_ref())).await?.is_none() {
-            (spec, context) = blocking(move || cluster::prepare(&mut spec, &context).map(|()| (spec, context))).await?;
+            (spec, context) =
+                blocking(move || stoker_clusters::prepare(&mut spec, &context).map(|()| (spec, context))).await?;
         }
         return Ok(Batch { parameters, folder, spec, context, key, gpus: None });
     }
     let survey =
-        || gpus::survey().map_err(|reason| Problem::at("gpus", format!("the job asks for a GPU, and {reason}")));
+        || gpus::survey().map_err(|reason| Diagnostic::at("gpus", format!("the job asks for a GPU, and {reason}")));
     let needs_gpus = !Demand::of(&spec).gpus.is_empty();
     let gpus = if needs_gpus { Some(blocking(survey).await?) } else { None };
     check_surroundings(&spec, &context)?;
     Ok(Batch { parameters, folder, spec, context, key, gpus })
 }
 
-async fn freeze(home: &Home, batch: &Batch) -> Result<String, Problem> {
+async fn freeze(home: &StateFolder, batch: &Batch) -> Result<String, Diagnostic> {
     let (home, spec, context) = (home.clone(), batch.spec.clone(), batch.context.clone());
     Ok(blocking(move || snapshot::take(&home, &spec, &context)).await?.display().to_string())
 }
@@ -91,7 +92,7 @@ async fn accept(daemon: &Daemon, batch: Batch, frozen: Option<Code>) -> Answer<J
     let id = daemon.queue.change(|queue| queue.submit(batch)).await?;
     if let Some(code) = frozen {
         // The job has been accepted, and must not seem to have been refused.
-        let _ = daemon.queue.ask(move |queue| Ok(queue.store.save_code(&[(id, 0)], Some(&code))?)).await;
+        let _ = daemon.queue.ask(move |queue| Ok(queue.database.save_code(&[(id, 0)], Some(&code))?)).await;
     }
     if is_on_cluster {
         clusters::until_sent(daemon, id).await?;
@@ -131,7 +132,7 @@ pub async fn rerun(
         } else {
             vec![record.summary.clone()]
         };
-        Ok((queue.store.context(&record.context)?, queue.store.code(&record.summary)?, jobs, record))
+        Ok((queue.database.context(&record.context)?, queue.database.code(&record.summary)?, jobs, record))
     });
     let (context, code, mut jobs, Record { spec, folder, summary, .. }) = earlier.await?;
     let mut spec = Arc::unwrap_or_clone(spec);
@@ -148,13 +149,13 @@ pub async fn rerun(
         } else {
             "was cancelled"
         };
-        let problem = Problem::new(format!("nothing in job {} {what}", summary.id));
-        return Err(problem
+        let diagnostic = Diagnostic::new(format!("nothing in job {} {what}", summary.id));
+        return Err(diagnostic
             .hint("--failed and --cancelled pick jobs by how they ended; with neither, all run again")
             .into());
     }
     if spec.snapshot && !FilePath::new(&folder).is_dir() {
-        return Err(Problem::new(format!("the snapshot of job {}, {folder}, has been deleted", summary.id)).into());
+        return Err(Diagnostic::new(format!("the snapshot of job {}, {folder}, has been deleted", summary.id)).into());
     }
     spec.after.clear();
     spec.max_parallel = spec.max_parallel.filter(|_| summary.kind == Kind::Sweep);
@@ -182,7 +183,7 @@ pub async fn update(
     abilities::check(&submission.spec)?;
     let earlier = daemon.queue.ask(move |queue| {
         let record = queue.record(queue.resolve(&job)?)?;
-        Ok((queue.store.context(&record.context)?, record))
+        Ok((queue.database.context(&record.context)?, record))
     });
     let (context, mut record) = earlier.await?;
     for spec in [&*record.spec, &submission.spec] {
@@ -192,35 +193,36 @@ pub async fn update(
     submission.spec = submission.spec.with_secrets_of(&record.spec);
     fill_bare(&mut submission.context);
     // An update from another shell must not leave the service open.
-    if let Some(token) = serving::token(&context) {
+    if let Some(token) = stoker_serving::token(&context) {
         submission.context.environment.entry(TOKEN_VARIABLE.into()).or_insert(token.into());
     }
     let mut batch = batch(&daemon, submission).await?;
     let id = record.summary.id;
     if record.summary.kind != Kind::Service || record.summary.state != State::Running || record.cancel.is_some() {
-        return Err(Problem::new(format!("job {id} is not a running service")).into());
+        return Err(Diagnostic::new(format!("job {id} is not a running service")).into());
     }
     let shape = |spec: &JobSpec| {
         (Demand::of(spec), spec.members().len(), spec.title(), spec.serve.as_ref().map(|service| service.listen))
     };
     if shape(&record.spec) != shape(&batch.spec) {
-        let problem = Problem::new("an update can't change a service's name, address, replicas, cores, memory or GPUs");
-        return Err(problem.hint("start another service, and cancel this one").into());
+        let diagnostic =
+            Diagnostic::new("an update can't change a service's name, address, replicas, cores, memory or GPUs");
+        return Err(diagnostic.hint("start another service, and cancel this one").into());
     }
     if batch.spec.snapshot {
         batch.folder = freeze(&daemon.home, &batch).await?;
     }
     record.revise(batch.spec.clone(), batch.folder.clone(), String::new());
-    let (brief, queue) =
-        (Brief { home: daemon.home.clone(), record, context: batch.context.clone() }, daemon.queue.clone());
+    let (service, queue) =
+        (ServiceConfig { home: daemon.home.clone(), record, context: batch.context.clone() }, daemon.queue.clone());
     // A task of its own, so that the record is changed even if the client goes away.
     let update = tokio::spawn(async move {
-        serving::revise(&brief, force == Some(true)).await?;
+        stoker_serving::revise(&service, force == Some(true)).await?;
         let record = move |queue: &mut Queue| {
             queue.update(id, batch);
             queue.job(id)
         };
         queue.change(record).await
     });
-    Ok(Json(update.await.map_err(Problem::unavailable)??))
+    Ok(Json(update.await.map_err(Diagnostic::unavailable)??))
 }

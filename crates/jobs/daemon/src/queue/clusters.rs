@@ -3,25 +3,25 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use stoker_engines::cluster::Job;
-use stoker_engines::cluster::follower::{Done, Request};
-use stoker_model::Problem;
+use stoker_clusters::Job;
+use stoker_clusters::poller::{Done, Request};
+use stoker_diagnostic::Diagnostic;
 use stoker_model::lifecycle::Record;
 use stoker_model::status::State;
 use tokio::sync::oneshot;
 
 use super::{Active, Queue};
 
-/// A follower's answer. It closes without one if the follower has gone.
-pub type Pending = oneshot::Receiver<Result<(), Problem>>;
+/// A poller's answer. It closes without one if the poller has gone.
+pub type Pending = oneshot::Receiver<Result<(), Diagnostic>>;
 
 impl Active {
     pub(super) fn is_on_cluster(&self) -> bool {
-        self.record.posting.is_some()
+        self.record.cluster_state.is_some()
     }
 
     fn is_troubled(&self) -> bool {
-        self.record.posting.as_ref().is_some_and(|posting| posting.trouble.is_some())
+        self.record.cluster_state.as_ref().is_some_and(|cluster_state| cluster_state.trouble.is_some())
     }
 }
 
@@ -31,14 +31,14 @@ impl Queue {
         Some(Job { home: self.home.clone(), record: job.record.clone(), context: Arc::clone(&job.context) })
     }
 
-    /// Tells the followers of jobs that are new or cancelled, now that this is on disk.
+    /// Tells the pollers of jobs that are new or cancelled, now that this is on disk.
     pub(super) fn tell_followers(&mut self) {
         let mut sites = HashMap::<_, Vec<_>>::new();
         for job in std::mem::take(&mut self.untold).into_iter().filter_map(|id| self.posted(id)) {
             sites.entry(job.site()).or_default().push(job);
         }
         for (site, jobs) in sites {
-            if !self.followers.contains_key(&site) {
+            if !self.pollers.contains_key(&site) {
                 let queue = self.handle.clone();
                 let save = move |records| {
                     let adopted = queue.begin_change(|queue| {
@@ -47,11 +47,11 @@ impl Queue {
                     });
                     adopted.blocking_recv().is_ok_and(|it| it.is_ok())
                 };
-                self.followers
-                    .extend(jobs[0].start_follower(Box::new(save)).and_then(Result::ok).map(|it| (site.clone(), it)));
+                self.pollers
+                    .extend(jobs[0].start_poller(Box::new(save)).and_then(Result::ok).map(|it| (site.clone(), it)));
             }
-            match self.followers.get(&site) {
-                Some(follower) => drop(follower.send(Request::Follow(jobs))),
+            match self.pollers.get(&site) {
+                Some(poller) => drop(poller.send(Request::Follow(jobs))),
                 None => {
                     self.untold.extend(jobs.iter().map(|job| job.record.summary.id));
                     self.wake_at(Some(stoker_model::now() + super::RETRY));
@@ -76,27 +76,27 @@ impl Queue {
         }
     }
 
-    /// Asks the follower of a job, or of a sweep's first unfinished one. Gives nothing if there is none.
+    /// Asks the poller of a job, or of a sweep's first unfinished one. Gives nothing if there is none.
     pub fn ask_follower(&self, id: u64, request: impl FnOnce(Done) -> Request) -> Option<Pending> {
         let member = || self.jobs.get(&id).filter(|job| job.record.spec.is_on_cluster())?.awaited.first().copied();
         let (job, (done, pending)) = (self.posted(id).or_else(|| self.posted(member()?))?, oneshot::channel());
-        self.followers.get(&job.site())?.send(request(done)).ok().map(|()| pending)
+        self.pollers.get(&job.site())?.send(request(done)).ok().map(|()| pending)
     }
 
-    /// Likewise, unless the job's cluster is known not to answer, when its follower is likely to be stuck waiting.
+    /// Likewise, unless the job's cluster is known not to answer, when its poller is likely to be stuck waiting.
     pub fn consult_follower(&self, id: u64, request: impl FnOnce(Done) -> Request) -> Option<Pending> {
         self.jobs.get(&id).filter(|job| !job.is_troubled()).and_then(|_| self.ask_follower(id, request))
     }
 
-    /// Has each follower do what is due, as after a sleep or a new daemon's start.
+    /// Has each poller do what is due, as after a sleep or a new daemon's start.
     pub fn freshen(&self) -> Vec<Pending> {
-        if self.followers.is_empty() || self.jobs.values().any(Active::is_troubled) {
+        if self.pollers.is_empty() || self.jobs.values().any(Active::is_troubled) {
             return Vec::new();
         }
-        let ask = |follower: &stoker_engines::cluster::follower::Handle| {
+        let ask = |poller: &stoker_clusters::poller::Handle| {
             let (done, pending) = oneshot::channel();
-            follower.send(Request::Look(None, done)).ok().map(|()| pending)
+            poller.send(Request::Look(None, done)).ok().map(|()| pending)
         };
-        self.followers.values().filter_map(ask).collect()
+        self.pollers.values().filter_map(ask).collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use stoker_engines::local::gpus::{self, Gpu};
+use stoker_local::gpus::{self, Gpu};
 use stoker_model::admission::Demand;
 use stoker_model::context::Context;
 use stoker_model::spec::JobSpec;

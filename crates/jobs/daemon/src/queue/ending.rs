@@ -1,8 +1,9 @@
 //! What follows from a job's end: for its sweep, for the jobs after it, and for those who wait.
 
+use stoker_diagnostic::Diagnostic;
+use stoker_model::now;
 use stoker_model::status::{Kind, Outcome, State};
 use stoker_model::values::Signal;
-use stoker_model::{Problem, now};
 use tokio::sync::oneshot;
 
 use super::Queue;
@@ -16,11 +17,13 @@ impl Queue {
     }
 
     /// Cancels all of them, or none if one can't be sent the signal. A job that has ended is left as it is.
-    pub fn cancel(&mut self, ids: &[u64], signal: Option<Signal>) -> Result<(), Problem> {
+    pub fn cancel(&mut self, ids: &[u64], signal: Option<Signal>) -> Result<(), Diagnostic> {
         for (id, spec) in ids.iter().filter_map(|id| Some((id, &self.jobs.get(id)?.record.spec))) {
             if spec.is_on_cluster() && signal.is_some_and(|it| it != spec.signal() && it != Signal::KILL) {
                 let own = spec.signal();
-                return Err(Problem::new(format!("on a cluster, job {id} can be sent only its own {own}, or SIGKILL")));
+                return Err(Diagnostic::new(format!(
+                    "on a cluster, job {id} can be sent only its own {own}, or SIGKILL"
+                )));
             }
         }
         // The latest first, so that none is said to have ended for want of an earlier one.
@@ -44,7 +47,7 @@ impl Queue {
         while let Some(id) = ended.pop() {
             let state = self.jobs[&id].record.summary.state;
             if self.jobs[&id].record.summary.kind == Kind::Service {
-                crate::serving::clean_up(&self.home, id);
+                stoker_serving::clean_up(&self.home, id);
             }
             for other in self.dependents.remove(&id).unwrap_or_default() {
                 let Some(job) = self.jobs.get_mut(&other) else { continue };
@@ -70,7 +73,7 @@ impl Queue {
     }
 
     /// Gives a channel that closes when the job has ended.
-    pub fn watch(&mut self, job: &str) -> Result<(u64, oneshot::Receiver<()>), Problem> {
+    pub fn watch(&mut self, job: &str) -> Result<(u64, oneshot::Receiver<()>), Diagnostic> {
         let (id, (sender, receiver)) = (self.resolve(job)?, oneshot::channel());
         if self.jobs.get(&id).is_some_and(|job| !job.record.summary.state.is_final()) {
             let watchers = self.watchers.entry(id).or_default();

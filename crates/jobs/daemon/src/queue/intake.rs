@@ -1,19 +1,19 @@
-//! How jobs enter the queue: from a request, or from the store when the daemon starts.
+//! How jobs enter the queue: from a request, or from the database when the daemon starts.
 
 use std::collections::{BTreeSet, HashMap};
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
-use stoker_engines::cluster;
-use stoker_engines::local::gpus::Gpu;
-use stoker_engines::local::locks::{self, Lock};
+use stoker_diagnostic::Diagnostic;
+use stoker_local::gpus::Gpu;
+use stoker_local::locks::{self, Lock};
 use stoker_model::admission::Demand;
 use stoker_model::context::Context;
+use stoker_model::digest;
 use stoker_model::lifecycle::Record;
+use stoker_model::now;
 use stoker_model::spec::{JobSpec, Variables};
 use stoker_model::status::{Kind, State, Summary};
-use stoker_model::store::digest;
-use stoker_model::{Problem, now};
 
 use super::{Active, Queue};
 
@@ -32,21 +32,21 @@ pub struct Batch {
 }
 
 /// The port that a service or TensorBoard keeps through all attempts.
-pub(super) fn take_port(spec: &JobSpec) -> Result<Option<(u16, Lock)>, Problem> {
+pub(super) fn take_port(spec: &JobSpec) -> Result<Option<(u16, Lock)>, Diagnostic> {
     match spec.listen() {
         Some(address) if address.port() != 0 => match locks::take_address(address) {
             Ok(lock) => Ok(Some((address.port(), lock))),
-            Err(error) => Err(Problem::at("serve.listen", format!("can't listen on {address}: {error}"))),
+            Err(error) => Err(Diagnostic::at("serve.listen", format!("can't listen on {address}: {error}"))),
         },
-        _ if spec.serve.is_some() || spec.tensorboard => locks::take_port().map(Some).map_err(Problem::unavailable),
+        _ if spec.serve.is_some() || spec.tensorboard => locks::take_port().map(Some).map_err(Diagnostic::unavailable),
         _ => Ok(None),
     }
 }
 
-/// On a cluster, the follower makes it.
+/// On a cluster, the poller makes it.
 pub(super) fn give_secret(record: &mut Record) {
     if record.spec.tensorboard && !record.spec.is_on_cluster() {
-        record.secret.get_or_insert_with(crate::token::random);
+        record.secret.get_or_insert_with(stoker_host::random_token);
     }
 }
 
@@ -58,17 +58,19 @@ pub(super) fn service_address(record: &Record) -> Option<std::net::SocketAddr> {
 }
 
 impl Queue {
-    pub fn id_of_key(&self, key: Option<&String>) -> Result<Option<u64>, Problem> {
+    pub fn id_of_key(&self, key: Option<&String>) -> Result<Option<u64>, Diagnostic> {
         let Some(key) = key else { return Ok(None) };
         let unsaved = self.unsaved.submitted.iter().find(|id| self.jobs[id].record.key.as_ref() == Some(key));
-        Ok(unsaved.copied().or(self.store.id_of_key(key)?))
+        Ok(unsaved.copied().or(self.database.id_of_key(key)?))
     }
 
-    fn dependencies(&self, spec: &JobSpec) -> Result<Vec<u64>, Problem> {
+    fn dependencies(&self, spec: &JobSpec) -> Result<Vec<u64>, Diagnostic> {
         let find = |name: &str| {
-            let job = self.record(self.resolve(name).map_err(|problem| Problem::at("after", problem.error))?)?.summary;
+            let job = self
+                .record(self.resolve(name).map_err(|diagnostic| Diagnostic::at("after", diagnostic.to_string()))?)?
+                .summary;
             if job.state.is_final() && job.state != State::Succeeded {
-                return Err(Problem::at(
+                return Err(Diagnostic::at(
                     "after",
                     format!("job {} has ended as {}, so this one would never start", job.id, job.state.name()),
                 ));
@@ -79,31 +81,31 @@ impl Queue {
     }
 
     /// Refuses what could never start.
-    fn check(&mut self, batch: &mut Batch) -> Result<Vec<u64>, Problem> {
+    fn check(&mut self, batch: &mut Batch) -> Result<Vec<u64>, Diagnostic> {
         batch.gpus.take().into_iter().for_each(|gpus| self.surveyed(gpus));
         if !batch.spec.is_on_cluster() {
             self.capacity().check(&batch.spec, &self.demand(&batch.spec, &batch.context))?;
         }
         if self.jobs.len() + batch.parameters.len() > MOST_UNFINISHED {
-            return Err(Problem::unavailable("the queue can hold at most 100,000 unfinished jobs"));
+            return Err(Diagnostic::unavailable("the queue can hold at most 100,000 unfinished jobs"));
         }
         if let Some(name) = batch.spec.serve.as_ref().map(|_| batch.spec.title()) {
             let is_namesake = |job: &&Summary| job.kind == Kind::Service && !job.state.is_final() && job.name == name;
             if let Some(other) = self.jobs.values().map(|job| &job.record.summary).find(is_namesake) {
-                let problem = Problem::new(format!("service {} is named {name} already", other.id));
-                return Err(problem.hint(format!("replace it with --update {}, or give another --name", other.id)));
+                let diagnostic = Diagnostic::new(format!("service {} is named {name} already", other.id));
+                return Err(diagnostic.hint(format!("replace it with --update {}, or give another --name", other.id)));
             }
         }
         self.dependencies(&batch.spec)
     }
 
     /// Whether it has been submitted already. This refuses what [`Self::submit`] would, before any work is put into it.
-    pub fn is_repeat(&mut self, batch: &mut Batch) -> Result<bool, Problem> {
+    pub fn is_repeat(&mut self, batch: &mut Batch) -> Result<bool, Diagnostic> {
         Ok(self.id_of_key(batch.key.as_ref())?.is_some() || self.check(batch).map(|_| false)?)
     }
 
     /// Gives the id of the job, or of its sweep.
-    pub fn submit(&mut self, mut batch: Batch) -> Result<u64, Problem> {
+    pub fn submit(&mut self, mut batch: Batch) -> Result<u64, Diagnostic> {
         if let Some(id) = self.id_of_key(batch.key.as_ref())? {
             return Ok(id);
         }
@@ -122,7 +124,7 @@ impl Queue {
         self.last_id += records.len() as u64;
         for mut record in records {
             if record.summary.kind != Kind::Sweep {
-                record.posting = cluster::posting(&self.home, &record);
+                record.cluster_state = stoker_clusters::cluster_state(&self.home, &record);
                 give_secret(&mut record);
             }
             self.unsaved.submitted.push(record.summary.id);
@@ -165,19 +167,19 @@ impl Queue {
         }
         // A sweep's jobs are about equally long, so each would only hold up the others.
         demand.takes_turns &= record.summary.sweep.is_none();
-        self.untold.extend(record.posting.as_ref().map(|_| id));
+        self.untold.extend(record.cluster_state.as_ref().map(|_| id));
         let (tasks, locks) = (HashMap::new(), Vec::new());
         self.jobs.insert(id, Active { record, context, demand, awaited, wait: None, tasks, locks, port_lock: None });
         self.index(id);
     }
 
     /// A job's end and all that follows from it are written together, so what is loaded is consistent.
-    pub(super) fn recover(&mut self) -> Result<(), Problem> {
-        let (mut records, mut contexts) = (self.store.unfinished()?, HashMap::new());
+    pub(super) fn recover(&mut self) -> Result<(), Diagnostic> {
+        let (mut records, mut contexts) = (self.database.unfinished()?, HashMap::new());
         records.sort_by_key(|record| record.summary.id);
         for record in records {
             if !contexts.contains_key(&record.context) {
-                contexts.insert(record.context.clone(), Arc::new(self.store.context(&record.context)?));
+                contexts.insert(record.context.clone(), Arc::new(self.database.context(&record.context)?));
             }
             let (id, context) = (record.summary.id, Arc::clone(&contexts[&record.context]));
             let port_lock = record.port.and_then(|port| locks::hold_port(port).ok());

@@ -5,37 +5,37 @@ mod clusters;
 mod devices;
 mod ending;
 mod intake;
-mod lines;
 mod running;
 mod schedule;
 mod views;
+mod waiting;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-pub use intake::Batch;
-use stoker_cores::limit;
+use stoker_clusters::poller;
 use stoker_cores::policy::Policy;
-use stoker_engines::cluster::follower;
-use stoker_engines::local::files::Home;
-use stoker_engines::local::locks::Lock;
-use stoker_engines::local::planner::Planner;
-use stoker_engines::local::task::Task;
+use stoker_diagnostic::Diagnostic;
+use stoker_local::files::StateFolder;
+use stoker_local::locks::Lock;
+use stoker_local::planner::Planner;
+use stoker_local::task::Task;
 use stoker_model::admission::{Demand, Wait};
 use stoker_model::api::Limits;
 use stoker_model::context::Context;
+use stoker_model::database::Database;
 use stoker_model::lifecycle::Record;
 use stoker_model::status::{Kind, State};
-use stoker_model::store::Store;
 use stoker_model::values::Seconds;
-use stoker_model::{Problem, Time, now};
+use stoker_model::{Time, now};
 use tokio::sync::oneshot;
 
 use self::devices::Devices;
-use self::lines::Lines;
+use self::waiting::WaitingJobs;
 use crate::code::Recorder;
 use crate::cores::Cores;
+pub use intake::Batch;
 
 /// Seconds before another try at what the machine refused.
 const RETRY: f64 = 1.0;
@@ -45,7 +45,7 @@ const MOST_EVENTS_A_TURN: usize = 1000;
 
 type Event = Box<dyn FnOnce(&mut Queue) + Send>;
 /// Is told whether the turn's changes reached the disk.
-type Reply = Box<dyn FnOnce(Result<(), Problem>) + Send>;
+type Reply = Box<dyn FnOnce(Result<(), Diagnostic>) + Send>;
 
 /// A job that has not ended, or whose end has not been written.
 struct Active {
@@ -75,8 +75,8 @@ struct Unsaved {
 }
 
 pub struct Queue {
-    home: Home,
-    pub store: Store,
+    home: StateFolder,
+    pub database: Database,
     handle: Handle,
     boot: String,
     limits: Limits,
@@ -88,14 +88,14 @@ pub struct Queue {
     last_id: u64,
     jobs: BTreeMap<u64, Active>,
     /// Without those that await others. Neither this nor `running` has sweeps, or jobs on clusters.
-    queued: Lines,
+    queued: WaitingJobs,
     running: BTreeSet<u64>,
     /// The jobs and sweeps that await each one.
     dependents: HashMap<u64, Vec<u64>>,
     watchers: HashMap<u64, Vec<oneshot::Sender<()>>>,
     /// By their sites.
-    followers: HashMap<String, follower::Handle>,
-    /// Jobs on clusters whose arrival or cancellation their followers have yet to hear of.
+    pollers: HashMap<String, poller::Handle>,
+    /// Jobs on clusters whose arrival or cancellation their pollers have yet to hear of.
     untold: BTreeSet<u64>,
     unsaved: Unsaved,
     /// Whether anything has happened that could start or stop a task.
@@ -117,25 +117,25 @@ impl Handle {
     /// Answers at once.
     pub async fn ask<T: Send + 'static>(
         &self,
-        question: impl FnOnce(&mut Queue) -> Result<T, Problem> + Send + 'static,
-    ) -> Result<T, Problem> {
+        question: impl FnOnce(&mut Queue) -> Result<T, Diagnostic> + Send + 'static,
+    ) -> Result<T, Diagnostic> {
         let (sender, answer) = oneshot::channel();
         self.post(|queue| drop(sender.send(question(queue))));
-        answer.await.map_err(Problem::unavailable)?
+        answer.await.map_err(Diagnostic::unavailable)?
     }
 
     /// Answers when the change is on disk.
     pub async fn change<T: Send + 'static>(
         &self,
-        change: impl FnOnce(&mut Queue) -> Result<T, Problem> + Send + 'static,
-    ) -> Result<T, Problem> {
-        self.begin_change(change).await.map_err(Problem::unavailable)?
+        change: impl FnOnce(&mut Queue) -> Result<T, Diagnostic> + Send + 'static,
+    ) -> Result<T, Diagnostic> {
+        self.begin_change(change).await.map_err(Diagnostic::unavailable)?
     }
 
     fn begin_change<T: Send + 'static>(
         &self,
-        change: impl FnOnce(&mut Queue) -> Result<T, Problem> + Send + 'static,
-    ) -> oneshot::Receiver<Result<T, Problem>> {
+        change: impl FnOnce(&mut Queue) -> Result<T, Diagnostic> + Send + 'static,
+    ) -> oneshot::Receiver<Result<T, Diagnostic>> {
         let (sender, answer) = oneshot::channel();
         self.post(|queue| {
             let result = change(queue);
@@ -150,33 +150,33 @@ impl Handle {
 }
 
 impl Active {
-    fn planner<'a>(&'a self, home: &'a Home) -> Planner<'a> {
+    fn planner<'a>(&'a self, home: &'a StateFolder) -> Planner<'a> {
         Planner { home, record: &self.record, context: &self.context }
     }
 }
 
 impl Queue {
     /// Takes up what the last daemon left.
-    pub fn start(home: Home, cores: Cores, recorder: Recorder) -> Result<Handle, Problem> {
-        let store = Store::open(&home.0.join("jobs.sqlite"))?;
+    pub fn start(home: StateFolder, cores: Cores, recorder: Recorder) -> Result<Handle, Diagnostic> {
+        let database = Database::open(&home.0.join("jobs.sqlite"))?;
         let (sender, events) = mpsc::channel();
         let mut queue = Self {
             home,
             handle: Handle(sender),
             boot: std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().into(),
-            limits: store.setting("limits")?,
+            limits: database.setting("limits")?,
             cores,
             recorder,
-            machine: (limit::usable_cores(None).unwrap_or(1).into(), stoker_host::total_memory().unwrap_or(0)),
+            machine: (stoker_host::usable_cores().len() as u64, stoker_host::total_memory().unwrap_or(0)),
             devices: Devices::default(),
-            last_id: store.last_id()?,
-            store,
+            last_id: database.last_id()?,
+            database,
             jobs: BTreeMap::new(),
-            queued: Lines::default(),
+            queued: WaitingJobs::default(),
             running: BTreeSet::new(),
             dependents: HashMap::new(),
             watchers: HashMap::new(),
-            followers: HashMap::new(),
+            pollers: HashMap::new(),
             untold: BTreeSet::new(),
             unsaved: Unsaved::default(),
             is_stirred: true,
@@ -190,7 +190,7 @@ impl Queue {
         std::thread::Builder::new()
             .name("queue".into())
             .spawn(move || queue.run(&events))
-            .map_err(Problem::unavailable)?;
+            .map_err(Diagnostic::unavailable)?;
         Ok(handle)
     }
 
@@ -227,7 +227,7 @@ impl Queue {
         let job = &self.jobs[&id];
         self.running.remove(&id);
         match job.record.summary.state {
-            _ if job.record.summary.kind == Kind::Sweep || job.record.posting.is_some() => {}
+            _ if job.record.summary.kind == Kind::Sweep || job.record.cluster_state.is_some() => {}
             State::Queued if job.awaited.is_empty() => self.queued.insert(job, now()),
             State::Running => drop(self.running.insert(id)),
             _ => {}
@@ -253,12 +253,12 @@ impl Queue {
         state.is_final()
     }
 
-    fn save(&mut self) -> Result<(), Problem> {
+    fn save(&mut self) -> Result<(), Diagnostic> {
         let Unsaved { changed, contexts, submitted, admitted, replies } = std::mem::take(&mut self.unsaved);
         self.unsaved.replies = replies;
         let records = changed.iter().map(|id| &self.jobs[id].record);
         let saved =
-            if changed.is_empty() { Ok(()) } else { self.store.save(records, &contexts).map_err(Problem::from) };
+            if changed.is_empty() { Ok(()) } else { self.database.save(records, &contexts).map_err(Diagnostic::from) };
         if saved.is_ok() {
             self.record_code(&submitted, &admitted);
         }
@@ -282,7 +282,7 @@ impl Queue {
             self.tell_followers();
         }
         self.is_stirred = false;
-        saved.map_err(|problem| problem.hint(format!("is there room on the disk of {}?", self.home.0.display())))
+        saved.map_err(|diagnostic| diagnostic.hint(format!("is there room on the disk of {}?", self.home.0.display())))
     }
 
     /// A snapshot's code is recorded when it is taken, and a sweep's jobs share their submission.
@@ -302,20 +302,21 @@ impl Queue {
         self.unsaved.changed.remove(&id);
     }
 
-    pub fn set_limits(&mut self, limits: Limits) -> Result<(), Problem> {
+    pub fn set_limits(&mut self, limits: Limits) -> Result<(), Diagnostic> {
         let amounts = [("cpus", limits.cpus), ("max_unreserved", limits.max_unreserved)];
         if let Some((key, _)) = amounts.into_iter().find(|(_, amount)| *amount == Some(0)) {
-            return Err(Problem::at(key, "with a limit of 0, such jobs would never start"));
+            return Err(Diagnostic::at(key, "with a limit of 0, such jobs would never start"));
         }
         if let Some(memory) = limits.memory.filter(|memory| memory.0 < 1 << 20) {
-            let problem = Problem::at("memory", format!("{} bytes of memory is too little for a queue", memory.0));
-            return Err(problem.hint("give its unit, such as 64G"));
+            let diagnostic =
+                Diagnostic::at("memory", format!("{} bytes of memory is too little for a queue", memory.0));
+            return Err(diagnostic.hint("give its unit, such as 64G"));
         }
         if limits.allocation.is_some() && limits.policy.unwrap_or_default() == Policy::Learn {
-            let problem = Problem::at("allocation", "the policy learn has an allocation of its own");
-            return Err(problem.hint("choose another too, such as --policy fcfs"));
+            let diagnostic = Diagnostic::at("allocation", "the policy learn has an allocation of its own");
+            return Err(diagnostic.hint("choose another too, such as --policy fcfs"));
         }
-        self.store.set("limits", &limits)?;
+        self.database.set("limits", &limits)?;
         self.limits = limits;
         self.apply_limits();
         Ok(())
@@ -323,7 +324,7 @@ impl Queue {
 
     fn apply_limits(&mut self) {
         self.cores.set_limits(&self.limits);
-        self.queued = Lines::new(self.limits.policy == Some(Policy::Fcfs));
+        self.queued = WaitingJobs::new(self.limits.policy == Some(Policy::Fcfs));
         Vec::from_iter(self.jobs.keys().copied()).into_iter().for_each(|id| self.index(id));
     }
 }

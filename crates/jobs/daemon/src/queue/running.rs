@@ -2,10 +2,10 @@
 
 use std::collections::hash_map::Entry;
 
-use stoker_engines::local::planner::Planner;
-use stoker_engines::local::task::{History, Task};
+use stoker_local::planner::Planner;
+use stoker_local::task::{History, Task};
 use stoker_model::now;
-use stoker_model::status::{Duty, Outcome};
+use stoker_model::status::{Outcome, TaskKind};
 
 use super::{Queue, RETRY};
 
@@ -30,8 +30,8 @@ impl Queue {
             let job = self.jobs.get_mut(&id).expect("a running job is active");
             let planner = Planner { home: &self.home, record: &job.record, context: &job.context };
             for (index, stop) in job.record.orders() {
-                let place = match job.tasks.entry(index) {
-                    Entry::Vacant(place) => place,
+                let entry = match job.tasks.entry(index) {
+                    Entry::Vacant(entry) => entry,
                     Entry::Occupied(task) => {
                         stop.into_iter().for_each(|signal| task.get().stop(signal));
                         continue;
@@ -39,7 +39,7 @@ impl Queue {
                 };
                 let task = &job.record.tasks()[index];
                 // An upload does no harm if it runs twice.
-                let is_trusted = job.record.grant.boot == self.boot || task.duty == Duty::Finish;
+                let is_trusted = job.record.grant.boot == self.boot || task.kind == TaskKind::Finish;
                 let history = if is_trusted { History::ThisBoot } else { History::EarlierBoot };
                 let (handle, had_gpus) = (self.handle.clone(), !task.gpus.is_empty());
                 let ended = move |outcome: Outcome| {
@@ -51,7 +51,7 @@ impl Queue {
                     });
                 };
                 match Task::follow(planner.launch(index), history, stop, ended) {
-                    Ok(task) => drop(place.insert(task)),
+                    Ok(task) => drop(entry.insert(task)),
                     Err(_) => alarms.push(time + RETRY),
                 }
             }

@@ -1,6 +1,6 @@
 //! Asks admission which jobs start, and begins their attempts.
 
-use stoker_engines::local::locks::{self, Lock};
+use stoker_local::locks::{self, Lock};
 use stoker_model::admission::{Booking, Placement, Pool, Running, Wait, Waiting, admit};
 use stoker_model::lifecycle::Grant;
 use stoker_model::status::{Kind, State};

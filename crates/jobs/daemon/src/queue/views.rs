@@ -1,9 +1,10 @@
-//! Answers questions about the jobs, from memory where that is newer than the store.
+//! Answers questions about the jobs, from memory where that is newer than the database.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use stoker_cores::policy::Allocation;
+use stoker_diagnostic::Diagnostic;
 use stoker_model::admission::{Demand, Wait};
 use stoker_model::api::{DaemonStatus, Listing, Usage};
 use stoker_model::lifecycle::Record;
@@ -11,35 +12,35 @@ use stoker_model::placeholders::fill;
 use stoker_model::secrets::mask_link;
 use stoker_model::status::{Job, Kind, OnCluster, State, Summary};
 use stoker_model::values::{Seconds, Size};
-use stoker_model::{Problem, counted, now};
+use stoker_model::{counted, now};
 
 use super::intake::service_address;
 use super::{Active, Queue};
 
 impl Queue {
     /// The id of a job that was given by its id or name.
-    pub fn resolve(&self, job: &str) -> Result<u64, Problem> {
+    pub fn resolve(&self, job: &str) -> Result<u64, Diagnostic> {
         let id = match job.parse() {
             Ok(id) if self.jobs.contains_key(&id) => Some(id),
-            Ok(id) => self.store.record(id)?.map(|_| id),
-            Err(_) => self.store.id_of_name(job)?,
+            Ok(id) => self.database.record(id)?.map(|_| id),
+            Err(_) => self.database.id_of_name(job)?,
         };
         let hint = match job.starts_with("run-") {
             true => "a `stoker run` is not in the queue; only `stoker top` and `stoker resize` know it",
             false => "`stoker list` shows the jobs",
         };
-        id.ok_or_else(|| Problem::missing(format!("there is no job {job:?}")).hint(hint))
+        id.ok_or_else(|| Diagnostic::missing(format!("there is no job {job:?}")).hint(hint))
     }
 
-    pub fn record(&self, id: u64) -> Result<Record, Problem> {
+    pub fn record(&self, id: u64) -> Result<Record, Diagnostic> {
         match self.jobs.get(&id) {
             Some(job) => Ok(Record { summary: self.summary(job), ..job.record.clone() }),
-            None => self.store.record(id)?.ok_or_else(|| Problem::missing(format!("there is no job {id}"))),
+            None => self.database.record(id)?.ok_or_else(|| Diagnostic::missing(format!("there is no job {id}"))),
         }
     }
 
     /// As they may be shown, and without the work of a whole [`Job`] for each.
-    pub fn summaries(&self, ids: &[u64]) -> Result<Vec<Summary>, Problem> {
+    pub fn summaries(&self, ids: &[u64]) -> Result<Vec<Summary>, Diagnostic> {
         let find =
             |id: &u64| self.jobs.get(id).map_or_else(|| Ok(self.record(*id)?.summary), |it| Ok(self.summary(it)));
         ids.iter().map(|id| find(id).map(Summary::masked)).collect()
@@ -75,7 +76,7 @@ impl Queue {
 
     fn summary(&self, job: &Active) -> Summary {
         let mut summary = job.record.summary.clone();
-        let trouble = job.record.posting.as_ref().and_then(|posting| posting.trouble.as_ref());
+        let trouble = job.record.cluster_state.as_ref().and_then(|cluster_state| cluster_state.trouble.as_ref());
         match summary.state {
             _ if job.is_on_cluster() && !summary.state.is_final() => {
                 let doubt = trouble.map(|trouble| format!("its state is not known just now: {trouble}"));
@@ -84,7 +85,7 @@ impl Queue {
             State::Queued if summary.kind != Kind::Sweep => summary.reason = self.why_waiting(job),
             State::Running if job.record.cancel.is_some() => summary.reason = Some("being cancelled".into()),
             State::Running if summary.kind == Kind::Service => {
-                summary.reason = crate::serving::shortfall(&self.home, &job.record);
+                summary.reason = stoker_serving::shortfall(&self.home, &job.record);
             }
             State::Running => {
                 let late =
@@ -96,17 +97,17 @@ impl Queue {
         summary
     }
 
-    pub fn jobs_of(&self, sweep: u64) -> Result<Vec<Summary>, Problem> {
-        let mut jobs: BTreeMap<_, _> = self.store.jobs_of(sweep)?.into_iter().map(|job| (job.id, job)).collect();
+    pub fn jobs_of(&self, sweep: u64) -> Result<Vec<Summary>, Diagnostic> {
+        let mut jobs: BTreeMap<_, _> = self.database.jobs_of(sweep)?.into_iter().map(|job| (job.id, job)).collect();
         let active = self.jobs.range(sweep + 1..).take_while(|(_, job)| job.record.summary.sweep == Some(sweep));
         jobs.extend(active.map(|(&id, job)| (id, self.summary(job))));
         Ok(jobs.into_values().collect())
     }
 
     /// As it may be shown.
-    pub fn job(&self, id: u64) -> Result<Job, Problem> {
+    pub fn job(&self, id: u64) -> Result<Job, Diagnostic> {
         let record = self.record(id)?;
-        let (revisions, values) = (self.store.revisions(&record.summary)?, record.summary.placeholders());
+        let (revisions, values) = (self.database.revisions(&record.summary)?, record.summary.placeholders());
         let mut links: BTreeMap<_, _> =
             record.spec.links.iter().map(|(label, url)| (label.clone(), mask_link(&fill(url, &values)))).collect();
         let board = record.port.filter(|_| record.spec.tensorboard);
@@ -114,14 +115,18 @@ impl Queue {
         links.extend(board.map(|port| ("tensorboard".into(), format!("http://127.0.0.1:{port}/{path}"))));
         let token = record.secret.clone().filter(|_| record.spec.serve.is_some());
         links.extend(service_address(&record).map(|address| ("service".into(), format!("http://{address}"))));
-        let posting = record.posting.clone();
-        links.extend(posting.iter().flat_map(|posting| posting.links.clone()));
+        let cluster_state = record.cluster_state.clone();
+        links.extend(cluster_state.iter().flat_map(|cluster_state| cluster_state.links.clone()));
         let job = Job {
             jobs: if record.summary.kind == Kind::Sweep { self.jobs_of(id)? } else { Vec::new() },
-            replicas: posting
+            replicas: cluster_state
                 .as_ref()
-                .map_or_else(|| crate::serving::replicas(&self.home, &record), |it| it.replicas.clone()),
-            on_cluster: posting.map(|posting| OnCluster { name: posting.name, trouble: posting.trouble, token }),
+                .map_or_else(|| stoker_serving::replicas(&self.home, &record), |it| it.replicas.clone()),
+            on_cluster: cluster_state.map(|cluster_state| OnCluster {
+                name: cluster_state.name,
+                trouble: cluster_state.trouble,
+                token,
+            }),
             has_diff: revisions.last().is_some_and(|revision| revision.diff.is_some()),
             commit: revisions.last().and_then(|revision| revision.commit.clone()),
             revisions,
@@ -135,10 +140,10 @@ impl Queue {
     }
 
     /// Every unfinished job, and the latest `limit` of the others.
-    pub fn list(&self, state: Option<State>, limit: u32) -> Result<Listing, Problem> {
+    pub fn list(&self, state: Option<State>, limit: u32) -> Result<Listing, Diagnostic> {
         let mut jobs = match state {
             Some(state) if !state.is_final() => Vec::new(),
-            _ => self.store.latest(state, limit.saturating_add(1))?,
+            _ => self.database.latest(state, limit.saturating_add(1))?,
         };
         let more = jobs.len() > limit as usize;
         jobs.truncate(limit as usize);
@@ -148,7 +153,7 @@ impl Queue {
         Ok(Listing { jobs: jobs.into_iter().map(Summary::masked).collect(), more })
     }
 
-    pub fn status(&self) -> Result<DaemonStatus, Problem> {
+    pub fn status(&self) -> Result<DaemonStatus, Diagnostic> {
         let (total, running) = (self.capacity(), || self.running.iter().map(|id| &self.jobs[id]));
         let usage = |part: fn(&Demand) -> u64, total: i64| Usage {
             used: running().map(|job| part(&job.demand)).sum(),
@@ -167,7 +172,7 @@ impl Queue {
                 .filter(|job| job.state == state && job.kind != Kind::Sweep);
             jobs.insert(
                 state.name().into(),
-                active.count() as u64 + if state.is_final() { self.store.count(state)? } else { 0 },
+                active.count() as u64 + if state.is_final() { self.database.count(state)? } else { 0 },
             );
         }
         Ok(DaemonStatus {

@@ -1,12 +1,12 @@
 //! The queued jobs, arranged so that the work of a turn doesn't grow with their number.
 //!
-//! Jobs that admission can't tell apart stand in a *line*. Once one of them has to wait, so do all behind it, so a turn
-//! looks only at its front. Lines that need the same cores and GPUs form a *group*, of which a turn looks at the first
+//! Jobs with the same needs share a FIFO queue, a *line*. If its first job has to wait, so do the rest, and the scheduler
+//! checks only the first. Lines that need the same cores and GPUs form a *group*, of which a turn looks at the first
 //! few. A job that backs off before a retry joins its line when that ends.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use stoker_engines::local::gpus::VISIBLE_VARIABLE;
+use stoker_local::gpus::VISIBLE_VARIABLE;
 use stoker_model::Time;
 use stoker_model::admission::{Demand, Pool, Wait};
 
@@ -50,7 +50,7 @@ struct Group {
 }
 
 #[derive(Default)]
-pub struct Lines {
+pub struct WaitingJobs {
     groups: HashMap<GroupKey, Group>,
     /// The ends of back-offs, as bits, which order positive times as they are ordered, and their jobs.
     backoffs: BTreeSet<(u64, u64)>,
@@ -79,7 +79,7 @@ impl Group {
     }
 }
 
-impl Lines {
+impl WaitingJobs {
     pub fn new(is_by_id: bool) -> Self {
         Self { is_by_id, ..Self::default() }
     }

@@ -9,9 +9,9 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use stoker_model::store::digest;
+use stoker_model::digest;
 
-use crate::local::launch::Mount;
+use crate::launch::Mount;
 
 const FOLDER: &str = "containers-1";
 /// Each may be as large as the machine's own, so only this many are kept that no container is using.

@@ -6,6 +6,7 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::time::{Duration, SystemTime};
 
+use stoker_diagnostic::Diagnostic;
 use stoker_model::counted;
 use stoker_storage::Entry;
 
@@ -14,7 +15,7 @@ use super::manifest::Stamp;
 use super::rotation::State;
 use super::scan::Scan;
 use super::upload::Stored;
-use super::{ASIDE, Mirror, OpenCopy, Role, User};
+use super::{ASIDE, Direction, Mirror, OpenCopy, User};
 
 /// A folder that changes while it is downloaded is listed this many times at most.
 const MOST_ROUNDS: usize = 4;
@@ -30,12 +31,12 @@ struct Changes {
 impl Mirror {
     /// Makes the copy ready for a job.
     pub fn prepare(&self, user: Option<&User>) -> io::Result<()> {
-        if self.role == Role::Input {
+        if self.direction == Direction::Input {
             return self.download_input(user);
         }
         self.claim(user)?;
         let mut copy = OpenCopy::new(self)?;
-        if self.role == Role::Model {
+        if self.direction == Direction::Model {
             let versions = copy.list()?.into_iter().map(|(name, (_, entry))| (name, entry.version));
             copy.manifest.replaceable = Some(versions.collect());
             copy.save()?;
@@ -76,11 +77,11 @@ impl OpenCopy<'_> {
         let files = self.remote.list()?.into_iter().filter(|(name, ..)| name.split('/').all(|part| part != ASIDE));
         let files = Listing::from_iter(files.map(|(name, file, entry)| (name, (file, entry))));
         let leads_out = |name: &String| name.starts_with('/') || name.split('/').any(|part| part == "..");
-        match files.iter().find(|it| leads_out(it.0) && self.mirror.role != Role::Model) {
+        match files.iter().find(|it| leads_out(it.0) && self.mirror.direction != Direction::Model) {
             Some((_, (file, _))) => {
                 Err(io::Error::other(format!("{}: that name leads out of its folder", file.name())))
             }
-            None if files.is_empty() && self.mirror.role == Role::Input => {
+            None if files.is_empty() && self.mirror.direction == Direction::Input => {
                 Err(io::Error::other(format!("{}: there is no such file or folder", self.mirror.shown())))
             }
             None => Ok(files),
@@ -98,10 +99,10 @@ impl OpenCopy<'_> {
     }
 
     fn is_current(&mut self, remote: &Listing) -> io::Result<bool> {
-        self.plan(remote).map(|changes| changes.removed.is_empty() && changes.fetched.is_empty())
+        self.config(remote).map(|changes| changes.removed.is_empty() && changes.fetched.is_empty())
     }
 
-    fn plan(&mut self, remote: &Listing) -> io::Result<Changes> {
+    fn config(&mut self, remote: &Listing) -> io::Result<Changes> {
         let scan = Scan::of(&self.path);
         let is_gone = |name: &&String| !remote.contains_key(*name) && self.manifest.has(name, &scan.files[*name].stamp);
         let mut changes =
@@ -114,7 +115,7 @@ impl OpenCopy<'_> {
             let is_kept = match scan.files.get(name) {
                 None => is_same && deleted.contains(name),
                 Some(found) if self.manifest.has(name, &found.stamp) => is_same,
-                Some(_) if self.mirror.role == Role::Input => false,
+                Some(_) if self.mirror.direction == Direction::Input => false,
                 Some(found) => is_same || self.keeps_unsent(name, found.stamp)?,
             };
             changes.fetched.extend((!is_kept).then(|| name.clone()));
@@ -127,11 +128,11 @@ impl OpenCopy<'_> {
         let path = self.local(name);
         match self.compare(name, &File::open(&path)?, stamp)? {
             Stored::Same | Stored::Earlier => Ok(true),
-            Stored::Other(_) => Err(io::Error::other(format!(
-                "{} was never uploaded, and {} has been written since\nhint: move away the one that you don't want",
-                path.display(),
-                self.remote.file(name).name()
-            ))),
+            Stored::Other(_) => {
+                let (local, remote) = (path.display(), self.remote.file(name));
+                let error = format!("{local} was never uploaded, and {} has been written since", remote.name());
+                Err(Diagnostic::new(error).hint("move away the one that you don't want").into())
+            }
         }
     }
 
@@ -154,7 +155,7 @@ impl OpenCopy<'_> {
         Ok(())
     }
 
-    fn fetch(&mut self, name: &str, (file, entry): &(stoker_storage::File, Entry), place: usize) -> io::Result<()> {
+    fn fetch(&mut self, name: &str, (file, entry): &(stoker_storage::File, Entry), index: usize) -> io::Result<()> {
         let (partial, path) = (self.folder.join("partial"), self.local(name));
         let _ = fs::remove_file(&partial);
         let mut local = File::create(&partial)?;
@@ -162,11 +163,11 @@ impl OpenCopy<'_> {
         // A remote file has no mode, and may be a program.
         local.set_permissions(fs::Permissions::from_mode(0o755))?;
         let mut version = entry.version;
-        if self.mirror.role == Role::Checkpoints {
+        if self.mirror.direction == Direction::Checkpoints {
             version = file.version_read();
             // Scripts take the newest file for the latest checkpoint. And any write must give it another time.
             let latest = SystemTime::now() - Duration::from_secs(2);
-            local.set_modified(entry.modified.unwrap_or(latest).min(latest) + Duration::from_micros(place as u64))?;
+            local.set_modified(entry.modified.unwrap_or(latest).min(latest) + Duration::from_micros(index as u64))?;
             // After a power cut, a file that had not reached the disk would look like the job's own work.
             local.sync_all()?;
         }
@@ -178,7 +179,7 @@ impl OpenCopy<'_> {
 
     /// Counts the files that it fetches in `moved`.
     fn update(&mut self, remote: &Listing, moved: &mut usize) -> io::Result<()> {
-        let Changes { removed, mut fetched } = self.plan(remote)?;
+        let Changes { removed, mut fetched } = self.config(remote)?;
         for name in removed.iter().chain(&fetched) {
             if self.unlink_folders(name)? {
                 return self.update(remote, moved);
@@ -213,7 +214,7 @@ impl OpenCopy<'_> {
             }
             round += 1;
         };
-        self.manifest.is_in_use = result.is_ok() && self.mirror.role == Role::Checkpoints;
+        self.manifest.is_in_use = result.is_ok() && self.mirror.direction == Direction::Checkpoints;
         result.and(self.save())?;
         println!("downloaded {moved} of {} from {}", counted(remote.len(), "file"), self.mirror.shown());
         Ok(())

@@ -7,13 +7,15 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use stoker_diagnostic::Diagnostic;
 use stoker_model::{counted, now};
 use stoker_storage::Root;
+use walkdir::WalkDir;
 
 use super::manifest::Stamp;
 use super::scan::Scan;
 use super::upload::{PEER_LAG, Uploads, digest};
-use super::{ASIDE, Mirror, OpenCopy, Role, User};
+use super::{ASIDE, Direction, Mirror, OpenCopy, User};
 
 /// A file that has been open for more seconds than this is a log, and is of use however it ends.
 pub const LONGEST_SAVE: f64 = 600.0;
@@ -26,25 +28,26 @@ const PAUSE: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
 
 fn host() -> String {
-    fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().into()
+    rustix::system::uname().nodename().to_string_lossy().into()
 }
 
 /// Moves a folder to any file system. Files that the store has may be left out.
 fn move_tree(source: &Path, target: &Path, is_stored: &dyn Fn(&Path) -> bool) -> io::Result<()> {
-    let found = source.symlink_metadata()?;
-    if fs::rename(source, target).is_ok() || is_stored(source) {
-        Ok(())
-    } else if found.is_symlink() {
-        std::os::unix::fs::symlink(source.read_link()?, target)
-    } else if found.is_file() {
-        fs::copy(source, target).and_then(|_| File::open(target)?.sync_all())
-    } else if found.is_dir() {
-        fs::create_dir(target)?;
-        let mut names = source.read_dir()?.map(|entry| entry.map(|entry| entry.file_name()));
-        names.try_for_each(|name| name.and_then(|name| move_tree(&source.join(&name), &target.join(name), is_stored)))
-    } else {
-        Ok(())
+    let mut entries = WalkDir::new(source).follow_root_links(false).into_iter();
+    while let Some(entry) = entries.next().transpose()? {
+        let (path, kind) = (entry.path(), entry.file_type());
+        let moved = PathBuf::from_iter(target.join(path.strip_prefix(source).map_err(io::Error::other)?).components());
+        if fs::rename(path, &moved).is_ok() || is_stored(path) {
+            kind.is_dir().then(|| entries.skip_current_dir());
+        } else if kind.is_symlink() {
+            std::os::unix::fs::symlink(path.read_link()?, moved)?;
+        } else if kind.is_file() {
+            fs::copy(path, &moved).and_then(|_| File::open(moved)?.sync_all())?;
+        } else if kind.is_dir() {
+            fs::create_dir(moved)?;
+        }
     }
+    Ok(())
 }
 
 impl OpenCopy<'_> {
@@ -126,14 +129,14 @@ impl OpenCopy<'_> {
 
     fn has_unsent(&self) -> bool {
         let scan = Scan::of(&self.path);
-        scan.trouble.is_some()
+        scan.error.is_some()
             || !self.unsent(&scan).is_empty()
             || !self.unsent_beside().is_empty()
             || !Scan::of(&self.folder.join("aside")).files.is_empty()
     }
 
-    /// One try at all that is left. A `problem` fails the job, though the store has the files.
-    fn upload_rest(&mut self, uploads: &mut Uploads, problem: &mut Option<String>) -> io::Result<()> {
+    /// One try at all that is left. A `failure` ends the job, though the store has the files.
+    fn upload_rest(&mut self, uploads: &mut Uploads, failure: &mut Option<Diagnostic>) -> io::Result<()> {
         let (scan, began) = (Scan::of(&self.path), Instant::now());
         let mut is_complete = self.upload(&self.unsent(&scan), uploads, &|| false)?;
         // Ranks that save the same weights under one name are at different steps until they have all finished.
@@ -150,17 +153,17 @@ impl OpenCopy<'_> {
             (Some(name), None) => return Err(io::Error::other(self.conflict(name))),
             (Some(name), Some(_)) => {
                 let url = self.set_aside(&conflicts)?;
-                problem.get_or_insert(format!("{}; this task's is in {url}", self.conflict(name)));
+                failure.get_or_insert(format!("{}; this task's is in {url}", self.conflict(name)).into());
                 is_complete = self.unsent(&Scan::of(&self.path)).is_empty();
             }
             (None, _) => {}
         }
         self.upload_aside()?;
         // The parts of a model that lost its name must not join the other writer's.
-        let complaint = self.upload_beside(problem.is_none())?;
-        *problem = problem.take().or(complaint);
-        let trouble = scan.trouble.or((!is_complete).then(|| "something is still writing to them".into()));
-        trouble.map_or(Ok(()), |trouble| Err(io::Error::other(trouble)))
+        let complaint = self.upload_beside(failure.is_none())?;
+        *failure = failure.take().or(complaint);
+        let error = scan.error.or((!is_complete).then(|| "something is still writing to them".into()));
+        error.map_or(Ok(()), |error| Err(io::Error::other(error)))
     }
 
     /// Says where the files are, once they are somewhere that outlasts the task.
@@ -186,11 +189,11 @@ impl OpenCopy<'_> {
     }
 
     fn conclude(&mut self) -> io::Result<()> {
-        let (mut uploads, mut problem) = (Uploads::default(), None);
+        let (mut uploads, mut failure) = (Uploads::default(), None);
         let mut awaited = None;
-        while let Err(error) = self.upload_rest(&mut uploads, &mut problem) {
-            if let Some(place) = self.keep() {
-                return Err(io::Error::other(format!("the files are {place}: {error}")));
+        while let Err(error) = self.upload_rest(&mut uploads, &mut failure) {
+            if let Some(kept) = self.keep() {
+                return Err(io::Error::other(format!("the files are {kept}: {error}")));
             }
             awaited.get_or_insert_with(|| {
                 println!(
@@ -206,13 +209,13 @@ impl OpenCopy<'_> {
         println!("uploaded {} to {}", counted(uploads.count, "file"), self.mirror.shown());
         let taken = awaited.into_iter().flatten().find(|(name, stamp)| !self.manifest.has(name, stamp));
         let taken = taken.map(|(name, _)| format!("{} went before it was uploaded", self.local(&name).display()));
-        problem.or(taken).map_or(Ok(()), |it| Err(io::Error::other(it)))
+        failure.or(taken.map(Diagnostic::new)).map_or(Ok(()), |it| Err(it.into()))
     }
 
     /// Looks at what the job has left, and uploads what is wanted of it.
     fn close(&mut self, succeeded: bool) -> io::Result<()> {
-        match (self.mirror.role, succeeded) {
-            (Role::Checkpoints, _) => {
+        match (self.mirror.direction, succeeded) {
+            (Direction::Checkpoints, _) => {
                 if !succeeded {
                     // If that fails, the cut file is still better in the store than the others nowhere.
                     let _ = self.set_cut_files_aside();
@@ -225,10 +228,8 @@ impl OpenCopy<'_> {
             }
             (_, true) => self.conclude(),
             (_, false) => {
-                let place = self.has_unsent().then(|| self.keep()).flatten();
-                place.inspect(|place| {
-                    println!("the job did not succeed, so its model was not uploaded, and is {place}")
-                });
+                let kept = self.has_unsent().then(|| self.keep()).flatten();
+                kept.inspect(|kept| println!("the job did not succeed, so its model was not uploaded, and is {kept}"));
                 Ok(())
             }
         }
@@ -247,7 +248,7 @@ pub fn finish(mirrors: &[Mirror], user: Option<&User>, succeeded: bool) -> io::R
         }));
     }
     // A model's URL may be within the checkpoints', whose copy then has the files of an earlier model.
-    let models = copies.iter().filter(|copy| copy.mirror.role == Role::Model);
+    let models = copies.iter().filter(|copy| copy.mirror.direction == Direction::Model);
     let models =
         BTreeSet::from_iter(models.flat_map(|it| it.manifest.files.keys().map(|name| it.remote.file(name).name())));
     for copy in &mut copies {

@@ -14,7 +14,7 @@ use super::manifest::{Opened, Stamp};
 use super::scan::{Scan, is_being_written};
 use super::upload::{PEER_LAG, SURE_AFTER, Uploads};
 use super::{Mirror, OpenCopy};
-use crate::local::files::{Progress, TaskFiles};
+use crate::files::{Progress, TaskFiles};
 
 const PERIOD: Duration = Duration::from_secs(1);
 /// A large folder is looked at less often, so that looking takes at most this fraction of a core.
@@ -26,7 +26,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const REPEAT_AFTER: Duration = Duration::from_secs(600);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 
-struct Follower<'a> {
+struct Uploader<'a> {
     copy: OpenCopy<'a>,
     uploads: Uploads,
     /// The closed files that the store lacks, and since when they have been as they are.
@@ -38,7 +38,7 @@ struct Follower<'a> {
     was_deleting: bool,
 }
 
-impl Follower<'_> {
+impl Uploader<'_> {
     /// Gives the files to upload now, and whether that is all of the closed ones.
     fn choose(&mut self, scan: &Scan) -> (Vec<(String, Stamp)>, bool) {
         let (open, mut closed): (Vec<_>, Vec<_>) =
@@ -91,7 +91,7 @@ impl Follower<'_> {
             self.copy.delete_marked(if self.copy.has_peers() { PEER_LAG } else { 0.0 })?;
         }
         self.uploads.conflicts.retain(|name, _| self.closed.contains_key(name));
-        match (self.uploads.conflicts.keys().next(), &scan.trouble) {
+        match (self.uploads.conflicts.keys().next(), &scan.error) {
             (Some(name), _) => Err(io::Error::other(self.copy.conflict(name))),
             (_, Some(trouble)) => Err(io::Error::other(trouble.clone())),
             _ => Ok(()),
@@ -104,28 +104,28 @@ impl Mirror {
     /// way is completed. Nothing here fails a job: the last upload meets the same faults, and does that.
     pub fn follow(&self, tasks: &[TaskFiles]) -> io::Result<()> {
         SignalSet::all().mask(libc::SIG_BLOCK);
-        let (stop, follower) = (Arc::new(AtomicBool::new(false)), std::thread::current());
+        let (stop, poller) = (Arc::new(AtomicBool::new(false)), std::thread::current());
         let flag = Arc::clone(&stop);
         std::thread::Builder::new().spawn(move || {
             while SignalSet::only(libc::SIGTERM).take(None).is_none() {}
             flag.store(true, Relaxed);
-            follower.unpark();
+            poller.unpark();
         })?;
         stoker_storage::stop_retrying_when(Arc::clone(&stop));
         let has_failed = |task: &TaskFiles| matches!(task.progress(), Ok(Progress::Ended(it)) if !it.is_success());
         let is_stopped = || stop.load(Relaxed);
 
         let (copy, (uploads, closed, waiting_since, gone, was_deleting)) = (OpenCopy::new(self)?, Default::default());
-        let (mut follower, mut said) =
-            (Follower { copy, uploads, closed, waiting_since, gone, was_deleting }, None::<Instant>);
+        let (mut poller, mut said) =
+            (Uploader { copy, uploads, closed, waiting_since, gone, was_deleting }, None::<Instant>);
         loop {
             let began = Instant::now();
-            let scan = Scan::of(&follower.copy.path);
+            let scan = Scan::of(&poller.copy.path);
             if is_stopped() || tasks.iter().any(has_failed) {
                 return Ok(());
             }
             let mut pause = PERIOD.max(began.elapsed() * IDLE_SHARE).min(LONGEST_WAIT);
-            if let Some(error) = follower.turn(&scan, &is_stopped).err().filter(|_| !is_stopped()) {
+            if let Some(error) = poller.turn(&scan, &is_stopped).err().filter(|_| !is_stopped()) {
                 if said.is_none_or(|time| time.elapsed() > REPEAT_AFTER) {
                     println!("stoker: the store lacks some checkpoints, and will be tried again: {error}");
                     said = Some(Instant::now());

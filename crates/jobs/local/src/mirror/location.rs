@@ -10,13 +10,14 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{Mirror, about, lock};
-use crate::local::files::{Progress, TaskFiles};
+use crate::files::{Progress, TaskFiles};
 
 /// Has a file for each job that may be using the copy.
 const USERS: &str = "users-1";
 
+/// The folder of a copy.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Location {
+pub struct Location {
     /// What commands are given. It stays the same from job to job, since checkpoints may hold full paths.
     pub folder: PathBuf,
     /// Where that is while it may hold files that the store lacks.
@@ -25,7 +26,8 @@ pub(crate) struct Location {
 
 /// An attempt, which uses a copy until all its tasks have ended.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct User {
+#[allow(missing_docs)]
+pub struct User {
     pub job: u64,
     pub tasks: Vec<TaskFiles>,
 }

@@ -21,13 +21,14 @@ use serde::{Deserialize, Serialize};
 use stoker_storage::without_secrets;
 
 pub(crate) use finish::finish;
-pub(crate) use location::{Location, User};
+pub use location::{Location, User};
 
 /// In a remote folder, this holds the files that could not have their own names. It is never downloaded.
 const ASIDE: &str = ".stoker-aside";
 
+/// Which way its files go.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Role {
+pub enum Direction {
     /// Is only downloaded.
     Input,
     /// Is downloaded, and the store then follows what the job writes and deletes.
@@ -36,7 +37,7 @@ pub(crate) enum Role {
     Model,
 }
 
-impl Role {
+impl Direction {
     /// Of a key of the spec.
     pub fn of(key: &str) -> Self {
         match key {
@@ -49,7 +50,8 @@ impl Role {
 
 /// A task of a cluster, whose copy goes when it ends.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Node {
+pub struct Node {
+    /// Whether it is its job's first task.
     pub is_chief: bool,
     /// Other tasks of its job write to the same URL from copies of their own.
     pub has_peers: bool,
@@ -57,10 +59,12 @@ pub(crate) struct Node {
     pub unsent: Option<PathBuf>,
 }
 
+/// A remote path, and where its copy is.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Mirror {
+#[allow(missing_docs)]
+pub struct Mirror {
     pub url: String,
-    pub role: Role,
+    pub direction: Direction,
     /// The copy that this machine's jobs hand on to each other.
     pub shared: Option<Location>,
     /// Is used where there is no shared copy, or another job is using that.

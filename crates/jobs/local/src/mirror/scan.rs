@@ -1,13 +1,14 @@
 //! The files of a copy, which a job may be changing meanwhile.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
 use stoker_model::Time;
+use walkdir::{DirEntry, WalkDir};
 
 use super::about;
 use super::manifest::Stamp;
@@ -28,27 +29,40 @@ pub struct Scan {
     /// When a file was last made, renamed or deleted.
     pub rearranged: (i64, i64),
     /// The first thing that could not be looked at. A file that seems to be gone may then be there.
-    pub trouble: Option<String>,
+    pub error: Option<String>,
 }
 
 impl Scan {
-    pub fn of(path: &Path) -> Self {
-        let mut scan = Self::default();
-        scan.visit(path, "");
+    pub fn of(root: &Path) -> Self {
+        let (mut scan, mut entries) = (Self::default(), WalkDir::new(root).follow_links(true).into_iter());
+        while let Some(entry) = entries.next() {
+            match entry {
+                Ok(entry) if !scan.add(root, &entry) && entry.file_type().is_dir() => entries.skip_current_dir(),
+                Ok(_) => {}
+                Err(error) => {
+                    let path = error.path().unwrap_or(root).to_owned();
+                    // Without a cause, it is a link that leads back up.
+                    scan.note(&path, error.into_io_error().unwrap_or_else(too_deep));
+                }
+            }
+        }
         scan
     }
 
-    fn visit(&mut self, path: &Path, name: &str) {
-        match self.try_visit(path, name) {
-            Err(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-                self.trouble.get_or_insert(about(path, error).to_string());
-            }
-            _ => {}
+    fn note(&mut self, path: &Path, error: io::Error) {
+        if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) {
+            self.error.get_or_insert(about(path, error).to_string());
         }
     }
 
-    fn try_visit(&mut self, path: &Path, name: &str) -> io::Result<()> {
-        let found = path.metadata()?;
+    /// Gives whether to look inside it.
+    fn add(&mut self, root: &Path, entry: &DirEntry) -> bool {
+        let path = entry.path();
+        let Some(name) = path.strip_prefix(root).ok().and_then(Path::to_str) else {
+            self.error.get_or_insert(format!("the name of {path:?} is not UTF-8"));
+            return false;
+        };
+        let Ok(found) = path.metadata().map_err(|error| self.note(path, error)) else { return false };
         let stamp = Stamp::of(&found);
         if found.is_file() {
             let created = found.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
@@ -56,19 +70,17 @@ impl Scan {
                 .insert(name.into(), Found { stamp, created: created.map_or(stamp.time(), |it| it.as_secs_f64()) });
         } else if found.is_dir() {
             if name.matches('/').count() > MOST_LEVELS {
-                return Err(io::Error::other(format!("it is over {MOST_LEVELS} folders deep")));
+                self.note(path, too_deep());
+                return false;
             }
             self.rearranged = self.rearranged.max(stamp.modified);
-            for entry in fs::read_dir(path)? {
-                let entry = entry?;
-                match entry.file_name().to_str() {
-                    Some(last) => self.visit(&entry.path(), format!("{name}/{last}").trim_start_matches('/')),
-                    None => drop(self.trouble.get_or_insert(format!("the name of {:?} is not UTF-8", entry.path()))),
-                }
-            }
         }
-        Ok(())
+        true
     }
+}
+
+fn too_deep() -> io::Error {
+    io::Error::other(format!("it is over {MOST_LEVELS} folders deep"))
 }
 
 /// Whether any process has the file open for writing, also in a container or through a mapping. The kernel then refuses

@@ -13,7 +13,7 @@ use stoker_storage::{Entry, Error};
 use super::manifest::{Known, Stamp};
 use super::rotation::{self, Deleted, State, Written};
 use super::scan::{Found, Scan};
-use super::{OpenCopy, Role, about};
+use super::{Direction, OpenCopy, about};
 
 /// Before a larger file is sent, the store is asked whether that would be in vain.
 const SMALL: u64 = 1 << 20;
@@ -81,7 +81,7 @@ impl OpenCopy<'_> {
     fn may_replace(&self, name: &str, found: Option<Entry>) -> bool {
         let Some(Entry { version, .. }) = found else { return true };
         self.manifest.files.get(name).is_some_and(|known| known.version == version)
-            || (self.mirror.role == Role::Model
+            || (self.mirror.direction == Direction::Model
                 && self.manifest.replaceable.as_ref().is_none_or(|versions| versions.get(name) == Some(&version)))
     }
 
@@ -227,7 +227,7 @@ impl OpenCopy<'_> {
             size: known.stamp.size,
             modified: known.was_written.then(|| known.stamp.time()),
         }));
-        if deleted.is_empty() || scan.trouble.is_some() {
+        if deleted.is_empty() || scan.error.is_some() {
             return BTreeSet::new();
         }
         let was_written = |name: &String, found: &Found| {
@@ -247,7 +247,7 @@ impl OpenCopy<'_> {
     pub(super) fn mark_deletions(&mut self, scan: &Scan, all: bool) {
         let superseded = self.superseded(scan, |_| true, |name, found| self.state(scan, name, found));
         for (name, known) in &mut self.manifest.files {
-            let may_go = superseded.contains(name) || (all && scan.trouble.is_none() && !scan.files.contains_key(name));
+            let may_go = superseded.contains(name) || (all && scan.error.is_none() && !scan.files.contains_key(name));
             known.deleted_at = may_go.then(|| known.deleted_at.unwrap_or_else(now));
         }
     }

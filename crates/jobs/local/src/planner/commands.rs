@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use stoker_attach::governor::fixed_variables;
+use stoker_cores::governor::fixed_variables;
 use stoker_cores::policy::Kind;
 use stoker_cores::wire::Hello;
-use stoker_cuda_wire::handshake::TOKEN_VARIABLE;
+use stoker_host::gpu_server::TOKEN_VARIABLE;
 use stoker_model::context::Environment;
 use stoker_model::placeholders::{fill, variable};
 use stoker_model::rendezvous::{Address, Group};
@@ -14,9 +14,9 @@ use stoker_model::spec::Variables;
 use stoker_model::values::Command;
 
 use super::Planner;
-use crate::local::gpus::{HELD_VARIABLE, VISIBLE_VARIABLE};
-use crate::local::launch::{Container, Launch, inherited};
-use crate::local::snapshot;
+use crate::gpus::{HELD_VARIABLE, VISIBLE_VARIABLE};
+use crate::launch::{Container, Launch, inherited};
+use crate::snapshot;
 use crate::{shell, tensorboard};
 
 /// Each container has an address of its own, so they can all use one port.
@@ -49,24 +49,24 @@ impl Planner<'_> {
             variables.insert(tensorboard::SECRET_VARIABLE.into(), self.record.secret.clone().unwrap_or_default());
         }
 
-        let mut plan = self.plan(name, self.arguments(member, &values));
-        plan.memory = role.memory.map(|memory| memory.0);
-        plan.gpus = self.record.grant.gpus.get(rank).cloned().unwrap_or_default();
+        let mut config = self.config(name, self.arguments(member, &values));
+        config.memory = role.memory.map(|memory| memory.0);
+        config.gpus = self.record.grant.gpus.get(rank).cloned().unwrap_or_default();
         if member.is_ranked() {
-            (plan.has_agent, plan.signal) = (true, spec.signal());
-            plan.gpu_server.clone_from(&spec.gpu_server);
-            plan.cores = Some((self.home.cores_socket(), self.hello(member, name)));
+            (config.has_agent, config.signal) = (true, spec.signal());
+            config.gpu_server.clone_from(&spec.gpu_server);
+            config.cores = Some((self.home.cores_socket(), self.hello(member, name)));
         }
         let mut environment = inherited(self.context);
         let mut passed = environment.clone();
-        let is_token = |name: &str| plan.gpu_server.is_some() && name == TOKEN_VARIABLE;
+        let is_token = |name: &str| config.gpu_server.is_some() && name == TOKEN_VARIABLE;
         passed.retain(|name, _| PASSED.contains(&name.as_str()) || spec.pass_env.contains(name) || is_token(name));
         let seen = if is_contained { &mut passed } else { &mut environment };
         seen.extend(variables.into_iter().map(|(name, value)| (name, value.into())));
         // Python would hold its output back, since it goes to a pipe.
         seen.entry("PYTHONUNBUFFERED".into()).or_insert("1".into());
         self.point_at_snapshot(seen);
-        plan.container = role.image.as_ref().map(|image| {
+        config.container = role.image.as_ref().map(|image| {
             passed.entry("USER".into()).or_insert("user".into());
             Container {
                 docker: self.docker(),
@@ -84,7 +84,7 @@ impl Planner<'_> {
                 port,
             }
         });
-        Launch { environment, plan }
+        Launch { environment, config }
     }
 
     fn hello(&self, member: &Member, task: &str) -> Hello {

@@ -2,19 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
+use stoker_model::digest;
 use stoker_model::placeholders::fill;
 use stoker_model::spec::Variables;
-use stoker_model::store::digest;
 use stoker_model::values::is_remote;
 
 use super::Planner;
-use crate::local::errands::Errand;
-use crate::local::launch::Mount;
-use crate::local::mirror::{Location, Mirror, Role, User};
-use crate::local::snapshot;
+use crate::actions::Action;
+use crate::launch::Mount;
+use crate::mirror::{Direction, Location, Mirror, User};
+use crate::snapshot;
+use crate::transfers::{Localized, Transfers};
 
 /// Where a path of the spec leads.
-enum Place {
+enum ResolvedPath {
     /// As it was typed, and from the root.
     Local(String, PathBuf),
     Copied(Box<Mirror>),
@@ -22,7 +23,11 @@ enum Place {
     Remote(String),
 }
 
-impl Place {
+impl ResolvedPath {
+    fn mirror(self) -> Option<Mirror> {
+        if let Self::Copied(mirror) = self { Some(*mirror) } else { None }
+    }
+
     fn on_disk(&self) -> Option<PathBuf> {
         match self {
             Self::Local(_, path) => Some(path.clone()),
@@ -39,86 +44,82 @@ fn output_folder(typed: &str, path: PathBuf) -> PathBuf {
 }
 
 impl Planner<'_> {
-    fn place(&self, key: &str, path: &str) -> Place {
+    fn resolve(&self, key: &str, path: &str) -> ResolvedPath {
         let path = fill(path, &self.record.summary.placeholders());
         if !is_remote(&path) {
             let typed = self.context.expand(&path);
             let full = Path::new(&self.context.folder).join(&typed).components().collect();
-            return Place::Local(typed, full);
+            return ResolvedPath::Local(typed, full);
         }
         if self.record.spec.keep_urls && key != "localize" {
-            return Place::Remote(path);
+            return ResolvedPath::Remote(path);
         }
-        Place::Copied(self.mirror(key, path).into())
+        ResolvedPath::Copied(self.mirror(key, path).into())
     }
 
     fn mirror(&self, key: &str, url: String) -> Mirror {
-        let (role, id) = (Role::of(key), self.record.summary.id);
-        let name = digest(format!("{} {}", role != Role::Input, url.trim_end_matches('/')).as_bytes());
+        let (direction, id) = (Direction::of(key), self.record.summary.id);
+        let name = digest(format!("{} {}", direction != Direction::Input, url.trim_end_matches('/')).as_bytes());
         let (folder, outputs) = (self.home.0.join("mirrors").join(&name), self.home.0.join("outputs"));
         let own_output = || {
             let in_use = Some(outputs.join(format!("{id}-{key}-{}", &name[..8])));
             Location { folder: self.home.job(id).join(key), in_use }
         };
-        let (shared, own) = match role {
-            Role::Checkpoints => (Some(Location { folder, in_use: Some(outputs.join(&name)) }), own_output()),
-            Role::Model => (None, own_output()),
+        let (shared, own) = match direction {
+            Direction::Checkpoints => (Some(Location { folder, in_use: Some(outputs.join(&name)) }), own_output()),
+            Direction::Model => (None, own_output()),
             // Its link stays in the job's folder, so it can lead to only one place.
-            Role::Input if key == "localize" => (None, Location::fixed(folder)),
-            Role::Input => {
+            Direction::Input if key == "localize" => (None, Location::fixed(folder)),
+            Direction::Input => {
                 (Some(Location::fixed(folder.clone())), Location::fixed(folder.join("jobs").join(id.to_string())))
             }
         };
-        Mirror { url, role, shared, own, node: None }
+        Mirror { url, direction, shared, own, node: None }
     }
 
-    fn outputs(&self) -> impl Iterator<Item = Mirror> {
-        self.places().filter_map(|(_, place)| match place {
-            Place::Copied(mirror) if mirror.role != Role::Input => Some(*mirror),
-            _ => None,
-        })
+    pub(super) fn transfers(&self) -> Transfers {
+        let paths = Vec::from_iter(self.resolved_paths().filter_map(|(key, resolved)| Some((key, resolved.mirror()?))));
+        let localized = self.localized().map(|(resolved, target, _)| {
+            let source = resolved.on_disk().filter(|_| target.is_relative());
+            let link = source.map(|source| (source, Path::new(&self.record.folder).join(target)));
+            Localized { mirror: resolved.mirror(), link }
+        });
+        let user = (!paths.is_empty()).then(|| User { job: self.record.summary.id, tasks: self.task_files(|_| true) });
+        Transfers { paths, localized: localized.collect(), user }
     }
 
-    pub(super) fn checkpoints(&self) -> Option<Mirror> {
-        self.outputs().find(|mirror| mirror.role == Role::Checkpoints)
-    }
-
-    fn user(&self) -> Option<User> {
-        Some(User { job: self.record.summary.id, tasks: self.task_files(|_| true) })
-    }
-
-    fn places(&self) -> impl Iterator<Item = (&'static str, Place)> {
-        self.record.spec.paths().map(|(key, path)| (key, self.place(key, path)))
+    fn resolved_paths(&self) -> impl Iterator<Item = (&'static str, ResolvedPath)> {
+        self.record.spec.paths().map(|(key, path)| (key, self.resolve(key, path)))
     }
 
     /// The source and target of each file to localize, and whether it may be written to.
-    fn localized(&self) -> impl Iterator<Item = (Place, PathBuf, bool)> {
+    fn localized(&self) -> impl Iterator<Item = (ResolvedPath, PathBuf, bool)> {
         let target = |target| PathBuf::from(fill(target, &self.record.summary.placeholders()));
         self.record
             .spec
             .localize
             .iter()
-            .map(move |it| (self.place("localize", &it.source), target(&it.target), it.writable))
+            .map(move |it| (self.resolve("localize", &it.source), target(&it.target), it.writable))
     }
 
     /// Where `input_path` is, once it has been fetched.
-    pub(crate) fn input_on_disk(&self) -> Option<PathBuf> {
-        self.place("input_path", self.record.spec.input_path.as_ref()?).on_disk()
+    pub fn input_on_disk(&self) -> Option<PathBuf> {
+        self.resolve("input_path", self.record.spec.input_path.as_ref()?).on_disk()
     }
 
     /// What replaces each placeholder.
     pub(super) fn values(&self) -> Variables {
-        let value = |place| match place {
+        let value = |resolved| match resolved {
             // The task of a snapshot runs in another folder.
-            Place::Local(_, path) if self.record.spec.snapshot => path.display().to_string(),
-            Place::Local(text, _) | Place::Remote(text) => text,
-            Place::Copied(mirror) => mirror.path().display().to_string(),
+            ResolvedPath::Local(_, path) if self.record.spec.snapshot => path.display().to_string(),
+            ResolvedPath::Local(text, _) | ResolvedPath::Remote(text) => text,
+            ResolvedPath::Copied(mirror) => mirror.path().display().to_string(),
         };
         self.record
             .summary
             .placeholders()
             .into_iter()
-            .chain(self.places().map(|(key, it)| (key.into(), value(it))))
+            .chain(self.resolved_paths().map(|(key, it)| (key.into(), value(it))))
             .collect()
     }
 
@@ -142,7 +143,7 @@ impl Planner<'_> {
         let mut mounts = Vec::new();
         for mount in &self.record.spec.mounts {
             let target = Path::new(&self.record.folder).join(fill(&mount.target, &self.record.summary.placeholders()));
-            mounts.extend(self.place("mounts", &mount.source).on_disk().map(|source| Mount {
+            mounts.extend(self.resolve("mounts", &mount.source).on_disk().map(|source| Mount {
                 source,
                 target,
                 writable: mount.writable,
@@ -154,74 +155,60 @@ impl Planner<'_> {
         mounts.extend(
             folders.into_iter().filter(|folder| folder.parent().is_some()).map(|folder| Mount::in_place(folder, true)),
         );
-        for (key, place) in self.places() {
-            let path = match place {
+        for (key, resolved) in self.resolved_paths() {
+            let path = match resolved {
                 // The copy of a model may have files of weights beside it.
-                Place::Local(_, mut path) if path.starts_with(self.home.job(self.record.summary.id)) => {
+                ResolvedPath::Local(_, mut path) if path.starts_with(self.home.job(self.record.summary.id)) => {
                     path.pop();
                     path
                 }
-                Place::Local(_, path) if self.is_in_folder(&path) => continue,
-                Place::Local(_, path) if key == "input_path" => path,
-                Place::Local(typed, path) => output_folder(&typed, path),
-                Place::Copied(mirror) => mirror.mount(),
-                Place::Remote(_) => continue,
+                ResolvedPath::Local(_, path) if self.is_in_folder(&path) => continue,
+                ResolvedPath::Local(_, path) if key == "input_path" => path,
+                ResolvedPath::Local(typed, path) => output_folder(&typed, path),
+                ResolvedPath::Copied(mirror) => mirror.mount(),
+                ResolvedPath::Remote(_) => continue,
             };
             mounts.push(Mount::in_place(path, key != "input_path"));
         }
-        for (place, target, writable) in self.localized() {
+        for (resolved, target, writable) in self.localized() {
             // A relative target is a link to the source.
             let mount = |source: PathBuf| Mount {
                 target: if target.is_absolute() { target } else { source.clone() },
                 source,
                 writable,
             };
-            mounts.extend(place.on_disk().map(mount));
+            mounts.extend(resolved.on_disk().map(mount));
         }
         mounts
     }
 
-    pub(super) fn preparations(&self) -> Vec<Errand> {
+    pub(super) fn preparations(&self) -> Vec<Action> {
         let images: std::collections::BTreeSet<_> =
             self.record.spec.full_roles().into_iter().filter_map(|it| it.1.image).collect();
-        let fetch = |image: String| Errand::FetchImage {
+        let fetch = |image: String| Action::FetchImage {
             docker: self.docker(),
             image: fill(&image, &self.record.summary.placeholders()),
         };
-        let mut errands: Vec<_> = images.into_iter().map(fetch).collect();
-        let has_containers = !errands.is_empty();
-        errands.extend(self.network().map(|name| Errand::CreateNetwork { docker: self.docker(), name }));
-        let folders = self.record.spec.output_folders().filter_map(|path| self.place("", path).on_disk());
-        errands.extend(folders.map(Errand::CreateFolder));
-        errands.extend(self.places().filter_map(|(key, place)| match place {
-            Place::Copied(mirror) => Some(Errand::Prepare(*mirror, self.user())),
-            Place::Local(typed, path) if has_containers && key != "input_path" && !self.is_in_folder(&path) => {
-                Some(Errand::CreateFolder(output_folder(&typed, path)))
+        let mut actions: Vec<_> = images.into_iter().map(fetch).collect();
+        let has_containers = !actions.is_empty();
+        actions.extend(self.network().map(|name| Action::CreateNetwork { docker: self.docker(), name }));
+        let folders = self.record.spec.output_folders().filter_map(|path| self.resolve("", path).on_disk());
+        actions.extend(folders.map(Action::CreateFolder));
+        actions.extend(self.resolved_paths().filter_map(|(key, resolved)| match resolved {
+            ResolvedPath::Local(typed, path) if has_containers && key != "input_path" && !self.is_in_folder(&path) => {
+                Some(Action::CreateFolder(output_folder(&typed, path)))
             }
             _ => None,
         }));
-        for (place, target, _) in self.localized() {
-            let source = place.on_disk().filter(|_| target.is_relative());
-            if let Place::Copied(mirror) = place {
-                errands.push(Errand::Prepare(*mirror, None));
-            }
-            errands.extend(
-                source.map(|source| Errand::Link { source, target: Path::new(&self.record.folder).join(target) }),
-            );
-        }
-        errands
+        actions.extend(self.transfers().downloads());
+        actions
     }
 
-    pub(super) fn conclusions(&self, succeeded: bool) -> Vec<Errand> {
-        let network = self.network().map(|name| Errand::RemoveNetwork { docker: self.docker(), name });
-        let prepared = self.record.tasks().first().filter(|task| task.duty == stoker_model::status::Duty::Prepare);
+    pub(super) fn conclusions(&self, succeeded: bool) -> Vec<Action> {
+        let network = self.network().map(|name| Action::RemoveNetwork { docker: self.docker(), name });
+        let prepared = self.record.tasks().first().filter(|task| task.kind == stoker_model::status::TaskKind::Prepare);
         let has_run = succeeded || prepared.and_then(|task| task.outcome.as_ref()).is_some_and(|it| it.is_success());
-        let mut errands = Vec::from_iter(network);
-        if !has_run {
-            errands.extend(self.outputs().map(|mirror| Errand::Release(mirror, self.user())));
-        } else if self.outputs().next().is_some() {
-            errands.push(Errand::Upload { outputs: self.outputs().collect(), user: self.user(), succeeded });
-        }
-        errands
+        let transfers = self.transfers();
+        network.into_iter().chain(if has_run { transfers.uploads(succeeded) } else { transfers.releases() }).collect()
     }
 }

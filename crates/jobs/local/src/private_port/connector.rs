@@ -15,7 +15,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpSocket, TcpStream, UnixStream};
 use tokio::time::sleep;
 
-use crate::local::private_port::{Address, signed};
+use super::{Address, signed};
 
 /// Shorter than the time after which common servers close an idle connection, which could cross a request.
 const IDLE_CONNECTION: Duration = Duration::from_secs(1);
@@ -64,7 +64,8 @@ async fn connect_signed(address: SocketAddr, key: &str) -> io::Result<TcpStream>
     }
 }
 
-pub(crate) async fn connect(address: Address) -> io::Result<Box<dyn Stream>> {
+/// One connection, outside any pool.
+pub async fn connect(address: Address) -> io::Result<Box<dyn Stream>> {
     let stream = match address {
         Address::Port(port) => TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?,
         Address::SignedPort(port, key) => connect_signed((Ipv4Addr::LOCALHOST, port).into(), &key).await?,

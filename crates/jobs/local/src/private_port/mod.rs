@@ -7,7 +7,7 @@
 //! | With a token, as a process | A port that takes only signed connections: see [`signed`] |
 //! | With a token, in a container | The container's own loopback, behind a [`relay`] from a Unix socket |
 
-pub(crate) mod listeners;
+pub mod connector;
 pub mod relay;
 pub mod signed;
 
@@ -25,7 +25,7 @@ use tempfile::TempDir;
 
 use super::launch::{Launch, Mount};
 use super::locks::{self, Lock};
-use super::planner::Brief;
+use super::planner::ServiceConfig;
 
 const SOCKET: &str = "http";
 /// Where a container has the socket's folder.
@@ -79,14 +79,14 @@ pub fn folder(job_folder: &Path) -> PathBuf {
 
 impl PrivatePort {
     /// `key` is a random secret, for a service that has a token.
-    pub fn take(brief: &Brief, key: Option<&str>) -> io::Result<Self> {
-        let ((port, lock), spec) = (locks::take_port()?, &brief.record.spec);
+    pub fn take(service: &ServiceConfig, key: Option<&str>) -> io::Result<Self> {
+        let ((port, lock), spec) = (locks::take_port()?, &service.record.spec);
         let role = spec.full_roles().swap_remove(0).1;
         let mut texts = role.command.iter().flat_map(|it| it.parts()).chain(role.env.values());
         let takes_socket = spec.model_server().is_some() || texts.any(|text| text.contains("%socket%"));
         let is_relayed = !takes_socket && key.is_some() && role.image.is_some();
         let make_folder = || -> io::Result<_> {
-            let parent = folder(&brief.home.job(brief.record.summary.id));
+            let parent = folder(&service.home.job(service.record.summary.id));
             fs::create_dir_all(&parent)?;
             let folder = tempfile::Builder::new().prefix("").tempdir_in(parent)?;
             Ok(SocketFolder { handle: File::open(&folder)?, folder, is_relayed })
@@ -110,15 +110,15 @@ impl PrivatePort {
     }
 
     /// The replica that listens here, with the resources of member `slot`.
-    pub fn launch(&self, brief: &Brief, slot: usize, name: &str) -> io::Result<Launch> {
+    pub fn launch(&self, service: &ServiceConfig, slot: usize, name: &str) -> io::Result<Launch> {
         let Some(socket) = &self.socket else {
-            let mut launch = brief.planner().replica(slot, name, self.port);
-            launch.plan.port_key.clone_from(&self.key);
+            let mut launch = service.planner().replica(slot, name, self.port);
+            launch.config.port_key.clone_from(&self.key);
             return Ok(launch);
         };
-        let (mut brief, is_contained) = (brief.clone(), brief.record.spec.full_roles()[0].1.image.is_some());
+        let (mut service, is_contained) = (service.clone(), service.record.spec.full_roles()[0].1.image.is_some());
         let path = if is_contained { format!("{FOLDER_IN_CONTAINERS}/{SOCKET}") } else { socket.socket() };
-        let (spec, host) = (Arc::make_mut(&mut brief.record.spec), "127.0.0.1");
+        let (spec, host) = (Arc::make_mut(&mut service.record.spec), "127.0.0.1");
         let values = Variables::from([("socket".into(), path.clone()), ("host".into(), host.into())]);
         let is_model = spec.model_server().is_some();
         spec.env.entry("HOST".into()).or_insert(host.into());
@@ -134,13 +134,13 @@ impl PrivatePort {
             arguments[1] = package.join(MODEL_SERVER).display().to_string();
         }
 
-        let mut launch = brief.planner().replica(slot, name, self.port);
-        if let Some(container) = &mut launch.plan.container {
+        let mut launch = service.planner().replica(slot, name, self.port);
+        if let Some(container) = &mut launch.config.container {
             container.port = None;
             let source = socket.folder.path().into();
             container.mounts.push(Mount { source, target: FOLDER_IN_CONTAINERS.into(), writable: true });
             if socket.is_relayed {
-                relay::put_before(&mut launch.plan.command, &mut container.mounts, &path, self.port)?;
+                relay::put_before(&mut launch.config.command, &mut container.mounts, &path, self.port)?;
             }
         }
         Ok(launch)

@@ -17,9 +17,9 @@ use std::time::{Duration, Instant};
 use rustix::net::{Shutdown, shutdown};
 use rustix::process::{Pid, Signal, getpid, kill_process, setsid};
 
-use super::{WAY_OUT, listeners};
-use crate::local::docker;
-use crate::local::launch::Mount;
+use super::WAY_OUT;
+use crate::docker;
+use crate::launch::Mount;
 
 /// The subcommand of `stoker internal`.
 pub const COMMAND: &str = "relay";
@@ -78,7 +78,8 @@ fn end(command: Pid, error: &io::Error) -> io::Result<i32> {
 }
 
 fn check_listeners() -> io::Result<()> {
-    let Some((address, _)) = listeners::all()?.into_iter().find(|(it, _)| !it.ip().is_loopback()) else {
+    let Some((address, _)) = stoker_host::proc::tcp_listeners(None)?.into_iter().find(|(it, _)| !it.ip().is_loopback())
+    else {
         return Ok(());
     };
     Err(io::Error::other(format!(

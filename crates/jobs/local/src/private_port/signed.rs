@@ -6,7 +6,7 @@
 //! The task is trusted: this keeps others out, and does not keep it in.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::mem::offset_of;
 use std::net::{IpAddr, SocketAddr, TcpListener, UdpSocket};
@@ -18,8 +18,9 @@ use libc::{seccomp_data, seccomp_notif, seccomp_notif_resp, sock_filter};
 use rustix::net::sockopt::{socket_domain, socket_protocol};
 use rustix::net::{AddressFamily, SocketType, ipproto};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
+use stoker_diagnostic::Diagnostic;
 
-use super::{WAY_OUT, listeners};
+use super::WAY_OUT;
 
 /// `AUDIT_ARCH_*`. A program for another architecture is not paused, and so never hears from the proxy.
 const ARCHITECTURE: u32 = if cfg!(target_arch = "aarch64") { 0xC000_00B7 } else { 0xC000_003E };
@@ -42,10 +43,10 @@ fn checked(result: libc::c_int) -> io::Result<libc::c_int> {
 /// Makes a TCP socket sign all that it sends, and drop what is not signed, whoever the peer is.
 pub fn sign(socket: impl AsFd, key: &str) -> io::Result<()> {
     const BY_PREFIX: u8 = 1;
-    let (family, key_length) = (socket_domain(&socket)?, key.len() as u16);
+    let (process_tree, key_length) = (socket_domain(&socket)?, key.len() as u16);
     let mut value =
         Signature { peer: [0; _], flags: BY_PREFIX, prefix_length: 0, key_length, interface: 0, key: [0; _] };
-    value.peer[..2].copy_from_slice(&family.as_raw().to_ne_bytes());
+    value.peer[..2].copy_from_slice(&process_tree.as_raw().to_ne_bytes());
     value.key[..key.len()].copy_from_slice(key.as_bytes());
     let set = |value: &Signature| {
         let (socket, size) = (socket.as_fd().as_raw_fd(), size_of_val(value) as libc::socklen_t);
@@ -54,7 +55,7 @@ pub fn sign(socket: impl AsFd, key: &str) -> io::Result<()> {
         checked(unsafe { libc::setsockopt(socket, libc::IPPROTO_TCP, libc::TCP_MD5SIG_EXT, value, size) })
     };
     set(&value)?;
-    if family == AddressFamily::INET6 {
+    if process_tree == AddressFamily::INET6 {
         // Its IPv4 peers, as `::ffff:0.0.0.0`, need a key of their own.
         value.peer[18..20].fill(0xff);
         set(&value)?;
@@ -95,9 +96,7 @@ fn pause_calls() -> io::Result<OwnedFd> {
 
 /// A copy of one of a thread's descriptors.
 fn borrow(thread: u32, descriptor: i32) -> io::Result<OwnedFd> {
-    let status = fs::read(format!("/proc/{thread}/status"))?;
-    let status = String::from_utf8_lossy(&status);
-    let process = status.lines().find_map(|line| Pid::from_raw(line.strip_prefix("Tgid:")?.trim().parse().ok()?));
+    let process = Pid::from_raw(stoker_host::proc::process_of(thread as libc::pid_t)?);
     let process = pidfd_open(process.ok_or(io::ErrorKind::NotFound)?, PidfdFlags::empty())?;
     Ok(pidfd_getfd(process, descriptor, PidfdGetfdFlags::empty())?)
 }
@@ -148,7 +147,10 @@ impl Signer {
             _ => host == to.ip() || (host.is_loopback() && to.ip().is_unspecified()),
         };
         // It may have closed since, and a signed connection to a closed port is not even refused.
-        listeners::all().ok()?.into_iter().find(|(address, inode)| own.contains(inode) && is_reached(address.ip()))?;
+        stoker_host::proc::tcp_listeners(None)
+            .ok()?
+            .into_iter()
+            .find(|(address, inode)| own.contains(inode) && is_reached(address.ip()))?;
         sign(borrow(call.pid, call.data.args[0] as i32).ok()?, &self.key).ok()
     }
 
@@ -179,7 +181,7 @@ impl Signer {
 }
 
 /// From here on, the ports of every process that this thread starts take only connections signed with `key`.
-pub fn close_ports(key: &str) -> Result<(), String> {
+pub fn close_ports(key: &str) -> Result<(), Diagnostic> {
     let start = || -> io::Result<()> {
         let trial = rustix::net::socket(AddressFamily::INET, SocketType::STREAM, None)?;
         sign(borrow(std::process::id(), trial.as_raw_fd())?, key)?;
@@ -189,9 +191,10 @@ pub fn close_ports(key: &str) -> Result<(), String> {
         sender.send(pause_calls()?).map_err(io::Error::other)
     };
     start().map_err(|error| {
-        format!(
+        let error = format!(
             "its ports would answer without the token, since this system can't close them ({error}); that takes \
-             Linux 5.6 with TCP signatures, and CAP_SYS_PTRACE if Stoker is in a container; or {WAY_OUT}"
-        )
+             Linux 5.6 with TCP signatures, and CAP_SYS_PTRACE if Stoker is in a container"
+        );
+        Diagnostic::unavailable(error).hint(format!("or {WAY_OUT}"))
     })
 }

@@ -9,15 +9,16 @@ use std::process::{Command, Stdio};
 use rustix::fs::{MemfdFlags, Mode, OFlags, fcntl_setfl, memfd_create};
 use rustix::process::{Rlimit, Signal, getrlimit, set_parent_process_death_signal, setrlimit, umask};
 use stoker_attach::agent::Attachment;
-use stoker_attach::governor::Governor;
 use stoker_attach::signals::{Disposition, SignalSet};
-use stoker_cuda_wire::address::Address;
+use stoker_cores::governor::Governor;
+use stoker_diagnostic::Diagnostic;
+use stoker_host::gpu_server::Address;
+use stoker_host::proc::memory_kills;
 use stoker_model::status::Outcome;
 
-use crate::local::cause::memory_kills;
-use crate::local::launch::{LIMITS, Plan};
-use crate::local::private_port::signed::close_ports;
-use crate::local::remote_gpu;
+use crate::launch::{LIMITS, TaskConfig};
+use crate::private_port::signed::close_ports;
+use crate::remote_gpu::{self, Probe};
 
 pub struct Started {
     pub process: libc::pid_t,
@@ -28,45 +29,47 @@ pub struct Started {
 
 /// Fails with a shell's exit code, and the reason.
 pub fn start(
-    plan: &Plan,
+    config: &TaskConfig,
     attachment: Option<&Attachment>,
     elastic: Option<&Governor>,
-) -> Result<Started, (i32, String)> {
-    std::env::set_current_dir(&plan.folder)
-        .map_err(|error| (Outcome::FAULT, format!("the folder {}: {error}", plan.folder.display())))?;
-    let server = plan.gpu_server.as_deref().map(str::parse::<Address>).transpose();
-    let server = server.map_err(|why| (Outcome::FAULT, format!("gpu_server: {why}")))?;
-    plan.port_key.as_deref().map_or(Ok(()), close_ports).map_err(|why| (Outcome::FAULT, why))?;
-    let command = match &plan.container {
+    probe: Probe,
+) -> Result<Started, (i32, Diagnostic)> {
+    let fault = |error| (Outcome::FAULT, error);
+    std::env::set_current_dir(&config.folder)
+        .map_err(|error| fault(Diagnostic::new(format!("the folder {}", config.folder.display())).source(error)))?;
+    let server = config.gpu_server.as_deref().map(str::parse::<Address>).transpose();
+    let server = server.map_err(|why| fault(Diagnostic::new(why).context("gpu_server")))?;
+    config.port_key.as_deref().map_or(Ok(()), close_ports).map_err(fault)?;
+    let command = match &config.container {
         Some(container) => container
-            .create(plan, attachment, elastic, server.as_ref())
-            .map_err(|error| (Outcome::FAULT, format!("docker: {error}")))?,
+            .create(config, attachment, elastic, server.as_ref().zip(Some(probe)))
+            .map_err(|error| fault(Diagnostic::from(error).context("docker")))?,
         None => {
-            let mut command = Command::new(&plan.command[0]);
+            let mut command = Command::new(&config.command[0]);
             attachment.inspect(|attachment| attachment.apply(&mut command));
-            let remote = server.as_ref().map(remote_gpu::checked_variables).transpose();
-            command.envs(remote.map_err(|problem| (Outcome::FAULT, problem.with_hint()))?.into_iter().flatten());
-            command.args(&plan.command[1..]).envs(elastic.iter().flat_map(|governor| governor.variables()));
+            let remote = server.as_ref().map(|address| remote_gpu::checked_variables(address, probe)).transpose();
+            command.envs(remote.map_err(fault)?.into_iter().flatten());
+            command.args(&config.command[1..]).envs(elastic.iter().flat_map(|governor| governor.variables()));
             command
         }
     };
     let program = command.get_program().display().to_string();
-    spawn(command, plan).map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => (127, format!("{program}: command not found")),
-        _ => (126, format!("{program}: {error}")),
+    spawn(command, config).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => (127, Diagnostic::new(format!("{program}: command not found"))),
+        _ => (126, Diagnostic::new(program).source(error)),
     })
 }
 
-fn spawn(mut command: Command, plan: &Plan) -> io::Result<Started> {
-    let input = plan.input.as_ref().map_or(Ok(Stdio::null()), |text| {
+fn spawn(mut command: Command, config: &TaskConfig) -> io::Result<Started> {
+    let input = config.input.as_ref().map_or(Ok(Stdio::null()), |text| {
         let file = File::from(memfd_create("input", MemfdFlags::CLOEXEC)?);
         file.write_all_at(text.as_bytes(), 0).map(|()| file.into())
     });
     let (output, writer) = io::pipe()?;
     fcntl_setfl(&output, OFlags::NONBLOCK)?;
-    let mask = Mode::from_bits_truncate(plan.umask);
-    let limits = LIMITS.map(|(name, resource)| Some((resource, *plan.limits.get(name)?)));
-    let blocking = if plan.is_shielded { libc::SIG_BLOCK } else { libc::SIG_UNBLOCK };
+    let mask = Mode::from_bits_truncate(config.umask);
+    let limits = LIMITS.map(|(name, resource)| Some((resource, *config.limits.get(name)?)));
+    let blocking = if config.is_shielded { libc::SIG_BLOCK } else { libc::SIG_UNBLOCK };
     let supervisor = std::process::id();
     let prepare = move || {
         set_parent_process_death_signal(Some(Signal::KILL))?;

@@ -11,19 +11,20 @@ use std::time::{Duration, Instant};
 use libc::pid_t;
 use rustix::event::{PollFd, PollFlags, poll};
 use stoker_attach::channel::{Channel, Message};
-use stoker_attach::governor::Governor;
+use stoker_attach::processes::{KILL_REQUEST, Process, descendants, kill_all};
 use stoker_attach::report::Report;
 use stoker_attach::signals::{self, SignalSet};
+use stoker_cores::governor::Governor;
+use stoker_host::proc::memory_kills;
 use stoker_model::Time;
 use stoker_model::status::{End, Outcome};
 use stoker_model::values::{Signal, Size};
 
 use super::command::Started;
-use crate::local::cause;
-use crate::local::launch::Plan;
-use crate::local::logs::Writer;
-use crate::local::usage::Meter;
-use stoker_attach::processes::{KILL_REQUEST, Process, descendants, kill_all};
+use crate::cause;
+use crate::launch::TaskConfig;
+use crate::logs::Writer;
+use crate::usage::Meter;
 
 /// What a command leaves behind, such as a `tee`, has this long to end by itself.
 const STRAGGLE: Duration = Duration::from_millis(250);
@@ -41,7 +42,7 @@ struct Stopping {
 }
 
 pub struct Watch<'a> {
-    plan: &'a Plan,
+    config: &'a TaskConfig,
     started: Started,
     is_output_open: bool,
     log: Writer,
@@ -63,7 +64,7 @@ pub struct Watch<'a> {
 
 impl<'a> Watch<'a> {
     pub fn new(
-        plan: &'a Plan,
+        config: &'a TaskConfig,
         started: Started,
         log: Writer,
         channel: Option<Channel>,
@@ -71,7 +72,7 @@ impl<'a> Watch<'a> {
         cache_note: Option<String>,
     ) -> Self {
         Self {
-            plan,
+            config,
             started,
             is_output_open: true,
             log,
@@ -79,10 +80,10 @@ impl<'a> Watch<'a> {
             governor,
             report: Report::default(),
             cache_note,
-            meter: Meter::new(&plan.files, plan.memory.is_some() && plan.container.is_none()),
-            root: plan.container.is_none().then_some(std::process::id() as pid_t),
+            meter: Meter::new(&config.files, config.memory.is_some() && config.container.is_none()),
+            root: config.container.is_none().then_some(std::process::id() as pid_t),
             reaped_seconds: 0.0,
-            deadline: plan.time_limit.map(|limit| Instant::now() + limit.duration()),
+            deadline: config.time_limit.map(|limit| Instant::now() + limit.duration()),
             stopping: None,
             reason: None,
             exit: None,
@@ -99,8 +100,8 @@ impl<'a> Watch<'a> {
             }
             while let Some((signal, _)) = SignalSet::all().take(Some(Duration::ZERO)) {
                 let to_send = match signal {
-                    _ if self.plan.is_shielded => continue,
-                    libc::SIGTERM | libc::SIGINT => self.plan.signal,
+                    _ if self.config.is_shielded => continue,
+                    libc::SIGTERM | libc::SIGINT => self.config.signal,
                     KILL_REQUEST => Signal::KILL,
                     _ => continue,
                 };
@@ -136,14 +137,14 @@ impl<'a> Watch<'a> {
         let orders = self.governor.as_ref().and_then(Governor::descriptor);
         let mut sources: Vec<_> = sources.chain(orders).map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)).collect();
         let _ = poll(&mut sources, wake.saturating_duration_since(Instant::now()).try_into().ok().as_ref());
-        let is_ready = |place: usize| !sources[place].revents().is_empty();
+        let is_ready = |index: usize| !sources[index].revents().is_empty();
         (self.channel.is_some() && is_ready(0), orders.is_some() && is_ready(sources.len() - 1))
     }
 
     fn govern(&mut self, has_news: bool) {
         let Some(governor) = self.governor.as_mut().filter(|it| has_news || it.due() <= Instant::now()) else { return };
         if governor.is_elastic() {
-            self.root = self.root.or_else(|| self.plan.container.as_ref()?.first_process());
+            self.root = self.root.or_else(|| self.config.container.as_ref()?.first_process());
         }
         self.root.inspect(|&root| governor.adopt(root));
         governor.turn(self.channel.as_ref());
@@ -178,7 +179,7 @@ impl<'a> Watch<'a> {
             if process <= 0 {
                 return process == 0;
             }
-            if self.plan.container.is_none() {
+            if self.config.container.is_none() {
                 let times = [usage.ru_utime, usage.ru_stime].map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6);
                 self.reaped_seconds += times[0] + times[1];
             }
@@ -193,14 +194,14 @@ impl<'a> Watch<'a> {
 
     fn enforce_limits(&mut self) {
         if self.deadline.take_if(|deadline| *deadline <= Instant::now()).is_some() {
-            self.stop(self.plan.signal, End::TimedOut, Outcome::timed_out(self.plan.time_limit).cause);
+            self.stop(self.config.signal, End::TimedOut, Outcome::timed_out(self.config.time_limit).cause);
         }
         if self.meter.due > Instant::now() {
             return;
         }
-        self.root = self.root.or_else(|| self.plan.container.as_ref()?.first_process());
+        self.root = self.root.or_else(|| self.config.container.as_ref()?.first_process());
         let used = self.meter.measure(self.root, self.reaped_seconds, self.governor.as_ref().map(|it| &it.totals));
-        if let Some(limit) = self.plan.memory.filter(|&limit| used > limit && self.plan.container.is_none()) {
+        if let Some(limit) = self.config.memory.filter(|&limit| used > limit && self.config.container.is_none()) {
             let cause = format!("ran out of memory: it used {}, and its limit is {}", Size(used), Size(limit));
             self.stop(Signal::KILL, End::OutOfMemory, cause);
         }
@@ -218,7 +219,7 @@ impl<'a> Watch<'a> {
     fn begin_stopping(&mut self, signal: Signal, delay: Duration) {
         self.governor.iter_mut().for_each(Governor::never_pause);
         let signal_at = Instant::now() + delay;
-        let kill_at = if signal == Signal::KILL { signal_at } else { signal_at + self.plan.grace.duration() };
+        let kill_at = if signal == Signal::KILL { signal_at } else { signal_at + self.config.grace.duration() };
         let kill_at = self.stopping.as_ref().map_or(kill_at, |earlier| earlier.kill_at.min(kill_at));
         self.stopping = Some(Stopping { signal, signal_at, kill_at, signalled: HashSet::new() });
     }
@@ -230,7 +231,7 @@ impl<'a> Watch<'a> {
         // Output wakes the loop far more often than processes need looking at.
         stopping.signal_at = now + TICK / 2;
         let is_overdue = stopping.kill_at <= now;
-        if let Some(container) = self.plan.container.as_ref().filter(|_| self.exit.is_none() && !is_overdue) {
+        if let Some(container) = self.config.container.as_ref().filter(|_| self.exit.is_none() && !is_overdue) {
             if stopping.signalled.is_empty() && container.signal(stopping.signal).is_ok() {
                 stopping.signalled.insert(self.started.process);
             }
@@ -257,16 +258,16 @@ impl<'a> Watch<'a> {
     }
 
     fn outcome(mut self) -> Outcome {
-        self.report.cores = self.governor.take().map(|governor| governor.totals);
+        self.report.cores = self.governor.take().map(|governor| governor.totals.section());
         let (status, exited_at) =
             self.exit.unwrap_or_else(|| (ExitStatus::from_raw(libc::SIGKILL), stoker_model::now()));
         let output = self.log.finish();
         let (end, cause, time) = self.reason.unwrap_or_else(|| {
             let is_contained_kill =
-                !status.success() && self.plan.container.as_ref().is_some_and(|it| it.ran_out_of_memory());
-            let (end, cause) = match self.plan.memory.filter(|_| is_contained_kill) {
+                !status.success() && self.config.container.as_ref().is_some_and(|it| it.ran_out_of_memory());
+            let (end, cause) = match self.config.memory.filter(|_| is_contained_kill) {
                 Some(limit) => (End::OutOfMemory, format!("ran out of memory: its limit is {}", Size(limit))),
-                None => cause::explain(status, &output, || cause::memory_kills() > self.started.memory_kills),
+                None => cause::explain(status, &output, || memory_kills() > self.started.memory_kills),
             };
             (end, cause, exited_at)
         });

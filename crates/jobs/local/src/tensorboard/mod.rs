@@ -3,7 +3,7 @@
 //! The check runs in TensorBoard's own process, since a proxy would leave a second port open behind it. Its code is on
 //! the command line, so it needs no file of Stoker's in an image or on a node.
 
-use stoker_model::Problem;
+use stoker_diagnostic::Diagnostic;
 use stoker_model::roles::TENSORBOARD;
 use stoker_model::spec::JobSpec;
 use stoker_model::values::Command;
@@ -23,7 +23,7 @@ pub fn guarded(command: Command) -> Command {
 }
 
 /// Refuses a command that [`guarded`] could not guard.
-pub fn check(spec: &JobSpec) -> Result<(), Problem> {
+pub fn check(spec: &JobSpec) -> Result<(), Diagnostic> {
     let program = match spec.roles.get(TENSORBOARD).and_then(|role| role.command.as_ref()) {
         None => return Ok(()),
         Some(Command::Arguments(arguments)) => arguments.first().map(String::as_str),
@@ -32,6 +32,9 @@ pub fn check(spec: &JobSpec) -> Result<(), Problem> {
     if program.and_then(|path| path.rsplit('/').next()) == Some(TENSORBOARD) {
         return Ok(());
     }
-    Err(Problem::at("roles.tensorboard.command", "this could answer anyone, without the secret of TensorBoard's link")
-        .hint("start the command with `tensorboard`, and put what comes before that in the role's `setup`"))
+    Err(Diagnostic::at(
+        "roles.tensorboard.command",
+        "this could answer anyone, without the secret of TensorBoard's link",
+    )
+    .hint("start the command with `tensorboard`, and put what comes before that in the role's `setup`"))
 }
