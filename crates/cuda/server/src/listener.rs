@@ -11,11 +11,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use socket2::{Socket, TcpKeepalive};
-use stoker_cuda_wire::address::Address;
 use stoker_cuda_wire::greeting::{Answer, Greeting};
 use stoker_cuda_wire::handshake::{self, ConnectError, Secret};
 use stoker_cuda_wire::link::Side;
 use stoker_diagnostic::Diagnostic;
+use stoker_host::gpu_server::Address;
 
 use crate::clients;
 use crate::log::log;

@@ -4,10 +4,10 @@ use std::os::fd::{AsRawFd, RawFd};
 
 use serde::{Deserialize, Serialize};
 use stoker_diagnostic::Diagnostic;
+use stoker_host::gpu_server::{Address, TOKEN_VARIABLE};
 
-use crate::address::Address;
 use crate::arena::Arena;
-use crate::handshake::{self, ConnectError, Secret, TOKEN_VARIABLE};
+use crate::handshake::{self, ConnectError, Secret};
 use crate::link::{Link, Side, TIMEOUT};
 
 /// What a client wants.
@@ -107,7 +107,7 @@ pub struct Connection {
 /// With the token of the environment.
 pub fn connect(address: &Address, mut request: Request) -> Result<Connection, ConnectError> {
     let secret = Secret::from_environment()?;
-    let socket = address.connect()?;
+    let socket = crate::address::connect(address)?;
     let is_encrypted = handshake::shake(&socket, &secret, Side::Client)?;
     // The server always sends this byte, since a tunnel may make the socket a Unix one at only one end.
     socket.set_read_timeout(Some(TIMEOUT))?;

@@ -12,14 +12,13 @@ use std::time::Duration;
 use ring::rand::{SecureRandom, SystemRandom};
 use ring::{digest, hmac, pbkdf2};
 use socket2::{SockAddr, Socket};
+use stoker_host::gpu_server::TOKEN_VARIABLE;
 
 use crate::address::is_local;
 use crate::call::fingerprint;
 use crate::link::{Link, Side, TIMEOUT, TimedSocket};
 use crate::tls;
 
-/// Holds the token, on both sides.
-pub const TOKEN_VARIABLE: &str = "STOKER_GPU_TOKEN";
 /// Goes up with any change to the protocol but to the table.
 pub const VERSION: u16 = 2;
 const MAGIC: &[u8; 10] = b"STOKER-GPU";

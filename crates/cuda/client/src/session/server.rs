@@ -4,10 +4,10 @@ use std::env;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::sync::{Mutex, OnceLock};
 
-use stoker_cuda_wire::address::{Address, SERVER_VARIABLE};
 use stoker_cuda_wire::greeting::{self, Connection, Device, Greeting, Program, Request};
 use stoker_cuda_wire::status::{self, Status};
 use stoker_cuda_wire::variables;
+use stoker_host::gpu_server::{Address, SERVER_VARIABLE};
 
 use super::{Session, sender};
 use crate::fork;
