@@ -57,6 +57,21 @@ print(is_stock("Sound", lambda image, _: f.to_tensor(image), num_workers=2))
     assert 4 <= len((tmp_path / "decoded").read_text()) <= 7
 
 
+def test_the_views_of_an_image_share_their_stock_calls(tmp_path, images):
+    body = """
+from PIL import Image
+files_module, decoded = sys.modules["_stoker._agent.libraries.pillow.files"], []
+files_module._decode = lambda *arguments, decode=files_module._decode: decoded.append(1) or decode(*arguments)
+def tiles(_, index):
+    image = Image.open(files[index]).convert("RGB").rotate(9)
+    return torch.stack([f.to_tensor(image.crop((left, 0, left + 9, 9))) for left in range(30)])
+dataset = type("Tiles", (), {"__len__": lambda _: 1, "__getitem__": tiles})()
+print(next(iter(torch.utils.data.DataLoader(dataset)))[0].equal(dataset[0]), len(decoded))
+"""
+    result, report = run_with_report(PYTHON, script(tmp_path, LOADERS + body), images)
+    assert result.stdout.split() == ["True", "2"] and report["loaders"][0]["mismatches"] == []
+
+
 def test_a_difference_under_verify_fails_the_run_and_its_job(tmp_path, images):
     body = 'print(is_stock("Always", lambda image, _: f.to_tensor(darken(image)), num_workers=1))'
     path, report = script(tmp_path, BEFORE_TORCH + LOADERS + body), tmp_path / "report.json"

@@ -16,24 +16,29 @@ T = TypeVar("T")
 Replay = tuple[Any, Callable[..., Any], tuple[Any, ...]]
 
 
-def play(replay: Replay) -> Any:
+# Pillow's cores, which no replayed call changes, by the id of their replay. That is held too, so its id is not reused.
+Shared = dict[int, tuple[Replay, Any]]
+
+
+def play(replay: Replay, shared: Shared | None = None) -> Any:
     # No step that autocast changes is recorded under it.
     with torch._C._DisableAutocast():
-        return within(None, _play, replay)
+        result = within(None, _play, replay, shared)
+    return result.copy() if shared and id(replay) in shared else result
 
 
-def _play(replay: Replay, shared: dict[int, Any] | None = None) -> Any:
-    """Behind a call with several inputs, results are kept in `shared`, so that each call is made once."""
+def _play(replay: Replay, shared: Shared | None) -> Any:
+    """Behind a call with several inputs, cores are always shared, so that each is made once."""
     if shared is not None and id(replay) in shared:
-        return shared[id(replay)]
+        return shared[id(replay)][1]
     earlier, function, arguments = replay
     if type(earlier) is list:
         shared = {} if shared is None else shared
         result = function(*[_play(each, shared) for each in earlier], *arguments)
     else:
         result = function(*arguments) if earlier is None else function(_play(earlier, shared), *arguments)
-    if shared is not None:
-        shared[id(replay)] = result
+    if shared is not None and type(result).__name__ == "ImagingCore":
+        shared[id(replay)] = replay, result
     return result
 
 
@@ -51,4 +56,7 @@ def correction(origin: Origin, replay: Replay, matches: Callable[[T], bool], wha
     uses_torch = what == "tensor" or "Gaussian blur" in origin.steps
     if uses_torch and (modes_are_active() or origin.default_dtype is not torch.get_default_dtype()):
         return None
-    return verifier.correction(origin, lambda: play(replay), matches, what)
+    # An image's further views share the calls that they have in common. `--verify` would so hold a whole batch's.
+    if origin.checks and origin.replayed is None and not verifier.wanted:
+        origin.replayed = {}
+    return verifier.correction(origin, lambda: play(replay, origin.replayed), matches, what)

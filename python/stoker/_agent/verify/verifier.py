@@ -8,7 +8,7 @@ checking until it reads that enough have passed, so none hands over a batch whil
 import json
 import os
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
@@ -29,7 +29,7 @@ _CLASS_TEST = "?"
 class Origin:
     """What became of one image that entered a fetch."""
 
-    __slots__ = ("cached", "checks", "default_dtype", "is_file", "left", "steps", "verifier")
+    __slots__ = ("cached", "checks", "default_dtype", "is_file", "left", "replayed", "steps", "verifier")
 
     def __init__(self, decoder: str | None, verifier: "Verifier | None") -> None:
         self.is_file = decoder is not None
@@ -38,6 +38,7 @@ class Origin:
         self.verifier = verifier
         # The operators that it has met, and how many of its results have been compared with stock.
         self.steps, self.checks = {decoder or "pixels"}, 0
+        self.replayed: dict[int, Any] | None = None
         # None once it has met another.
         self.default_dtype: torch.dtype | None = torch.get_default_dtype()
 
@@ -90,7 +91,7 @@ class Verifier:
         self._passed_images, self._bytes_read = max(self._passed_images, len(lines)), len(text)
 
     def _is_new(self, origin: Origin) -> bool:
-        return self._passed_images < FIRST_IMAGES or not origin.steps <= self._passed_steps
+        return (self._passed_images < FIRST_IMAGES and not origin.checks) or not origin.steps <= self._passed_steps
 
     def may_want(self, origin: Origin) -> bool:
         """A quick test for whether `correction` has anything to do."""
