@@ -23,7 +23,7 @@ for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
 NO_FORMATS = f"the public format files are not in {FORMATS}; set STOKER_TEST_FORMATS"
 
 
-# Docker, SeaweedFS, a cluster and Chromium. A test that chooses its store by a parameter has that fixture's name there.
+# Docker, SeaweedFS, a cluster and Chromium.
 SERVICE_FIXTURES = ("image", "seaweed", "s3", "site", "driver")
 
 
@@ -31,9 +31,8 @@ SERVICE_FIXTURES = ("image", "seaweed", "s3", "site", "driver")
 def pytest_collection_modifyitems(items):
     for item in items:
         parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
-        if set(SERVICE_FIXTURES) & set(item.fixturenames) or any(
-            isinstance(it, str) and it == "s3" for it in parameters
-        ):
+        is_on_s3 = any(isinstance(it, str) and it == "s3" for it in parameters)
+        if is_on_s3 or set(SERVICE_FIXTURES) & set(item.fixturenames):
             item.add_marker("services")
 
 
