@@ -92,6 +92,20 @@ def test_a_snapshot_writes_through_to_nothing_but_what_is_marked_as_data(folder)
     assert {name: os.path.getsize(name) for name in sizes} == sizes
 
 
+def test_a_snapshot_takes_all_code_from_the_copy_and_all_checkpoints_from_the_original(folder):
+    Path("kept").mkdir(), Path("bin").mkdir(), Path("kept/step").write_text("0")
+    scripts = [Path("go.sh"), Path("bin/tool")]
+    for path in scripts:
+        path.write_text("#!/bin/sh\necho old"), path.chmod(0o755)
+    line = f"cd {folder} && sh go.sh; sh '{folder}/go.sh'; tool; printf 1 >kept/step"
+    flags = ["--snapshot", "--checkpoint-path", "kept", "--after", submit(HOLD)]
+    job = submit(*flags, line, env={"PATH": f"{folder}/bin:{os.environ['PATH']}"})
+    for path in scripts:
+        path.write_text("#!/bin/sh\necho new")
+    Path("release").touch()
+    assert (wait(job), logs(job), Path("kept/step").read_text()) == (0, b"old\n" * 3, "1")
+
+
 def test_too_much_for_a_snapshot_is_refused_before_any_is_copied(home):
     with open("sparse.bin", "wb") as file:
         file.truncate(5 << 30)

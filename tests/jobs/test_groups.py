@@ -52,4 +52,4 @@ def test_other_launchers_ranks_are_not_inherited_either_and_can_be_given():
     line = "echo " + " ".join(f"${{{name}-no}}" for name in [*ranks, "SLURM_JOB_ID"])
     said = stoker("submit", "-e", "RANK=given", line, env=dict.fromkeys([*ranks, "SLURM_JOB_ID"], 1)).stderr
     assert (wait(1), logs(1)) == (0, b"given no no no no no no 1\n") and "doesn't inherit WORLD_SIZE" in said
-    assert output_of("echo $MASTER_PORT", env={"MASTER_PORT": 1234}) == "1234\n"
+    assert output_of("echo $MASTER_PORT $RANK", env={"MASTER_PORT": 1234, "RANK": 8}) == "1234 8\n"

@@ -13,7 +13,7 @@ def test_each_job_has_its_own_checkpoints_and_a_rerun_finds_them():
     paths = ["--checkpoint-path", "kept", "--saved-model-path", "out/model.pt"]
     said = stoker("submit", "--sweep", "lr=0.1,0.2", "--max-parallel", 1, *paths, line).stderr
     assert (wait(1), logs(2, "worker-0"), logs(3, "worker-0")) == (0, b"", b"")
-    assert "the checkpoint_path is kept/lr=%lr%/" in said and "kept/lr=0.2/" in stoker("show", 3).stdout
+    assert "%checkpoint_path% is kept/lr=%lr%/" in said and "kept/lr=0.2/" in stoker("show", 3).stdout
     assert [Path(f"out/lr={lr}/model.pt").read_text() for lr in (0.1, 0.2)] == ["0.1\n", "0.2\n"]
     again = int(stoker("rerun", 1).stdout)
     assert (wait(again), logs(again + 1, "worker-0"), logs(again + 2, "worker-0")) == (0, b"0.1\n", b"0.2\n")
@@ -24,7 +24,7 @@ def test_each_job_has_its_own_checkpoints_and_a_rerun_finds_them():
     [
         ({"a": [1, 2]}, "runs/%a%", "runs/%a%"),
         ({"a": [1, 2]}, "runs/%job_id%", "runs/%job_id%"),
-        ({"a": [1]}, "runs", "runs"),
+        ({"a": [1]}, "runs", "runs/a=%a%/"),
         ({"a": [1, 2], "b": [3, 4]}, "runs/%a%", "runs/%a%/b=%b%/"),
         ({"a": [1, 2], "b": [3, 4]}, "s3://bucket/runs/", "s3://bucket/runs/a=%a%,b=%b%/"),
         ({"a": [1, 2]}, "s3://my.bucket", "s3://my.bucket/a=%a%/"),
@@ -32,6 +32,8 @@ def test_each_job_has_its_own_checkpoints_and_a_rerun_finds_them():
         ({"a": [1, 2]}, "last.pt", "a=%a%/last.pt"),
         ({"a": [1, 1]}, "runs/%a%", "runs/%a%/%job_id%/"),
         ({"a": [1, 11], "b": [1, 11]}, "%a%%b%", "%a%%b%/%job_id%/"),
+        ({"a": ["google/t5", "meta/llama"]}, "runs", "runs/a=%a%/"),
+        ({"a": ["org", "org/model"]}, "runs", "runs/%job_id%/"),
         ({"a": ["org/model", "../up"]}, "runs", "runs/%job_id%/"),
         ({"a": ["x" * 300, "y"]}, "runs", "runs/%job_id%/"),
         ({"api_key": ["first", "second"]}, "runs", "runs/%job_id%/"),
@@ -40,6 +42,13 @@ def test_each_job_has_its_own_checkpoints_and_a_rerun_finds_them():
 def test_a_path_is_changed_only_where_two_jobs_would_share_it(sweep, typed, used):
     job = json.dumps({"command": "true", "sweep": sweep, "checkpoint_path": typed})
     assert json.loads(stoker("submit", "--dry-run", "-f", "-", input=job).stdout)["checkpoint_path"] == used
+
+
+def test_a_command_that_names_the_path_itself_has_to_keep_its_jobs_apart():
+    flags = ["submit", "--dry-run", "--sweep", "lr=1,2", "--checkpoint-path", "runs", "--", "train"]
+    assert "every job of the sweep would write to runs/last.pt" in refusal(*flags, "--out=runs/last.pt")
+    for own in ("runs/%lr%", "%checkpoint_path%/%lr%"):
+        assert json.loads(stoker(*flags, own).stdout)["checkpoint_path"] == "runs"
 
 
 def test_the_id_is_a_placeholder_wherever_a_sweeps_value_is():

@@ -153,7 +153,7 @@ pub fn preview(spec: &JobSpec, locate: impl Fn(Problem) -> Problem) -> Result<()
     let (mut spec, mut context) = (spec.clone(), context()?);
     spec.check_unmasked().map_err(&locate)?;
     context.leave_group(&spec.pass_env);
-    spec.separate_outputs(&context);
+    spec.separate_outputs(&context).map_err(&locate)?;
     let spec = spec.masked();
     let Some(preview) = cluster::preview(&spec, &context).map_err(locate)? else {
         return output::json(&spec.given());
@@ -186,7 +186,7 @@ pub fn send(client: &Client, method: Method, path: &str, spec: JobSpec) -> Resul
         tell(&format!("stoker: a job doesn't inherit {name} or a rank; if it needs them, give them with -e"));
     }
     for (key, path) in job.spec.paths().filter(|&given| !job.jobs.is_empty() && typed.paths().all(|it| it != given)) {
-        tell(&output::plain(&format!("stoker: so that each job has its own, the {key} is {path}")));
+        tell(&output::plain(&format!("stoker: so that each job has its own, %{key}% is {path}")));
     }
     Ok(job)
 }

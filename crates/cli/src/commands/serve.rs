@@ -40,7 +40,7 @@ pub struct Arguments {
     /// Or a command that serves HTTP on $PORT, which also replaces %port%, or on the Unix socket %socket%
     #[arg(value_name = "COMMAND", last = true, conflicts_with = "model")]
     command: Vec<String>,
-    /// Replace this service's replicas one at a time; what is left out stays as it was
+    /// Replace this service's replicas one at a time; a model is read again, and flags that are left out stay as they were
     #[arg(long, value_name = "JOB")]
     update: Option<JobName>,
     /// Update even though the new model would refuse requests that the old one takes

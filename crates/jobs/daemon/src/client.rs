@@ -1,7 +1,8 @@
 //! Talks to the daemon over its socket, and starts it when there is none.
 
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -40,6 +41,15 @@ pub(crate) fn accepted(response: Response<Bytes>) -> Result<Response<Bytes>, Pro
         _ => Trouble::Unavailable,
     };
     Err(Problem { trouble, ..parse(response.body())? })
+}
+
+fn tell_of_another_release(response: Response<Bytes>) -> Response<Bytes> {
+    static TOLD: Once = Once::new();
+    if response.headers().get(hyper::header::SERVER).is_none_or(|release| release != crate::api::RELEASE) {
+        let advice = "`stoker daemon stop` ends it, and leaves its jobs running";
+        TOLD.call_once(|| drop(writeln!(io::stderr(), "stoker: the daemon is of another release; {advice}")));
+    }
+    response
 }
 
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
@@ -100,7 +110,7 @@ impl Client {
         loop {
             let sent = Instant::now();
             let error = match self.try_once(&method, path, &body) {
-                Ok(response) => return accepted(response),
+                Ok(response) => return accepted(tell_of_another_release(response)),
                 Err(error) => error,
             };
             if sent.elapsed() > Duration::from_secs(1) {

@@ -13,8 +13,7 @@ use crate::Problem;
 use crate::check::MOST_VARIABLES;
 
 /// What launchers set to make a process one of a group.
-const GROUP_VARIABLES: [&str; 17] = [
-    "RANK",
+const GROUP_VARIABLES: [&str; 16] = [
     "WORLD_SIZE",
     "LOCAL_RANK",
     "LOCAL_WORLD_SIZE",
@@ -34,8 +33,8 @@ const GROUP_VARIABLES: [&str; 17] = [
 ];
 const GROUP_PREFIXES: [&str; 6] =
     ["JAX_COORDINATOR_", "TORCHELASTIC_", "OMPI_COMM_WORLD_", "MV2_COMM_WORLD_", "PMI_", "PMIX_"];
-/// People also export these by themselves, for a launcher that the command starts.
-const GROUP_ADDRESS: [&str; 2] = ["MASTER_ADDR", "MASTER_PORT"];
+/// People also export these by themselves: a LoRA's rank, or an address for a launcher that the command starts.
+const OF_A_RANK: [&str; 3] = ["RANK", "MASTER_ADDR", "MASTER_PORT"];
 /// What `srun` sets likewise. The rest of Slurm's variables describe the allocation, which the job is still in.
 const STEP_PREFIXES: [&str; 8] = [
     "SLURM_STEP",
@@ -113,12 +112,12 @@ impl Context {
     /// Takes out the submitter's place in a group of ranks, which the job is no part of. Those in `kept` stay.
     pub fn leave_group(&mut self, kept: &[String]) {
         let has = |name| self.environment.contains_key(name);
-        let (is_rank, is_step) = (has("RANK") || has("LOCAL_RANK"), has("SLURM_STEP_ID"));
+        let (is_rank, is_step) = (has("WORLD_SIZE") || has("LOCAL_RANK"), has("SLURM_STEP_ID"));
         self.environment.retain(|name, _| {
             let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
             let is_groups = GROUP_VARIABLES.contains(&name.as_str())
                 || starts(&GROUP_PREFIXES)
-                || (is_rank && GROUP_ADDRESS.contains(&name.as_str()))
+                || (is_rank && OF_A_RANK.contains(&name.as_str()))
                 || (is_step && starts(&STEP_PREFIXES));
             !is_groups || kept.contains(name)
         });

@@ -24,16 +24,23 @@ const SECRET_ENDINGS: [&str; 10] = [
     "signature",
     "cookie",
 ];
-const SECRET_WORDS: [&str; 5] = ["pass", "auth", "sig", "pat", "credentials"];
+const SECRET_WORDS: &[&str] = &["pass", "auth", "sig", "pat", "credentials", "sshpass", "webhook"];
+/// After a secret word in a variable's name, these say that the value is only about the secret.
+const ABOUT_A_SECRET: &[&str] =
+    &["file", "path", "dir", "url", "id", "ids", "name", "type", "length", "len", "dim", "size", "limit", "count"];
 /// Before "key", in a name that is not a variable's.
 const KINDS_OF_KEY: [&str; 8] = ["api", "access", "secret", "private", "account", "license", "auth", "wandb"];
 /// Before "token", in a tokenizer's settings.
-const KINDS_OF_WORD: [&str; 13] =
-    ["pad", "bos", "eos", "unk", "sep", "cls", "mask", "start", "end", "stop", "special", "class", "per"];
+const KINDS_OF_WORD: &[&str] = &[
+    "pad", "bos", "eos", "unk", "sep", "cls", "mask", "start", "end", "stop", "special", "class", "per", "max", "min",
+    "new", "no",
+];
 /// Hugging Face, OpenAI and its like, GitHub, GitLab, Slack, Google, Weights & Biases, and JSON Web Tokens.
 const KEY_PREFIXES: [&str; 12] =
     ["hf_", "sk-", "ghp_", "gho_", "ghs_", "github_pat_", "glpat-", "xoxb-", "xoxp-", "AIza", "wandb_v1_", "eyJ"];
 const SHORTEST_KEY: usize = 20;
+/// A shorter one could be any word of a message.
+const SHORTEST_PASSWORD: usize = 6;
 
 fn is_in_name(letter: char) -> bool {
     letter.is_ascii_alphanumeric() || "_-.".contains(letter)
@@ -48,12 +55,20 @@ fn is_secret_name(name: &str) -> bool {
         "key" => KINDS_OF_KEY.contains(&before) || (!before.is_empty() && name.ends_with("KEY")),
         "token" => !KINDS_OF_WORD.contains(&before),
         "pwd" => name != "PWD",
+        "url" => before == "webhook",
         _ => {
+            let is_variable = !name.contains(char::is_lowercase) && !ABOUT_A_SECRET.contains(&last);
             SECRET_WORDS.contains(&last)
+                || (is_variable && ["token", "secret", "password"].contains(&before))
                 || SECRET_ENDINGS.iter().any(|it| last.ends_with(it))
                 || last.strip_suffix("key").is_some_and(|kind| KINDS_OF_KEY.contains(&kind))
         }
     }
+}
+
+/// A flag does, and so does the setting in `aws configure set`.
+fn takes_argument(name: &str) -> bool {
+    name.starts_with('-') || name.starts_with("aws_")
 }
 
 /// A switch, a placeholder or a shell's variable gives nothing away.
@@ -79,7 +94,11 @@ fn is_key(word: &str) -> bool {
 /// Where the password is in `rest`, which follows a URL's scheme.
 fn password(rest: &str) -> Option<(usize, usize)> {
     let url = rest.strip_prefix("://")?.split(|it: char| it.is_whitespace() || "'\"".contains(it)).next()?;
-    let (user, after) = url.split_once(':').filter(|(user, _)| !user.contains(['/', '[']))?;
+    let Some((user, after)) = url.split_once(':').filter(|(user, _)| !user.contains(['/', '[', '@'])) else {
+        // A token may stand in the user's place.
+        let length = url.split('/').next()?.find('@').filter(|&length| length >= SHORTEST_KEY)?;
+        return Some(("://".len(), "://".len() + length));
+    };
     // An unescaped password may hold a slash, but a port and a path that has an @ in it are not one.
     let first = after.split('/').next()?;
     let is_port = first.bytes().all(|it| it.is_ascii_digit());
@@ -88,15 +107,17 @@ fn password(rest: &str) -> Option<(usize, usize)> {
     Some((start, start + length))
 }
 
-/// Where the value is in `rest`, which follows `name`: after `=`, after `:` as in JSON or a header, or after a flag.
+/// Where the value is in `rest`, which follows `name`: after `=`, after `:` as in JSON or a header, or as the next
+/// argument, also in a list that Python has printed.
 fn value_after(name: &str, rest: &str) -> Option<(usize, usize)> {
     let unquoted = rest.trim_start_matches(['"', '\'']);
     let mut value = match unquoted.strip_prefix(['=', ':']) {
         Some(value) if rest.starts_with(':') => value.strip_prefix(' ')?,
         Some(value) if unquoted.starts_with(':') => value.trim_start_matches(' '),
         Some(value) => value,
-        None if name.starts_with('-') && rest.starts_with(' ') => {
-            Some(rest.trim_start()).filter(|it| !it.starts_with('-'))?
+        None if takes_argument(name) && unquoted.starts_with([' ', ',']) => {
+            let next = unquoted.trim_start_matches(|it: char| it.is_whitespace() || ",\\".contains(it));
+            Some(next).filter(|it| !it.trim_start_matches(['"', '\'']).starts_with('-'))?
         }
         None => return None,
     };
@@ -106,6 +127,20 @@ fn value_after(name: &str, rest: &str) -> Option<(usize, usize)> {
     let is_end = |it: char| quote.map_or(it.is_whitespace() || "&;|\"'".contains(it), |quote| it == quote);
     let start = rest.len() - value.len();
     Some((start, start + value.find(is_end).unwrap_or(value.len())))
+}
+
+/// Where the secret is after `wandb login` and its like, or after curl's `-u USER:`.
+fn login(word: &str, rest: &str) -> Option<(usize, usize)> {
+    let next = rest.strip_prefix(' ')?.split(|it: char| it.is_whitespace() || ";&|".contains(it)).next()?;
+    let start = match word {
+        "login" if next.len() >= SHORTEST_KEY && next.bytes().all(|it| it.is_ascii_alphanumeric()) => 0,
+        "-u" | "--user" if !next.contains("://") => next.find(':')? + 1,
+        _ => return None,
+    };
+    // Docker's `--user` takes two numbers.
+    next[start..]
+        .contains(char::is_alphabetic)
+        .then_some((1 + start, 1 + next.trim_end_matches(['\'', '"']).len().max(start)))
 }
 
 /// `locate` is given each word and the text after it, and says which part of that text to hide.
@@ -127,7 +162,17 @@ fn scan(mut rest: &str, locate: impl Fn(&str, &str) -> Option<(usize, usize)>) -
 
 /// For a shell line, a path or a message.
 pub fn mask(text: &str) -> String {
-    scan(text, |word, rest| password(rest).or_else(|| is_secret_name(word).then(|| value_after(word, rest))?))
+    scan(text, |word, rest| {
+        password(rest)
+            .or_else(|| login(word, rest))
+            .or_else(|| is_secret_name(word).then(|| value_after(word, rest))?)
+    })
+}
+
+/// Hides the secrets among `variables` wherever they stand in a message.
+pub fn mask_values_of<'a>(text: &str, variables: impl Iterator<Item = (&'a str, &'a str)>) -> String {
+    let secrets = variables.filter(|(name, value)| value.len() >= SHORTEST_PASSWORD && is_secret_name(name));
+    secrets.fold(text.into(), |text, (_, value)| text.replace(value, MASK))
 }
 
 /// Leaves the query, since a link is there to be opened.
@@ -151,15 +196,20 @@ fn mask_arguments(arguments: &mut [Value]) {
     let mut flag = String::new();
     for argument in arguments {
         let Value::String(argument) = argument else { continue };
-        let is_flag = argument.starts_with('-') && argument.chars().all(is_in_name);
+        let is_name = argument.chars().all(is_in_name);
         let shown = match argument.split_once('=') {
-            _ if is_secret_name(&flag) && !argument.starts_with('-') => mask_named(&flag, argument),
+            _ if takes_argument(&flag) && is_secret_name(&flag) && !argument.starts_with('-') => {
+                mask_named(&flag, argument)
+            }
+            _ if login(&flag, &format!(" {argument}")).is_some() => {
+                mask(&format!("{flag} {argument}")).split_off(flag.len() + 1)
+            }
             Some((name, value)) if name.trim_start_matches('+').chars().all(is_in_name) => {
                 format!("{name}={}", mask_named(name, value))
             }
             _ => mask(argument),
         };
-        flag = if is_flag { argument.clone() } else { String::new() };
+        flag = if is_name { argument.clone() } else { String::new() };
         *argument = shown;
     }
 }

@@ -3,17 +3,18 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use crate::Problem;
 use crate::context::Context;
-use crate::placeholders::{JOB_ID, fill};
+use crate::placeholders::{JOB_ID, fill, variable};
+use crate::secrets::mask_variables;
 use crate::spec::{JobSpec, Variables};
-use crate::values::is_remote;
+use crate::values::{Command, is_remote};
 
 /// Leaves room below the usual limit of 255 bytes on a file's name.
 const LONGEST_FOLDER_NAME: usize = 200;
 
 fn are_distinct(template: &str, jobs: &[Variables]) -> bool {
-    let filled = BTreeSet::from_iter(jobs.iter().map(|parameters| fill(template, parameters)));
-    template.contains(&format!("%{JOB_ID}%")) || filled.len() == jobs.len()
+    BTreeSet::from_iter(jobs.iter().map(|parameters| fill(template, parameters))).len() == jobs.len()
 }
 
 impl JobSpec {
@@ -33,44 +34,72 @@ impl JobSpec {
         Self { sweep: Default::default(), ..self.clone() }
     }
 
-    /// Gives each job of a sweep a folder of its own in any output path that two of them would share.
-    pub fn separate_outputs(&mut self, context: &Context) {
+    /// Gives each job of a sweep a folder of its own in any output path that doesn't tell its values apart.
+    pub fn separate_outputs(&mut self, context: &Context) -> Result<(), Problem> {
         let jobs = self.combinations();
-        let separate = |path: &str| {
-            if are_distinct(path, &jobs) {
-                return path.to_owned();
-            }
-            let own = self.own_folder(path, &jobs);
-            let here = Path::new(&context.folder).join(context.expand(path));
-            let has_extension = here.extension().is_some() && !path.ends_with('/');
-            let is_file =
-                if is_remote(path) { has_extension } else { here.is_file() || (has_extension && !here.is_dir()) };
-            match path.rsplit_once('/') {
-                Some((folder, name)) if is_file && !folder.ends_with(":/") => format!("{folder}/{own}/{name}"),
-                None if is_file => format!("{own}/{path}"),
-                _ => format!("{}/{own}/", path.trim_end_matches('/')),
-            }
+        let separate = |key: &str, path: &Option<String>| match path {
+            Some(path) if !self.is_separate(key, path, &jobs)? => Ok(Some(self.with_own_folder(path, &jobs, context))),
+            _ => Ok::<_, Problem>(path.clone()),
         };
-        let paths = [&self.checkpoint_path, &self.saved_model_path].map(|path| path.as_deref().map(separate));
-        [self.checkpoint_path, self.saved_model_path] = paths;
+        (self.checkpoint_path, self.saved_model_path) = (
+            separate("checkpoint_path", &self.checkpoint_path)?,
+            separate("saved_model_path", &self.saved_model_path)?,
+        );
+        Ok(())
+    }
+
+    /// Whether the path itself, or else each use of it in the commands, differs with every value.
+    fn is_separate(&self, key: &str, path: &str, jobs: &[Variables]) -> Result<bool, Problem> {
+        let is_own = |text: &str| {
+            let has_all = self.sweep.keys().all(|name| text.contains(&format!("%{name}%")));
+            text.contains(&format!("%{JOB_ID}%")) || (has_all && are_distinct(text, jobs))
+        };
+        if is_own(path) {
+            return Ok(true);
+        }
+        let (roles, placeholder, literal) = (self.full_roles(), format!("%{key}%"), path.trim_end_matches('/'));
+        let texts = roles.iter().flat_map(|(_, role)| &role.command).flat_map(Command::parts);
+        let words = Vec::from_iter(texts.flat_map(|text| text.split(|it: char| " \t\n='\";<>".contains(it))));
+        let is_literal = |word: &str| word.strip_prefix(literal).is_some_and(|it| it.is_empty() || it.starts_with('/'));
+        let uses = Vec::from_iter(words.iter().filter(|word| is_literal(word) || word.contains(&placeholder)));
+        let is_passed = words.iter().any(|word| word.contains(&placeholder) || word.contains(&variable(key)));
+        match uses.iter().find(|word| !is_own(word) && !are_distinct(word, jobs)) {
+            Some(word) if !is_passed => Err(Problem::at(key, format!("every job of the sweep would write to {word}"))
+                .hint(format!("write {placeholder} in the command, and each gets a folder of its own there"))),
+            Some(_) => Ok(false),
+            None => Ok(!uses.is_empty() && (!is_passed || uses.iter().all(|word| is_own(word)))),
+        }
+    }
+
+    fn with_own_folder(&self, path: &str, jobs: &[Variables], context: &Context) -> String {
+        let (own, here) = (self.own_folder(path, jobs), Path::new(&context.folder).join(context.expand(path)));
+        let has_extension = here.extension().is_some() && !path.ends_with('/');
+        let is_file = if is_remote(path) { has_extension } else { here.is_file() || (has_extension && !here.is_dir()) };
+        match path.rsplit_once('/') {
+            Some((folder, name)) if is_file && !folder.ends_with(":/") => format!("{folder}/{own}/{name}"),
+            None if is_file => format!("{own}/{path}"),
+            _ => format!("{}/{own}/", path.trim_end_matches('/')),
+        }
     }
 
     /// Named by the job's values, so that a rerun finds its checkpoints; or by its id, where they make no good name.
     fn own_folder(&self, path: &str, jobs: &[Variables]) -> String {
         let absent = Vec::from_iter(self.sweep.keys().filter(|name| !path.contains(&format!("%{name}%"))));
         let name = Vec::from_iter(absent.iter().map(|name| format!("{name}=%{name}%"))).join(",");
-        let is_plain = |value: &String| value.bytes().all(|it| it.is_ascii_alphanumeric() || b"+-._".contains(&it));
-        let is_good = |job: &Variables| {
-            let is_secret = crate::secrets::mask_variables(job) != *job;
-            absent.iter().all(|name| is_plain(&job[*name]))
-                && fill(&name, job).len() <= LONGEST_FOLDER_NAME
-                && !is_secret
+        let is_plain = |part: &str| {
+            !part.ends_with('.')
+                && !part.is_empty()
+                && part.bytes().all(|it| it.is_ascii_alphanumeric() || b"+-._".contains(&it))
         };
-        if jobs.iter().all(is_good) && are_distinct(&format!("{path}/{name}"), jobs) {
-            name
-        } else {
-            format!("%{JOB_ID}%")
-        }
+        let is_good = |job: &Variables| {
+            let are_plain = absent.iter().all(|name| job[*name].split('/').all(is_plain));
+            are_plain && fill(&name, job).len() <= LONGEST_FOLDER_NAME && mask_variables(job) == *job
+        };
+        // A value with a slash makes folders within folders, and no job's may hold another's.
+        let mut folders = Vec::from_iter(jobs.iter().map(|job| fill(&format!("{path}/{name}/"), job)));
+        folders.sort();
+        let are_apart = folders.windows(2).all(|pair| !pair[1].starts_with(&pair[0]));
+        if are_apart && jobs.iter().all(is_good) { name } else { format!("%{JOB_ID}%") }
     }
 
     /// The local folders that hold its outputs and whose names have placeholders. They are made before it starts.

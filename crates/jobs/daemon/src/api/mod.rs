@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use axum::extract::{DefaultBodyLimit, FromRequest, Request, State};
 use axum::http::StatusCode;
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, SERVER, X_CONTENT_TYPE_OPTIONS};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
 use axum::{Json, Router, middleware};
@@ -31,6 +31,8 @@ use crate::cores::Cores;
 use crate::queue::Handle;
 
 pub const LARGEST_BODY: usize = 8 << 20;
+/// The `Server` header of every answer.
+pub const RELEASE: &str = concat!("stoker/", env!("CARGO_PKG_VERSION"));
 
 #[derive(Clone)]
 struct Daemon {
@@ -97,7 +99,7 @@ async fn finish(mut response: Response) -> Response {
         let error = if text.is_empty() { status.to_string() } else { String::from_utf8_lossy(&text).into() };
         response = (status, Json(Problem::new(error).hint("/openapi.json describes the API"))).into_response();
     }
-    let headers = [(X_CONTENT_TYPE_OPTIONS, "nosniff"), (CACHE_CONTROL, "no-store")];
+    let headers = [(X_CONTENT_TYPE_OPTIONS, "nosniff"), (CACHE_CONTROL, "no-store"), (SERVER, RELEASE)];
     (headers, response).into_response()
 }
 

@@ -62,7 +62,7 @@ async fn batch(daemon: &Daemon, Submission { mut spec, mut context, key }: Submi
     context.check()?;
     context.leave_group(&spec.pass_env);
     spec.check_unmasked()?;
-    spec.separate_outputs(&context);
+    spec.separate_outputs(&context)?;
     let (parameters, folder) = (spec.combinations(), context.folder.clone());
     if spec.is_on_cluster() {
         // A repeated request gives its job, even if the cluster has gone away meanwhile.

@@ -1,5 +1,6 @@
 //! What follows from a job's end: for its sweep, for the jobs after it, and for those who wait.
 
+use stoker_model::secrets::mask_values_of;
 use stoker_model::status::{Kind, Outcome, State};
 use stoker_model::values::Signal;
 use stoker_model::{Problem, now};
@@ -8,8 +9,15 @@ use tokio::sync::oneshot;
 use super::Queue;
 
 impl Queue {
-    pub(super) fn task_ended(&mut self, id: u64, index: usize, outcome: Outcome) {
-        self.jobs.entry(id).and_modify(|job| drop(job.tasks.remove(&index)));
+    pub(super) fn task_ended(&mut self, id: u64, index: usize, mut outcome: Outcome) {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        job.tasks.remove(&index);
+        if !outcome.is_success() {
+            let (spec, context) = (&job.record.spec, &job.context);
+            let own = spec.roles.values().flat_map(|role| &role.env).chain(&spec.env).map(|it| (&**it.0, &**it.1));
+            let inherited = context.environment.keys().filter_map(|name| Some((&**name, context.variable(name)?)));
+            outcome.cause = mask_values_of(&outcome.cause, own.chain(inherited));
+        }
         if self.edit(id, |record| record.task_ended(index, outcome, now())) {
             self.pass_on(id);
         }

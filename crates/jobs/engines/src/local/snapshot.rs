@@ -1,5 +1,5 @@
-//! Freezes a job's code. What the user has marked as data is linked and not copied: what git ignores, and the large
-//! files of the job's own paths.
+//! Freezes a job's code. What the user has marked as data is linked and not copied: what git ignores, the job's output
+//! paths, and the large files of its input path.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
@@ -15,7 +15,7 @@ use stoker_model::spec::JobSpec;
 
 use super::files::Home;
 
-/// Below one of the job's own paths, a larger file is data.
+/// Below the job's input path, a larger file is data.
 const LARGEST_CODE: u64 = 10 << 20;
 const MOST_FILES: usize = 50_000;
 const MOST_BYTES: u64 = 4 << 30;
@@ -57,8 +57,8 @@ struct Freezer<'a> {
     home: &'a Home,
     context: &'a Context,
     ignored: HashSet<PathBuf>,
-    /// The job's input and output paths.
-    data: Vec<PathBuf>,
+    /// The job's input and output paths, each with whether it is an output.
+    data: Vec<(PathBuf, bool)>,
     /// Each file to copy, with its size. None is until all are known to fit.
     files: Vec<(u64, PathBuf)>,
     entries: usize,
@@ -83,7 +83,9 @@ impl Freezer<'_> {
                 return Err(self.too_much("over 50,000 files that git doesn't ignore".into()));
             }
             let is_environment = found.is_dir() && ENVIRONMENT_MARKS.iter().any(|mark| source.join(mark).exists());
-            let is_data = found.len() > LARGEST_CODE && self.data.iter().any(|data| source.starts_with(data));
+            let is_large = found.len() > LARGEST_CODE;
+            let is_data =
+                self.data.iter().any(|(data, is_output)| source.starts_with(data) && (*is_output || is_large));
             let is_shared =
                 self.ignored.contains(&path) || is_environment || is_data || self.home.0.starts_with(&source);
             let link = |to: &Path| symlink(to, self.copy.join(&path)).map_err(about(self.copy));
@@ -159,11 +161,12 @@ pub fn take(home: &Home, spec: &JobSpec, context: &Context) -> Result<PathBuf, P
         }
     };
     // A path with a placeholder stands for all of the folder before that.
-    let paths = spec
-        .paths()
-        .map(|(_, path)| path.split_once('%').map_or(path, |it| it.0.rsplit_once('/').unzip().0.unwrap_or(".")));
-    let data = paths.filter_map(|path| folder.join(context.expand(path)).canonicalize().ok());
-    let data = data.filter(|path| !folder.starts_with(path)).collect();
+    let place = |(key, path): (&str, &str)| {
+        let fixed = path.split_once('%').map_or(Some(path), |(before, _)| Some(before.rsplit_once('/')?.0))?;
+        let place = folder.join(context.expand(fixed)).canonicalize().ok()?;
+        (!folder.starts_with(&place)).then_some((place, key != "input_path"))
+    };
+    let data = spec.paths().filter_map(place).collect();
     let snapshots = stoker_host::lasting_folder(&home.0, "snapshots").map_err(about(&home.0))?;
     let copy = tempfile::Builder::new().prefix("").rand_bytes(10).tempdir_in(&snapshots).map_err(about(&snapshots))?;
     let mut freezer = Freezer { root, copy: copy.path(), home, context, ignored, data, files: Vec::new(), entries: 0 };

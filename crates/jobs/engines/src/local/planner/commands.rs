@@ -11,7 +11,7 @@ use stoker_model::placeholders::{fill, variable};
 use stoker_model::rendezvous::{Address, Group};
 use stoker_model::roles::Member;
 use stoker_model::spec::Variables;
-use stoker_model::values::Command;
+use stoker_model::values::{Command, is_plain};
 
 use super::Planner;
 use crate::local::gpus::{HELD_VARIABLE, VISIBLE_VARIABLE};
@@ -23,6 +23,17 @@ use crate::{shell, tensorboard};
 const PORT_IN_CONTAINERS: u16 = 29_500;
 /// What a container gets from the submitter without being asked. Python looks for a user's name in the first two.
 const PASSED: [&str; 4] = ["USER", "LOGNAME", "STOKER_DISABLE", "STOKER_PORTABLE"];
+
+fn is_script(path: &str) -> bool {
+    path.ends_with(".py") || path.ends_with(".sh")
+}
+
+/// A token that a replica's `setup` sets comes too late for the proxy, which would leave the service open.
+fn keeping_token(setup: &str) -> String {
+    let refusal = "error: the setup sets STOKER_SERVE_TOKEN, which protects nothing there; set it before stoker serve";
+    let token = r#""${STOKER_SERVE_TOKEN-}""#;
+    format!("stoker_token={token}; {setup}[ \"$stoker_token\" = {token} ] || {{ echo '{refusal}' >&2; exit 1; }}\n")
+}
 
 impl Planner<'_> {
     /// `port` is a replica's.
@@ -153,15 +164,17 @@ impl Planner<'_> {
     fn arguments(&self, member: &Member, values: &Variables) -> Vec<String> {
         let (role, is_contained) = (&member.settings, member.settings.image.is_some());
         let mut command = role.command.clone().unwrap_or_else(|| self.tensorboard(is_contained)).filled(values);
-        if let Command::Arguments(arguments) = &mut command {
-            for argument in arguments.iter_mut().filter(|it| it.ends_with(".py") || it.ends_with(".sh")) {
+        match &mut command {
+            Command::Arguments(arguments) => arguments.iter_mut().filter(|it| is_script(it)).for_each(|argument| {
                 *argument = self.frozen(argument.as_ref()).display().to_string();
-            }
+            }),
+            Command::Shell(script) => *script = self.frozen_script(script),
         }
         if !member.is_ranked() {
             command = tensorboard::guarded(command);
         }
-        let setup = role.setup.as_ref().map(|setup| shell::setup(setup, values));
+        let setup = role.setup.as_ref().map(|setup| shell::setup(&self.frozen_script(setup), values));
+        let setup = setup.map(|setup| if self.record.spec.serve.is_some() { keeping_token(&setup) } else { setup });
         let mut script = match (setup, command) {
             (None, Command::Arguments(arguments)) => return arguments,
             (Some(setup), command @ Command::Arguments(_)) => format!("{setup}exec {command}"),
@@ -189,14 +202,28 @@ impl Planner<'_> {
     fn frozen(&self, path: &Path) -> PathBuf {
         let copy =
             self.snapshot_roots().and_then(|(original, copy)| Some(copy.join(path.strip_prefix(original).ok()?)));
-        copy.filter(|copy| copy.exists()).unwrap_or_else(|| path.into())
+        // What is only linked, as an environment is, keeps its name.
+        let is_copied = |copy: &PathBuf| copy.canonicalize().is_ok_and(|real| path.canonicalize().ok() != Some(real));
+        copy.filter(is_copied).unwrap_or_else(|| path.into())
+    }
+
+    /// So are the scripts that a shell line names, and the folders that it changes to.
+    fn frozen_script(&self, script: &str) -> String {
+        let (is_break, mut previous) = (|it: char| it.is_whitespace() || ";&|()'\"".contains(it), "");
+        let freeze = |piece| {
+            let word = str::trim_end_matches(piece, is_break);
+            let copy = (is_script(word) || previous == "cd").then(|| self.frozen(word.as_ref()).display().to_string());
+            previous = if word.is_empty() { previous } else { word };
+            copy.filter(|copy| is_plain(copy)).map_or(piece.into(), |copy| copy + &piece[word.len()..])
+        };
+        script.split_inclusive(is_break).map(freeze).collect::<Vec<String>>().concat()
     }
 
     fn point_at_snapshot(&self, environment: &mut Environment) {
         if !self.record.spec.snapshot {
             return;
         }
-        if let Some(paths) = environment.get_mut("PYTHONPATH") {
+        for (_, paths) in environment.iter_mut().filter(|(name, _)| ["PATH", "PYTHONPATH"].contains(&name.as_str())) {
             let moved = std::env::split_paths(paths.as_os_str()).map(|path| self.frozen(&path));
             *paths = std::env::join_paths(moved).map_or(paths.clone(), Into::into);
         }
