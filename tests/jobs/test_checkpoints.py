@@ -367,3 +367,112 @@ def test_a_download_that_ends_early_fails_and_shows_no_password(monkeypatch):
 def test_other_users_of_hdfs_cannot_read_what_a_job_uploads(hdfs):
     assert wait(train(hdfs, "umask 022; touch usual; umask 077; touch private")) == 0
     assert hdfs.server.modes == {"run/usual": "640", "run/private": "600"}
+
+
+def kept_and_aside(store):
+    files = store.files()
+    aside = {name.split("/", 2)[2]: files.pop(name) for name in list(files) if name.startswith(".stoker-aside/")}
+    return files, aside
+
+
+def test_a_job_sees_what_a_running_one_has_closed(hdfs):
+    """The second job has a copy of its own, and the third takes the shared one."""
+    stoker("daemon", "start", "--max-unreserved", 9)
+    hdfs.put("step", b"0\n")
+    hdfs.server.on_write = lambda _: time.sleep(0.3)
+    jobs = []
+    for step in "123":
+        jobs.append(train(hdfs, f"echo $(($(cat step) + 1)) >step; reach saved{step}; await end{step}"))
+        Path(f"end{int(step) - 1}").touch()
+        number_in(f"saved{step}")
+    Path("end3").touch()
+    assert [wait(job) for job in jobs] == [0, 0, 0] and hdfs.files() == {"step": b"3\n"}
+
+
+@pytest.mark.parametrize("second", ["optimizer.pt", "optimizer.pt.tmp"])
+def test_a_save_that_was_not_finished_replaces_nothing(second, hdfs):
+    old = {"model.pt": b"one\n", "optimizer.pt": b"one\n", "step.txt": b"1\n"}
+    for name, contents in {**old, "loss.csv": b"1\n"}.items():
+        hdfs.put(name, contents)
+    line = f"echo 2 >>loss.csv; echo 2 >step.txt; echo two >model.pt; exec 3>{second}; echo t >&3; touch seen; await no"
+    job = train(hdfs, line)
+    wait_for(lambda: "seen" in hdfs.files())
+    stoker("cancel", job)
+    kept, aside = kept_and_aside(hdfs)
+    assert kept == {**old, "loss.csv": b"1\n2\n", "seen": b""}
+    assert aside == {"model.pt": b"two\n", "step.txt": b"2\n", second: b"t\n"}
+    assert seen_by_a_new_job(hdfs) == ["loss.csv:1", "loss.csv:2", "model.pt:one", "optimizer.pt:one", "step.txt:1"]
+
+
+def test_the_next_save_does_not_come_between_the_uploads_of_one(hdfs):
+    def begin_next(_):
+        Path("again").touch()
+        number_in("begun")
+
+    hdfs.put("a.pt", b"one\n"), hdfs.put("b.pt", b"one\n")
+    hdfs.server.on_write = begin_next
+    job = train(hdfs, "echo two >a.pt; echo two >b.pt; await again; echo six >a.pt; exec 3>b.pt; reach begun; await no")
+    number_in("begun")
+    stoker("cancel", job)
+    assert kept_and_aside(hdfs)[0] == {"a.pt": b"two\n", "b.pt": b"two\n"}
+
+
+def test_files_that_never_rest_are_uploaded_beside_open_logs(hdfs):
+    hdfs.put("last.pt", b"0\n"), hdfs.put("train.log", b"of an earlier job\n")
+    step = "echo x >&3; echo x >&4; echo $((i += 1)) >t; mv t last.pt; sleep 0.7"
+    job = train(hdfs, f"exec 3>train.log 4>progress; while :; do {step}; done")
+    wait_for(lambda: hdfs.files().get("last.pt", b"0\n") != b"0\n")
+    stoker("cancel", job)
+
+
+def test_half_a_checkpoint_under_a_new_name_is_set_aside(hdfs):
+    hdfs.put("1/model.pt", b"one\n")
+    line = """
+        exec 4>events.out.tfevents.7; echo loss >&4; rm -r 1; mkdir 2; echo {} >2/config.json
+        exec 3>2/model.pt; echo half of it >&3; touch seen; await no
+    """
+    job = train(hdfs, line)
+    wait_for(lambda: "seen" in hdfs.files())
+    stoker("cancel", job)
+    assert kept_and_aside(hdfs)[1] == {"2/config.json": b"{}\n", "2/model.pt": b"half of it\n"}
+    assert wait(train(hdfs, 'ls >"$OLDPWD/names"')) == 0
+    assert Path("names").read_text().split() == ["1", "events.out.tfevents.7", "seen"]
+
+
+@pytest.mark.parametrize(("size", "is_whole"), [(40_000, False), (100_000, True)])
+def test_a_checkpoint_of_a_jobs_last_moment_is_judged_by_the_one_before(size, is_whole, hdfs):
+    hdfs.put("1.pt", bytes(100_000))
+    assert wait(train(hdfs, f"head -c {size} /dev/zero >2.pt; kill -9 $$")) == 137
+    kept, aside = kept_and_aside(hdfs)
+    assert ("2.pt" in kept, "2.pt" in aside) == (is_whole, not is_whole)
+
+
+@pytest.mark.parametrize(("ending", "file"), [("", "/model.pt"), ("/", "/model.pt"), ("/model.pt", "")])
+def test_a_saved_model_wins_over_the_jobs_own_checkpoint(ending, file, store):
+    for run in "12":
+        line = f"echo epoch{run} >model.pt; echo final{run} >%saved_model_path%{file}"
+        assert wait(train(store, line, "--saved-model-path", store.url + ending)) == 0
+        assert store.files() == {"model.pt": f"final{run}\n".encode()}
+
+
+def test_the_weights_of_an_earlier_model_are_set_aside(store):
+    def save(*names):
+        output_of("--saved-model-path", f"{store.url}/", f"cd %saved_model_path%; echo new | tee {' '.join(names)}")
+
+    others = {"README.md": b"old\n", "model.onnx": b"old\n", "1/model.safetensors": b"old\n"}
+    earlier = {"model.safetensors": b"old\n", "pytorch_model.bin": b"old\n", "model-1-of-3.safetensors": b"old\n"}
+    for name, contents in (others | earlier).items():
+        store.put(name, contents)
+    shards = ["model-1-of-2.safetensors", "model-2-of-2.safetensors", "model.safetensors.index.json"]
+    save(*shards)
+    assert kept_and_aside(store) == (others | dict.fromkeys(shards, b"new\n"), earlier)
+    save("model.safetensors")
+    assert kept_and_aside(store)[0] == others | {"model.safetensors": b"new\n"}
+
+
+def test_a_job_that_saves_no_model_fails(hdfs):
+    hdfs.put("m.pt", b"old\n")
+    job = submit("--saved-model-path", f"{hdfs.url}/m.pt", "true")
+    assert wait(job) == 1 and "the job saved nothing for" in show(job)["reason"]
+    assert hdfs.files() == {"m.pt": b"old\n"}
+    assert wait(train(hdfs, "echo new >m.pt", "--saved-model-path", f"{hdfs.url}/m.pt")) == 0

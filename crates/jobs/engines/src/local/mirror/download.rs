@@ -33,6 +33,7 @@ impl Mirror {
         if self.role == Role::Input {
             return self.download_input(user);
         }
+        user.map_or(Ok(()), |user| self.wait_for_neighbours(user))?;
         self.claim(user)?;
         let mut copy = OpenCopy::new(self)?;
         if self.role == Role::Model {
@@ -43,6 +44,7 @@ impl Mirror {
             if copy.manifest.is_in_use {
                 copy.set_cut_files_aside()?;
             }
+            copy.manifest.trouble = None;
             let remote = copy.list()?;
             copy.download(remote)?;
         }
@@ -72,7 +74,7 @@ impl Mirror {
 }
 
 impl OpenCopy<'_> {
-    fn list(&self) -> io::Result<Listing> {
+    pub(super) fn list(&self) -> io::Result<Listing> {
         let files = self.remote.list()?.into_iter().filter(|(name, ..)| name.split('/').all(|part| part != ASIDE));
         let files = Listing::from_iter(files.map(|(name, file, entry)| (name, (file, entry))));
         let leads_out = |name: &String| name.starts_with('/') || name.split('/').any(|part| part == "..");

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -10,15 +10,11 @@ use std::time::{Duration, Instant};
 use stoker_model::{counted, now};
 use stoker_storage::Root;
 
-use super::manifest::Stamp;
+use super::saves::is_named_as_log;
 use super::scan::Scan;
-use super::upload::{PEER_LAG, Uploads, digest};
+use super::upload::{PEER_LAG, Uploads};
 use super::{ASIDE, Mirror, OpenCopy, Role, User};
 
-/// A file that has been open for more seconds than this is a log, and is of use however it ends.
-pub const LONGEST_SAVE: f64 = 600.0;
-/// A smaller file is written at once, so it is either empty or whole.
-const ONE_WRITE: u64 = 64 << 10;
 /// A peer has this long, and as long as its bytes take at [`SLOW_RATE`], to upload the same file as this task has.
 const PEER_WAIT: Duration = Duration::from_secs(10);
 const SLOW_RATE: u64 = 20 << 20;
@@ -52,25 +48,6 @@ impl OpenCopy<'_> {
         format!("another task or job has written {} too, with other contents", self.remote.file(name).name())
     }
 
-    /// Whether a file that replaces a stored one looks as if its writer died in the middle of it.
-    pub(super) fn looks_cut(&self, name: &str, stamp: &Stamp) -> bool {
-        self.has_shrunk(name, stamp)
-            && match self.manifest.open.get(name) {
-                Some(opened) => stamp.time() - opened.since < LONGEST_SAVE,
-                None => stamp.size == 0 || self.manifest.files[name].stamp.size > ONE_WRITE,
-            }
-    }
-
-    /// Also where a file of any size was open until the end, and is no mere continuation of the stored one.
-    fn is_cut(&self, name: &str, stamp: &Stamp) -> bool {
-        let is_rewritten = || {
-            let (stored, local) = (self.remote.file(name), File::open(self.local(name))?);
-            io::Result::Ok(digest(local.take(stored.stat()?.size))? != digest(stored.open(0)?)?)
-        };
-        let was_open = self.manifest.open.get(name).is_some_and(|it| it.modified == Some(stamp.modified));
-        self.looks_cut(name, stamp) || (was_open && is_rewritten().unwrap_or(false))
-    }
-
     /// Takes files out of the copy, to be uploaded under other names. The store's own come at the next download.
     /// Gives the URL of their folder.
     fn set_aside(&mut self, names: &[String]) -> io::Result<String> {
@@ -83,7 +60,10 @@ impl OpenCopy<'_> {
             // What a link leads to is not the copy's to move.
             fs::hard_link(source.canonicalize()?, &target).or_else(|_| fs::copy(&source, &target).map(drop))?;
             if !self.unlink_folders(name)? {
-                fs::remove_file(source)?;
+                fs::remove_file(&source)?;
+                // An empty folder could be taken for a checkpoint.
+                let is_inner = |folder: &&Path| folder.starts_with(&self.path) && *folder != self.path;
+                let _ = source.ancestors().skip(1).take_while(is_inner).try_for_each(fs::remove_dir);
             }
             self.manifest.files.remove(name);
         }
@@ -102,20 +82,32 @@ impl OpenCopy<'_> {
         if self.path.is_dir() { format!("{url}/{ASIDE}") } else { format!("{url}{ASIDE}") }
     }
 
-    /// Keeps what a failed job left half written from replacing a whole file in the store.
-    pub(super) fn set_cut_files_aside(&mut self) -> io::Result<()> {
-        let unsent = self.unsent(&Scan::of(&self.path)).into_iter();
-        let cut = Vec::from_iter(unsent.filter(|(name, stamp)| self.is_cut(name, stamp)).map(|it| it.0));
+    /// Keeps what a failed job left half written from passing for a checkpoint, with the other files of that save.
+    /// Gives whether there were such others.
+    pub(super) fn set_cut_files_aside(&mut self) -> io::Result<bool> {
+        let scan = Scan::of(&self.path);
+        let (cut, mut others): (Vec<_>, Vec<_>) =
+            self.unsent(&scan).into_iter().partition(|(name, stamp)| self.is_cut(&scan, name, stamp));
+        others.retain(|file| {
+            cut.iter().any(|it| self.is_saved_with(&scan, file, it))
+                && match self.replaces(&file.0) {
+                    true => self.is_rewritten(&file.0, &file.1).unwrap_or(true),
+                    false => !is_named_as_log(&file.0),
+                }
+        });
         if !cut.is_empty() {
-            let url = self.set_aside(&cut)?;
-            for name in cut.iter().map(|name| self.remote.file(name).name()) {
+            let url = self.set_aside(&Vec::from_iter(cut.iter().chain(&others).map(|it| it.0.clone())))?;
+            for name in cut.iter().map(|it| self.remote.file(&it.0).name()) {
                 println!("{name} is left as it was: the job ended while it was writing that. Its part goes to {url}");
             }
+            for name in others.iter().map(|it| self.remote.file(&it.0).name()) {
+                println!("{name} is left as it was: the job did not finish that save. The new one goes to {url}");
+            }
         }
-        Ok(())
+        Ok(!others.is_empty())
     }
 
-    fn upload_aside(&self) -> io::Result<()> {
+    pub(super) fn upload_aside(&self) -> io::Result<()> {
         let (folder, remote) = (self.folder.join("aside"), Root::new(&self.aside_url())?);
         for name in Scan::of(&folder).files.keys() {
             remote.file(name).replace_if(&File::open(folder.join(name))?, &|_| true)?;
@@ -213,17 +205,19 @@ impl OpenCopy<'_> {
     fn close(&mut self, succeeded: bool) -> io::Result<()> {
         match (self.mirror.role, succeeded) {
             (Role::Checkpoints, _) => {
-                if !succeeded {
-                    // If that fails, the cut file is still better in the store than the others nowhere.
-                    let _ = self.set_cut_files_aside();
-                }
+                // If that fails, the cut file is still better in the store than the others nowhere.
+                let is_undone = !succeeded && self.set_cut_files_aside().unwrap_or(false);
                 // A peer's success says nothing of the model that the chief is saving.
                 let is_final = succeeded && self.mirror.node.as_ref().is_none_or(|node| node.is_chief);
                 self.mark_deletions(&Scan::of(&self.path), is_final);
-                (self.manifest.open, self.manifest.is_in_use) = Default::default();
+                if is_undone {
+                    // The files that stay as they were may name those that the job deleted.
+                    self.manifest.files.values_mut().for_each(|known| known.deleted_at = None);
+                }
+                (self.manifest.open, self.manifest.is_in_use, self.manifest.trouble) = Default::default();
                 self.conclude()
             }
-            (_, true) => self.conclude(),
+            (_, true) => self.conclude().and_then(|()| self.set_earlier_model_aside()),
             (_, false) => {
                 let place = self.has_unsent().then(|| self.keep()).flatten();
                 place.inspect(|place| {
@@ -237,11 +231,15 @@ impl OpenCopy<'_> {
 
 /// Uploads a job's outputs. One that fails is no reason not to try the next, but then nothing is deleted.
 pub fn finish(mirrors: &[Mirror], user: Option<&User>, succeeded: bool) -> io::Result<()> {
-    let (mut result, mut copies) = (Ok(()), Vec::new());
-    for mirror in mirrors {
+    let (mut result, mut copies) = (Ok(()), Vec::<OpenCopy>::new());
+    // The model goes last, since it wins where it has the name of a checkpoint.
+    let (models, checkpoints): (Vec<_>, Vec<_>) = mirrors.iter().partition(|it| it.role == Role::Model);
+    for mirror in checkpoints.into_iter().chain(models) {
         let opened = mirror.reclaim().and_then(|()| OpenCopy::new(mirror));
         result = result.and(opened.and_then(|mut copy| {
-            let closed = copy.close(succeeded);
+            let is_among_checkpoints = copies.first().is_some_and(|checkpoints| copy.take_over_from(checkpoints));
+            let needs_model = succeeded && mirror.role == Role::Model && !is_among_checkpoints;
+            let closed = copy.close(succeeded).and_then(|()| if needs_model { copy.require_model() } else { Ok(()) });
             copies.push(copy);
             closed
         }));

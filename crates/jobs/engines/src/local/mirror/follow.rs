@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use stoker_attach::signals::SignalSet;
 use stoker_model::now;
 
-use super::finish::LONGEST_SAVE;
 use super::manifest::{Opened, Stamp};
+use super::saves::{LONGEST_SAVE, is_named_as_log};
 use super::scan::{Scan, is_being_written};
 use super::upload::{PEER_LAG, SURE_AFTER, Uploads};
 use super::{Mirror, OpenCopy};
@@ -21,7 +21,10 @@ const PERIOD: Duration = Duration::from_secs(1);
 const IDLE_SHARE: u32 = 50;
 /// Seconds for which a closed file must stay as it is. Some writers open theirs several times.
 const QUIET: f64 = 2.0;
-/// Files that never rest are uploaded this often, as they are between two writes.
+/// Files that never rest are uploaded after this long, at a moment that is [`LULL`] seconds after the last write.
+const RESTLESS_WAIT: Duration = Duration::from_secs(3);
+const LULL: f64 = 0.25;
+/// After this long, any moment will do.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const REPEAT_AFTER: Duration = Duration::from_secs(600);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
@@ -31,8 +34,10 @@ struct Follower<'a> {
     uploads: Uploads,
     /// The closed files that the store lacks, and since when they have been as they are.
     closed: BTreeMap<String, (Stamp, Instant)>,
-    /// Since when some of those have been too new.
-    waiting_since: Option<Instant>,
+    /// When one of those first changed or went before it was uploaded.
+    restless_since: Option<Instant>,
+    /// The same for logs, which hurry no checkpoint.
+    logs_restless_since: Option<Instant>,
     /// The files that were gone at the last look.
     gone: Vec<String>,
     was_deleting: bool,
@@ -41,20 +46,23 @@ struct Follower<'a> {
 impl Follower<'_> {
     /// Gives the files to upload now, and whether that is all of the closed ones.
     fn choose(&mut self, scan: &Scan) -> (Vec<(String, Stamp)>, bool) {
-        let (open, mut closed): (Vec<_>, Vec<_>) =
+        let (open, closed): (Vec<_>, Vec<_>) =
             self.copy.unsent(scan).into_iter().partition(|(name, _)| is_being_written(&self.copy.local(name)));
         let opened = |(name, stamp): &(String, Stamp)| {
             let since = self.copy.manifest.open.get(name).map_or_else(now, |it| it.since);
-            let may_be_save = self.copy.manifest.files.contains_key(name) && now() - since < LONGEST_SAVE;
+            let may_be_save = now() - since < LONGEST_SAVE;
             (name.clone(), Opened { since, modified: may_be_save.then_some(stamp.modified) })
         };
-        let open = Vec::from_iter(open.iter().map(opened));
+        let marks = Vec::from_iter(open.iter().map(opened));
         // A file whose writer has just died stays marked, until it is clear that the job goes on.
-        let is_doubtful = |name: &String| closed.iter().any(|it| it.0 == *name && self.copy.has_shrunk(name, &it.1));
+        let is_doubtful = |name: &String| {
+            let is_new = !self.copy.replaces(name) && !self.closed.contains_key(name);
+            closed.iter().any(|it| it.0 == *name && (is_new || self.copy.has_shrunk(name, &it.1)))
+        };
         let earlier = self.copy.manifest.open.iter().filter(|it| is_doubtful(it.0)).map(|it| (it.0.clone(), *it.1));
-        let open = BTreeMap::from_iter(earlier.chain(open));
-        if open != self.copy.manifest.open {
-            self.copy.manifest.open = open;
+        let marks = BTreeMap::from_iter(earlier.chain(marks));
+        if marks != self.copy.manifest.open {
+            self.copy.manifest.open = marks;
             let _ = self.copy.save();
         }
 
@@ -62,19 +70,56 @@ impl Follower<'_> {
             let earlier = self.closed.get(name).filter(|it| it.0.matches(stamp));
             (name.clone(), earlier.copied().unwrap_or((*stamp, Instant::now())))
         };
-        self.closed = closed.iter().map(seen).collect();
-        let is_overdue = self.waiting_since.take_if(|since| since.elapsed() > LONGEST_WAIT).is_some();
-        let count = closed.len();
-        closed.retain(|(name, stamp)| {
+        let seen = closed.iter().map(seen).collect();
+        for (name, (stamp, _)) in std::mem::replace(&mut self.closed, seen) {
+            let has_changed = scan.files.get(&name).is_none_or(|it| !it.stamp.matches(&stamp));
+            if has_changed && !self.copy.manifest.has(&name, &stamp) {
+                let since = if is_named_as_log(&name) { &mut self.logs_restless_since } else { &mut self.restless_since };
+                since.get_or_insert_with(Instant::now);
+            }
+        }
+        let ready = self.ready(scan, &open, &closed);
+        let is_all = ready.len() == closed.len();
+        (ready, is_all)
+    }
+
+    /// Those of the closed files that are not of a save which may be going on.
+    fn ready(&mut self, scan: &Scan, open: &[(String, Stamp)], closed: &[(String, Stamp)]) -> Vec<(String, Stamp)> {
+        let copy = &self.copy;
+        let (logs, saved): (Vec<_>, Vec<_>) = closed.iter().partition(|it| is_named_as_log(&it.0));
+        let waited = self.restless_since.map_or(Duration::ZERO, |it| it.elapsed());
+        let is_late = waited > LONGEST_WAIT;
+        let is_overdue = is_late || (waited > RESTLESS_WAIT && saved.iter().all(|it| now() - it.1.time() > LULL));
+        let are_logs_overdue = self.logs_restless_since.is_some_and(|it| it.elapsed() > RESTLESS_WAIT);
+        let has_rested = |(name, stamp): &(String, Stamp), is_overdue: bool| {
             let quiet = self.closed[name].1.elapsed().as_secs_f64();
-            match self.copy.looks_cut(name, stamp) {
-                true => quiet >= SURE_AFTER,
+            match copy.looks_cut(name, stamp) {
+                true => quiet >= SURE_AFTER || is_late,
                 false => quiet >= QUIET || is_overdue,
             }
-        });
-        let is_all = closed.len() == count;
-        self.waiting_since = (!is_all).then(|| self.waiting_since.unwrap_or_else(Instant::now));
-        (closed, is_all)
+        };
+        // A job that saves without a pause always has its next temporary file open.
+        let unfinished = Vec::from_iter(open.iter().filter(|it| !is_late || copy.replaces(&it.0)));
+        let is_held = |file: &(String, Stamp)| unfinished.iter().any(|it| copy.is_saved_with(scan, file, it));
+        let is_free = |file: &(String, Stamp)| has_rested(file, is_overdue) && !is_held(file);
+        let may_replace = saved.iter().all(|it| !copy.replaces(&it.0) || is_free(it));
+        let is_ready = |file: &&(String, Stamp)| {
+            let is_free = match is_named_as_log(&file.0) {
+                true => has_rested(file, is_overdue || are_logs_overdue) && !is_held(file),
+                false => is_free(file),
+            };
+            is_free && (may_replace || !copy.replaces(&file.0))
+        };
+        let ready = Vec::from_iter(closed.iter().filter(is_ready).cloned());
+        let sent_logs = ready.iter().filter(|it| is_named_as_log(&it.0)).count();
+        let sent = ready.len() - sent_logs;
+        if (sent == saved.len() && (sent > 0 || open.iter().all(|it| is_named_as_log(&it.0)))) || (is_late && sent > 0) {
+            self.restless_since = None;
+        }
+        if sent_logs == logs.len() {
+            self.logs_restless_since = None;
+        }
+        ready
     }
 
     fn turn(&mut self, scan: &Scan, is_stopped: &dyn Fn() -> bool) -> io::Result<()> {
@@ -115,9 +160,10 @@ impl Mirror {
         let has_failed = |task: &TaskFiles| matches!(task.progress(), Ok(Progress::Ended(it)) if !it.is_success());
         let is_stopped = || stop.load(Relaxed);
 
-        let (copy, (uploads, closed, waiting_since, gone, was_deleting)) = (OpenCopy::new(self)?, Default::default());
-        let (mut follower, mut said) =
-            (Follower { copy, uploads, closed, waiting_since, gone, was_deleting }, None::<Instant>);
+        let (closed, restless_since, logs_restless_since, gone, was_deleting) = Default::default();
+        let (copy, mut uploads, mut said) = (OpenCopy::new(self)?, Uploads::default(), None::<Instant>);
+        uploads.is_live = true;
+        let mut follower = Follower { copy, uploads, closed, restless_since, logs_restless_since, gone, was_deleting };
         loop {
             let began = Instant::now();
             let scan = Scan::of(&follower.copy.path);
@@ -125,7 +171,12 @@ impl Mirror {
                 return Ok(());
             }
             let mut pause = PERIOD.max(began.elapsed() * IDLE_SHARE).min(LONGEST_WAIT);
-            if let Some(error) = follower.turn(&scan, &is_stopped).err().filter(|_| !is_stopped()) {
+            let trouble = follower.turn(&scan, &is_stopped).err().filter(|_| !is_stopped()).map(|it| it.to_string());
+            if trouble != follower.copy.manifest.trouble {
+                follower.copy.manifest.trouble.clone_from(&trouble);
+                let _ = follower.copy.save();
+            }
+            if let Some(error) = trouble {
                 if said.is_none_or(|time| time.elapsed() > REPEAT_AFTER) {
                     println!("stoker: the store lacks some checkpoints, and will be tried again: {error}");
                     said = Some(Instant::now());

@@ -31,7 +31,7 @@ pub(crate) struct User {
 }
 
 impl User {
-    fn is_running(&self) -> bool {
+    pub(super) fn is_running(&self) -> bool {
         self.tasks.iter().any(|task| task.folder().exists() && !matches!(task.progress(), Ok(Progress::Ended(_))))
     }
 
@@ -53,6 +53,13 @@ pub(super) fn is_busy(folder: &Path, job: Option<u64>) -> bool {
         user.is_some_and(|user| Some(user.job) != job)
     };
     fs::read_dir(folder.join(USERS)).into_iter().flatten().flatten().map(|entry| entry.path()).any(is_other)
+}
+
+/// Whether a job other than `job` is noted as a user of the copy in `folder`, and passes `test`.
+pub(super) fn has_other_user(folder: &Path, job: u64, test: impl Fn(&User) -> bool) -> bool {
+    let notes = fs::read_dir(folder.join(USERS)).into_iter().flatten().flatten();
+    let mut users = notes.filter_map(|entry| serde_json::from_slice::<User>(&fs::read(entry.path()).ok()?).ok());
+    users.any(|user| user.job != job && test(&user))
 }
 
 impl Location {

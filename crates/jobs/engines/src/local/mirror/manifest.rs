@@ -54,7 +54,7 @@ pub struct Known {
 pub struct Opened {
     /// When it was first seen open.
     pub since: Time,
-    /// Its last write before the last look, if it replaces a stored file.
+    /// Its last write before the last look, unless it has been open for as long as only a log is.
     pub modified: Option<(i64, i64)>,
 }
 
@@ -72,6 +72,8 @@ pub struct Manifest {
     pub unconfirmed: BTreeMap<String, Vec<u64>>,
     /// A job has been given the copy, and what it left has not been looked at.
     pub is_in_use: bool,
+    /// Why the running job's last round of uploads failed.
+    pub trouble: Option<String>,
 }
 
 impl Manifest {

@@ -9,7 +9,10 @@ mod finish;
 mod follow;
 mod location;
 mod manifest;
+mod model;
+mod neighbours;
 mod rotation;
+mod saves;
 mod scan;
 mod upload;
 

@@ -35,18 +35,18 @@ pub struct Written<'a> {
     pub state: State,
 }
 
-fn without_digits(name: &str) -> String {
+pub fn without_digits(name: &str) -> String {
     name.replace(|it: char| it.is_ascii_digit(), "")
 }
 
 /// A log is no successor of a checkpoint.
-fn kind(name: &str) -> String {
+pub fn kind(name: &str) -> String {
     let last = name.rsplit('/').next().unwrap_or_default();
     without_digits(last.rsplit_once('.').map_or("", |it| it.1))
 }
 
 /// The files of one checkpoint have the same first number in their paths, and go together.
-fn number(name: &str) -> &str {
+pub fn number(name: &str) -> &str {
     name.split(|it: char| !it.is_ascii_digit()).find(|digits| !digits.is_empty()).unwrap_or_default()
 }
 

@@ -45,6 +45,8 @@ enum Sent {
 #[derive(Default)]
 pub struct Uploads {
     pub count: usize,
+    /// The job is running, and may begin its next save at any time.
+    pub is_live: bool,
     /// The files whose names another writer has taken, as they were then, with what the store has.
     pub conflicts: BTreeMap<String, (Stamp, Entry)>,
     /// These changed faster than they could be sent, so they are copied first.
@@ -140,7 +142,7 @@ impl OpenCopy<'_> {
         Ok(Sent::Changed)
     }
 
-    fn send_file(&mut self, name: &str, mut file: &File, stamp: Stamp, uploads: &Uploads) -> io::Result<Sent> {
+    fn send_file(&mut self, name: &str, file: &File, stamp: Stamp, uploads: &Uploads) -> io::Result<Sent> {
         let is_whole = move || file.metadata().is_ok_and(|now| Stamp::of(&now).matches(&stamp));
         if let Some((_, theirs)) = uploads.conflicts.get(name).filter(|it| it.0.matches(&stamp))
             && self.remote.file(name).look_up()? == Some(*theirs)
@@ -150,10 +152,33 @@ impl OpenCopy<'_> {
         if !uploads.restless.contains(name) {
             return self.send(name, file, stamp, &is_whole);
         }
+        let copy = self.copy_of(file)?;
+        if is_whole() { self.send(name, &copy, stamp, &|| true) } else { Ok(Sent::Changed) }
+    }
+
+    /// Copies the files that replace stored ones, if there are several and the disk has ample room, so that the job's
+    /// next save can't come between their uploads. Gives nothing if it has begun already.
+    fn freeze(&self, files: &[(String, Stamp)]) -> Option<BTreeMap<String, File>> {
+        let files = Vec::from_iter(files.iter().filter(|it| self.replaces(&it.0)));
+        let room = rustix::fs::statvfs(&self.folder).map_or(0, |it| it.f_bavail.saturating_mul(it.f_frsize));
+        if files.len() < 2 || files.iter().map(|it| it.1.size).sum::<u64>() > room / 4 {
+            return Some(BTreeMap::new());
+        }
+        let sources = Vec::from_iter(files.iter().map(|it| File::open(self.local(&it.0))));
+        let mut copies = BTreeMap::new();
+        for ((name, stamp), source) in files.into_iter().zip(sources) {
+            let Ok(source) = source else { continue };
+            copies.extend(self.copy_of(&source).ok().map(|copy| (name.clone(), copy)));
+            source.metadata().ok().filter(|now| Stamp::of(now).matches(stamp))?;
+        }
+        Some(copies)
+    }
+
+    fn copy_of(&self, mut file: &File) -> io::Result<File> {
         let mut copy = tempfile::tempfile_in(&self.folder)?;
         io::copy(&mut file, &mut copy)?;
         copy.set_permissions(file.metadata()?.permissions())?;
-        if is_whole() { self.send(name, &copy, stamp, &|| true) } else { Ok(Sent::Changed) }
+        Ok(copy)
     }
 
     /// Gives whether the store has them all now. A file that can't be read holds up no other.
@@ -164,11 +189,22 @@ impl OpenCopy<'_> {
         is_stopped: &dyn Fn() -> bool,
     ) -> io::Result<bool> {
         let (mut result, mut saved_at) = (Ok(true), Instant::now());
+        let mut has_replaced = false;
         'all: for files in files.chunks(OPENED_AHEAD) {
+            let Some(frozen) = (if uploads.is_live { self.freeze(files) } else { Some(BTreeMap::new()) }) else {
+                result = result.map(|_| false);
+                break;
+            };
             let opened = Vec::from_iter(files.iter().map(|(name, _)| File::open(self.local(name))));
             for ((name, stamp), file) in files.iter().zip(opened) {
+                // Once a part of a save has replaced the stored one, the others must follow.
+                let is_left = is_stopped() && !has_replaced;
+                has_replaced |= !is_left && self.replaces(name);
                 let sent = match file {
-                    _ if is_stopped() => Ok(Sent::Changed),
+                    _ if is_left => Ok(Sent::Changed),
+                    _ if frozen.contains_key(name) && !uploads.conflicts.contains_key(name) => {
+                        self.send(name, &frozen[name], *stamp, &|| true)
+                    }
                     Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Sent::Changed),
                     Err(error) => Err(about(&self.local(name), error)),
                     Ok(file) => self.send_file(name, &file, *stamp, uploads),
