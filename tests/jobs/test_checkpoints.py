@@ -417,6 +417,18 @@ def test_the_next_save_does_not_come_between_the_uploads_of_one(hdfs):
     assert kept_and_aside(hdfs)[0] == {"a.pt": b"two\n", "b.pt": b"two\n"}
 
 
+@pytest.mark.parametrize("last", ["exec 3>b.pt; echo half >&3; sleep 2.5", "head -c 50000 /dev/zero >a.pt"])
+def test_a_file_that_is_cut_while_the_store_is_slow_is_set_aside(last, hdfs):
+    def stall(_):
+        Path("again").touch()
+        wait_for(lambda: b"dying" in logs(1))
+
+    hdfs.server.on_write = stall
+    assert wait(train(hdfs, f"head -c 100000 /dev/zero >a.pt; await again; {last}; echo dying; kill -9 $$")) == 137
+    kept, aside = kept_and_aside(hdfs)
+    assert len(aside) == 1 and all(len(it) == 100_000 for it in kept.values())
+
+
 def test_files_that_never_rest_are_uploaded_beside_open_logs(hdfs):
     hdfs.put("last.pt", b"0\n"), hdfs.put("train.log", b"of an earlier job\n")
     step = "echo x >&3; echo x >&4; echo $((i += 1)) >t; mv t last.pt; sleep 0.7"

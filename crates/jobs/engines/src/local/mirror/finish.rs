@@ -215,6 +215,7 @@ impl OpenCopy<'_> {
                     self.manifest.files.values_mut().for_each(|known| known.deleted_at = None);
                 }
                 (self.manifest.open, self.manifest.is_in_use, self.manifest.trouble) = Default::default();
+                self.manifest.offered.clear();
                 self.conclude()
             }
             (_, true) => self.conclude().and_then(|()| self.set_earlier_model_aside()),

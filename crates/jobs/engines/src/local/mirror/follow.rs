@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use stoker_attach::signals::SignalSet;
@@ -43,16 +45,39 @@ struct Follower<'a> {
     was_deleting: bool,
 }
 
+/// Keeps `marks` of the open files up to date during an upload, in which the job may well be killed.
+fn watch(path: &Path, marks: &mut BTreeMap<String, Opened>, done: mpsc::Receiver<()>, has_ended: &dyn Fn() -> bool) {
+    let (began, mut last, mut pause) = (now() - PERIOD.as_secs_f64(), marks.clone(), PERIOD);
+    while done.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+        let (looked_at, mut open) = (Instant::now(), BTreeMap::new());
+        for (name, found) in Scan::of(path).files {
+            let local = if name.is_empty() { path.into() } else { path.join(&name) };
+            if (last.contains_key(&name) || found.stamp.time() >= began) && is_being_written(&local) {
+                let mark = mark(last.get(&name), &found.stamp);
+                open.insert(name, mark);
+            }
+        }
+        if has_ended() {
+            return;
+        }
+        // A file whose writer has just died stays marked for one more look.
+        *marks = std::mem::replace(&mut last, open.clone());
+        marks.extend(open);
+        pause = PERIOD.max(looked_at.elapsed() * IDLE_SHARE).min(LONGEST_WAIT);
+    }
+}
+
+fn mark(earlier: Option<&Opened>, stamp: &Stamp) -> Opened {
+    let since = earlier.map_or_else(now, |it| it.since);
+    Opened { since, modified: (now() - since < LONGEST_SAVE).then_some(stamp.modified) }
+}
+
 impl Follower<'_> {
     /// Gives the files to upload now, and whether that is all of the closed ones.
     fn choose(&mut self, scan: &Scan) -> (Vec<(String, Stamp)>, bool) {
         let (open, closed): (Vec<_>, Vec<_>) =
             self.copy.unsent(scan).into_iter().partition(|(name, _)| is_being_written(&self.copy.local(name)));
-        let opened = |(name, stamp): &(String, Stamp)| {
-            let since = self.copy.manifest.open.get(name).map_or_else(now, |it| it.since);
-            let may_be_save = now() - since < LONGEST_SAVE;
-            (name.clone(), Opened { since, modified: may_be_save.then_some(stamp.modified) })
-        };
+        let opened = |(name, stamp): &(String, Stamp)| (name.clone(), mark(self.copy.manifest.open.get(name), stamp));
         let marks = Vec::from_iter(open.iter().map(opened));
         // A file whose writer has just died stays marked, until it is clear that the job goes on.
         let is_doubtful = |name: &String| {
@@ -74,7 +99,8 @@ impl Follower<'_> {
         for (name, (stamp, _)) in std::mem::replace(&mut self.closed, seen) {
             let has_changed = scan.files.get(&name).is_none_or(|it| !it.stamp.matches(&stamp));
             if has_changed && !self.copy.manifest.has(&name, &stamp) {
-                let since = if is_named_as_log(&name) { &mut self.logs_restless_since } else { &mut self.restless_since };
+                let since =
+                    if is_named_as_log(&name) { &mut self.logs_restless_since } else { &mut self.restless_since };
                 since.get_or_insert_with(Instant::now);
             }
         }
@@ -113,7 +139,8 @@ impl Follower<'_> {
         let ready = Vec::from_iter(closed.iter().filter(is_ready).cloned());
         let sent_logs = ready.iter().filter(|it| is_named_as_log(&it.0)).count();
         let sent = ready.len() - sent_logs;
-        if (sent == saved.len() && (sent > 0 || open.iter().all(|it| is_named_as_log(&it.0)))) || (is_late && sent > 0) {
+        if (sent == saved.len() && (sent > 0 || open.iter().all(|it| is_named_as_log(&it.0)))) || (is_late && sent > 0)
+        {
             self.restless_since = None;
         }
         if sent_logs == logs.len() {
@@ -122,7 +149,23 @@ impl Follower<'_> {
         ready
     }
 
-    fn turn(&mut self, scan: &Scan, is_stopped: &dyn Fn() -> bool) -> io::Result<()> {
+    fn upload(&mut self, files: &[(String, Stamp)], is_stopped: &(dyn Fn() -> bool + Sync)) -> io::Result<bool> {
+        let new = files.iter().filter(|it| !self.copy.replaces(&it.0)).map(|it| (it.0.clone(), it.1.size));
+        self.copy.manifest.offered = new.collect();
+        let (path, mut marks) = (self.copy.path.clone(), self.copy.manifest.open.clone());
+        let result = std::thread::scope(|scope| {
+            let (_busy, done) = mpsc::channel();
+            let _ = std::thread::Builder::new().spawn_scoped(scope, || watch(&path, &mut marks, done, is_stopped));
+            self.copy.upload(files, &mut self.uploads, is_stopped)
+        });
+        if marks != self.copy.manifest.open {
+            self.copy.manifest.open = marks;
+            let _ = self.copy.save();
+        }
+        result
+    }
+
+    fn turn(&mut self, scan: &Scan, is_stopped: &(dyn Fn() -> bool + Sync)) -> io::Result<()> {
         let (ready, is_all) = self.choose(scan);
         let gone = Vec::from_iter(self.copy.manifest.files.keys().filter(|it| !scan.files.contains_key(*it)).cloned());
         // A folder that is half deleted would look like a checkpoint and its successor, so it gets one more turn.
@@ -131,7 +174,7 @@ impl Follower<'_> {
         if is_steady {
             self.copy.mark_deletions(scan, false);
         }
-        let is_complete = ready.is_empty() || self.copy.upload(&ready, &mut self.uploads, is_stopped)?;
+        let is_complete = ready.is_empty() || self.upload(&ready, is_stopped)?;
         if is_steady && is_all && is_complete && !is_stopped() {
             self.copy.delete_marked(if self.copy.has_peers() { PEER_LAG } else { 0.0 })?;
         }
@@ -158,7 +201,7 @@ impl Mirror {
         })?;
         stoker_storage::stop_retrying_when(Arc::clone(&stop));
         let has_failed = |task: &TaskFiles| matches!(task.progress(), Ok(Progress::Ended(it)) if !it.is_success());
-        let is_stopped = || stop.load(Relaxed);
+        let is_stopped = || stop.load(Relaxed) || tasks.iter().any(has_failed);
 
         let (closed, restless_since, logs_restless_since, gone, was_deleting) = Default::default();
         let (copy, mut uploads, mut said) = (OpenCopy::new(self)?, Uploads::default(), None::<Instant>);
@@ -167,7 +210,7 @@ impl Mirror {
         loop {
             let began = Instant::now();
             let scan = Scan::of(&follower.copy.path);
-            if is_stopped() || tasks.iter().any(has_failed) {
+            if is_stopped() {
                 return Ok(());
             }
             let mut pause = PERIOD.max(began.elapsed() * IDLE_SHARE).min(LONGEST_WAIT);

@@ -68,6 +68,8 @@ pub struct Manifest {
     pub replaceable: Option<BTreeMap<String, u64>>,
     /// The files that the job had open for writing at the last look.
     pub open: BTreeMap<String, Opened>,
+    /// The sizes that files with new names had when their upload was last begun, until one is stored.
+    pub offered: BTreeMap<String, u64>,
     /// The digests of uploads whose answers were lost. The store may have taken any of them.
     pub unconfirmed: BTreeMap<String, Vec<u64>>,
     /// A job has been given the copy, and what it left has not been looked at.
@@ -112,6 +114,7 @@ impl Manifest {
     /// Notes that a local file is the store's `version`.
     pub fn agree(&mut self, name: &str, version: u64, stamp: Stamp, was_written: bool) {
         self.unconfirmed.remove(name);
+        self.offered.remove(name);
         self.files.insert(name.into(), Known { version, stamp, was_written, deleted_at: None });
     }
 }

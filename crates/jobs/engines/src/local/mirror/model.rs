@@ -61,7 +61,8 @@ impl OpenCopy<'_> {
         let is_chief = self.mirror.node.as_ref().is_none_or(|node| node.is_chief);
         let forms = BTreeSet::from_iter(self.manifest.files.keys().filter_map(|name| model_and_form(name)));
         let models = BTreeSet::from_iter(forms.iter().map(|it| &it.0));
-        let is_rival = |name: &str| model_and_form(name).is_some_and(|it| models.contains(&it.0) && !forms.contains(&it));
+        let is_rival =
+            |name: &str| model_and_form(name).is_some_and(|it| models.contains(&it.0) && !forms.contains(&it));
         let (folder, url) = self.new_aside();
         for (name, version) in self.manifest.replaceable.iter().flatten().filter(|it| is_chief && is_rival(it.0)) {
             let (file, kept) = (self.remote.file(name), folder.join(name));

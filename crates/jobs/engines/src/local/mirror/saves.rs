@@ -14,12 +14,14 @@ use super::upload::digest;
 pub const LONGEST_SAVE: f64 = 600.0;
 /// A smaller file is written at once, so it is either empty or whole.
 const ONE_WRITE: u64 = 64 << 10;
-const LOG_EXTENSIONS: [&str; 11] = ["log", "txt", "csv", "tsv", "jsonl", "ndjson", "out", "err", "wandb", "lock", "pid"];
+const LOG_EXTENSIONS: [&str; 11] =
+    ["log", "txt", "csv", "tsv", "jsonl", "ndjson", "out", "err", "wandb", "lock", "pid"];
 const LOG_NAMES: [&str; 7] = ["log", "events", "metrics", "history", "stdout", "stderr", "lock"];
 /// One of these that is cut short says nothing of the checkpoint before it.
 const PICTURES: [&str; 7] = ["png", "jpg", "jpeg", "gif", "svg", "pdf", "html"];
 /// Without their digits.
-const WEIGHTS: [&str; 12] = ["pt", "pth", "ckpt", "safetensors", "bin", "h", "keras", "npz", "pkl", "msgpack", "tar", "distcp"];
+const WEIGHTS: [&str; 12] =
+    ["pt", "pth", "ckpt", "safetensors", "bin", "h", "keras", "npz", "pkl", "msgpack", "tar", "distcp"];
 
 pub fn is_named_as_log(name: &str) -> bool {
     let last = without_digits(name.rsplit('/').next().unwrap_or_default()).to_lowercase();
@@ -87,7 +89,7 @@ impl OpenCopy<'_> {
         let known = self.manifest.files.iter().map(|(other, it)| (other, it.stamp));
         let files = known.chain(scan.files.iter().map(|(other, it)| (other, it.stamp)));
         let earlier = files.filter(|(other, _)| *other != name && without_digits(other) == pattern);
-        match earlier.map(|(_, it)| it.size).min() {
+        match self.manifest.offered.get(name).copied().or(earlier.map(|(_, it)| it.size).min()) {
             Some(size) => stamp.size < size - size / 100 && (opened.is_some() || stamp.size == 0 || size > ONE_WRITE),
             None => opened.is_some() && archive.is_none(),
         }
@@ -97,7 +99,10 @@ impl OpenCopy<'_> {
     pub(super) fn is_saved_with(&self, scan: &Scan, closed: &(String, Stamp), unfinished: &(String, Stamp)) -> bool {
         let ((name, stamp), (other, its_stamp)) = (closed, unfinished);
         let opened = self.manifest.open.get(other);
-        if is_named_as_log(other) || PICTURES.contains(&kind(other).as_str()) || opened.is_some_and(|it| it.modified.is_none()) {
+        if is_named_as_log(other)
+            || PICTURES.contains(&kind(other).as_str())
+            || opened.is_some_and(|it| it.modified.is_none())
+        {
             return false;
         }
         let began = match self.replaces(other) {
