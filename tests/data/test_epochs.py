@@ -1,5 +1,7 @@
 """Which epoch a loop is, and what its Python steps see of the script."""
 
+import csv
+import gzip
 import importlib
 import itertools
 import tempfile
@@ -27,7 +29,18 @@ def test_a_loop_after_one_that_broke_is_a_new_epoch(steps, shards):
     for pipeline in (PIPELINE, data.jsonl(shards).shuffle().batch(3)):
         with pipeline.load() as loader:
             taken = [(take(loader, steps), loader.epoch) for _ in range(3)]
-        assert taken == [(batches[:steps], epoch) for epoch, batches in enumerate(epochs_of(pipeline, 3))]
+        assert taken == [(it[:steps], epoch + (steps > 1)) for epoch, it in enumerate(epochs_of(pipeline, 3))]
+
+
+def test_a_state_from_between_short_epochs_resumes_as_the_unbroken_run():
+    with PIPELINE.load() as first, PIPELINE.load() as second:
+        take(first, 3)
+        first.set_epoch(first.epoch)
+        second.load_state_dict(first.state_dict())
+        taken = []
+        while second.epoch < 3:
+            taken.append(take(second, 3))
+    assert taken == [batches[:3] for batches in epochs_of(PIPELINE, 3)[1:]]
 
 
 def test_set_epoch_chooses_the_epoch_and_an_unused_iterator_changes_nothing():
@@ -59,7 +72,7 @@ def test_ranks_keep_in_step_when_one_looks_at_a_batch():
         assert sorted(np.concatenate([*first, *second])) == list(range(60))
     for _ in range(2):
         take(first, 3), take(second, 3)
-    assert first.epoch == second.epoch == 3
+    assert first.epoch == second.epoch == 4
     assert len({str(take(first, 1)) for _ in range(4)}) >= 3
 
 
@@ -117,3 +130,25 @@ def test_workers_write_to_an_open_log_without_overwriting_each_other(tmp_path):
     assert sorted(map(int, (tmp_path / "log").read_text().split())) == list(range(200))
     with open(tmp_path / "log", "w+", buffering=1) as log, pytest.raises(data.DataError, match='log; open it with "a"'):
         read(data.sequence(range(200)).map(lambda n: log.write(f"{n}\n"), where="process"), workers=4)
+
+
+@pytest.mark.parametrize("marks", [{}, {"pure": True}], ids=str)
+def test_what_steps_write_to_a_buffered_file_arrives_once(marks, tmp_path):
+    with open(tmp_path / "log", "w") as log, open(tmp_path / "bytes", "ab") as binary:
+        writer = csv.writer(log)
+        pipeline = data.sequence(range(20)).map(lambda n: (writer.writerow([n]), binary.write(b"x")), **marks)
+        with pipeline.load(workers=2, cache=0) as loader:
+            for _ in range(2):
+                log.write("-1\n")
+                list(loader)
+    assert sorted(map(int, (tmp_path / "log").read_text().split())) == sorted([*range(-1, 20)] * 2)
+    assert (tmp_path / "bytes").read_bytes() == b"x" * 40
+
+
+def test_files_that_workers_can_not_write_are_refused(tmp_path):
+    with gzip.open(tmp_path / "log.gz", "wt") as log, open(tmp_path / "log", "w+") as other:
+        log.write("start\n")
+        for file in (log, other):
+            with pytest.raises(data.DataError, match='where="local"'):
+                read(data.sequence(range(5)).map(lambda n, file=file: file.write(f"{n}\n")))
+    assert gzip.decompress((tmp_path / "log.gz").read_bytes()) == b"start\n"

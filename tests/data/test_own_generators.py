@@ -89,3 +89,60 @@ def test_too_many_generators_are_refused():
     generators = [random.Random(n) for n in range(1025)]
     with pytest.raises(ValueError, match="1024 random generators"):
         read(data.sequence(range(3)).map(lambda n: generators[n].random()))
+
+
+def test_opencv_is_seeded_whether_a_step_or_the_script_imports_it():
+    def noise(_):
+        import cv2
+
+        return cv2.randu(np.zeros((1, 1)), 0, 1).item()
+
+    def draws(where=None, **options):
+        with data.sequence(range(9)).map(noise, where=where).load(**options) as loader:
+            return [*loader, *loader]
+
+    expected = draws(workers=1)
+    assert draws("local") == draws(workers=2) == expected
+    assert len({*expected, *draws(seed=1)}) == 36
+
+
+class Cached:
+    def __init__(self):
+        self.generator = np.random.default_rng(42)
+
+    @functools.cached_property
+    def fixed(self):
+        return self.generator.random()
+
+    def __call__(self, _):
+        return self.fixed, self.generator.random()
+
+
+class Seldom(Cached):
+    def __call__(self, number):
+        return (self.fixed, self.generator.random()) if number > 5 else None
+
+
+class Blank:
+    def __init__(self):
+        self.generator, self.fixed = random.Random(42), None
+
+    def __call__(self, _):
+        self.fixed = self.fixed or self.generator.random()
+        return self.fixed, self.generator.random()
+
+
+def memoized():
+    generator = np.random.RandomState(42)
+    fixed = functools.cache(lambda: generator.rand())
+    return lambda _: (fixed(), generator.rand())
+
+
+@pytest.mark.parametrize("make", [Cached, Seldom, Blank, memoized])
+def test_a_value_that_is_built_on_first_use_is_what_it_would_be_alone(make):
+    streams = []
+    for where in ("process", "local"):
+        with data.sequence(range(20)).map(make(), where=where).load(workers=2) as loader:
+            streams.append([row for _ in range(2) for row in loader if row])
+    fixed, drawn = zip(*streams[0], strict=True)
+    assert set(fixed) == {make()(9)[0]} and len(set(drawn)) == len(drawn) and streams[0] == streams[1]

@@ -1,6 +1,7 @@
 """Parquet's types, partitions and folders, against pyarrow."""
 
 import datetime
+import json
 import random
 from decimal import Decimal
 
@@ -173,3 +174,13 @@ def test_random_tables_read_and_resume_as_pyarrow_wrote_them(tmp_path):
             start = [row for _, row in zip(range(done), first, strict=False)]
             second.load_state_dict(first.state_dict())
             assert plain([*start, *second]) == plain(rows), seed
+
+
+def test_a_range_index_that_has_a_name_is_a_column(tmp_path):
+    index = {"kind": "range", "name": "user", "start": 104, "stop": 99, "step": -2}
+    table = pa.table({"x": [0, 1, 2]}, metadata={"pandas": json.dumps({"index_columns": [index]})})
+    pq.write_table(table, path := tmp_path / "a.parquet", row_group_size=2)
+    assert {row["x"]: row["user"] for row in read(data.parquet(path).shuffle())} == {0: 104, 1: 102, 2: 100}
+    assert read(data.parquet(path, columns=["user"]))[2] == {"user": 100}
+    pq.write_table(table.slice(1), path)
+    assert read(data.parquet(path)) == [{"x": 1}, {"x": 2}]

@@ -74,6 +74,29 @@ def test_targets_that_would_stay_behind_are_refused():
     assert "changed the image's size" in str(failure(cropped))
 
 
+def test_targets_that_a_python_step_has_rearranged_are_named_again():
+    pipeline, flip = ONE.with_targets("image", boxes="boxes"), image.RandomHorizontalFlip(1.0)
+    pair = pipeline.map(lambda it: (it["image"], it["boxes"]))
+    swapped = pair.with_targets(0, boxes=1).with_targets("image").map(lambda it: it[::-1])
+    for start, on in ((pair, 0), (swapped, 1)):
+        with pytest.raises(ValueError, match=rf"with_targets\({on}, "):
+            start.map(flip, on=on)
+    assert read(pair.with_targets(0, boxes=1).map(flip, on=0))[0][1] == FLIPPED["boxes"]
+    renamed = pipeline.map(lambda it: {"img": it["image"], "bbox": it["boxes"]})
+    assert 'with_targets("img", ' in str(failure(renamed.map(flip, on="img")))
+    assert read(renamed.with_targets("img", boxes="bbox").map(flip, on="img"))[0]["bbox"] == FLIPPED["boxes"]
+    assert read(renamed.with_targets("img").map(flip, on="img"))[0]["bbox"] == SAMPLE["boxes"]
+    assert samples(pair.map(image.ToTensor(), on=0)) and samples(renamed.map(image.Grayscale(), on="img"))
+
+
+def test_a_fixed_move_before_with_targets_is_refused_unless_it_is_meant():
+    for operator in (image.Resize((4, 8)), image.CenterCrop((4, 8)), image.Pad(0)):
+        with pytest.raises(ValueError, match="has already moved"):
+            ONE.map(operator, on="image").with_targets("image", boxes="boxes")
+        meant = ONE.with_targets("image").map(operator, on="image")
+        assert moved(meant.with_targets("image", boxes="boxes")) == [["boxes"]]
+
+
 def test_python_steps_that_move_nothing(images):
     pipeline = ONE.with_targets("image", boxes="boxes")
     assert moved(pipeline.map(lambda it: it // 2, on="image", keeps_geometry=True)) == [["boxes"]]

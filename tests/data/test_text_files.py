@@ -167,6 +167,34 @@ def test_a_row_of_data_is_not_taken_for_a_header(text, save):
     assert len(read(data.csv(save(f"{header}\n{text}")))) == text.count("\n")
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        'id,text\n1,"size 5\\""\n2,plain\n3,other\n4,"a, b"\n',
+        "name,city\nAnn,Rome\nBob,Oslo\nCy,Paris, France\nDi,Lima, Peru\n",
+        "label,text\npos,good\nneg,bad, very bad\npos,fine, really\nneg,no, never\n",
+        "text\nhello there\nwell, no\nyes, sure\nok, bye\n",
+        "review text\nwell, no, never\nyes, sure, fine\n",
+        "name,,\nAnn,,\nBob,Oslo,late\nCy,Lima,x\n",
+        "review text,,\nfirst,check this,Bob\nsecond,,\nthird,,\n",
+        "q,a,,\nhi,yo,,\nwho,me,check,later\nwhy,so,,\n",
+    ],
+)
+def test_rows_that_are_not_plainly_a_title_are_not_dropped(text, save):
+    assert "if line 1 is the header, give skip=0" in str(failure(data.csv(save(text))))
+
+
+def test_plain_titles_and_the_hints_for_unclear_files(save):
+    for title in ("Sales\n", "Sales,\n", "Sales by town\nMay\n", "Sales,May\n\n"):
+        assert read(data.csv(save(f"{title}town,sum,n\nRome,3,1\n"))) == [{"town": "Rome", "sum": "3", "n": "1"}]
+    years = save("country,2019,2020\nPeru,0.5,0.1\n")
+    assert "if line 1 is the header, give skip=0" in str(failure(data.csv(years)))
+    assert read(data.csv(years, skip=0)) == [{"country": "Peru", "2019": "0.5", "2020": "0.1"}]
+    for cell in ('"he said \\"hi\\""', '"size 5\\""'):
+        message = str(failure(data.csv(save(f"id,text\n1,{cell}\n2,plain\n"))))
+        assert "quotes doubled" in message and "quotes=False" not in message
+
+
 def test_a_row_that_equals_the_header_does_not_vanish(save):
     path = save("word,meaning\ncat,animal\nword,meaning\nred,colour\n")
     assert failure(data.csv(path)).record == 3
@@ -223,3 +251,12 @@ def test_one_bad_line_is_skipped_alone(save):
 def test_an_endless_line_is_refused(source, save):
     block = zstandard.compress(b"x" * (1 << 26))
     assert "limit of 256 MiB" in str(failure(source(save(zstandard.compress(b"a\nb\n") + block * 1000))))
+
+
+@pytest.mark.parametrize(("source", "text"), [(data.csv, "a,own\nx,y\n"), (data.jsonl, '{"a": "x", "own": "y"}\n')])
+def test_partitions_are_columns(source, text, tmp_path):
+    for label in range(2):
+        (tmp_path / f"label={label}/own=z").mkdir(parents=True)
+        (tmp_path / f"label={label}/own=z/part-0").write_text(text)
+    assert read(source(tmp_path)) == [{"a": "x", "own": "y", "label": label} for label in range(2)]
+    check_resumes(source(tmp_path).shuffle())

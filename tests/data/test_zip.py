@@ -67,3 +67,13 @@ def test_skipped_records_keep_their_pairs_or_are_refused(lines):
     text = "".join(f"{n * n}\n" for n in range(200_000))
     cut = lines(gzip.compress(text.encode(), 1)[:-9999])
     assert "skipped bad records" in str(failure(data.zip(cut, lines(text)).batch(9999), on_error="skip"))
+
+
+def test_inputs_that_are_shuffled_apart(lines):
+    text, numbers = lines("a\nb\nc\n"), data.sequence(range(3))
+    for inputs in ([text.shuffle()] * 2, [numbers.shuffle().repeat()] * 2, [numbers, numbers.shuffle()]):
+        with pytest.raises(ValueError, match=r"(?s)shuffled apart.*shuffle\(\) after zip\(\).*strict=False"):
+            data.zip(*inputs).load()
+        assert len(read(data.zip(*inputs, strict=False).take(3))) == 3
+    assert "shuffled apart" in str(failure(data.zip(text, text.shuffle())))
+    assert len(read(data.zip(text.shuffle(), numbers.shuffle().repeat()))) == 3

@@ -1,5 +1,6 @@
 """Seeds the generators that Python steps hold or make themselves, as `_seeding` does the global ones."""
 
+import contextlib
 import hashlib
 import pickle
 import random
@@ -65,6 +66,8 @@ class Generators:
         self.holdings = Holdings(step.function)
         # By their paths, where they are not the usual ones.
         self.names = names or {}
+        # Their states as the script left them, if the step may build a value from them on first use.
+        self.unseeded = self.save() if self.holdings.may_be_lazy else []
 
     def name(self, path: str) -> str:
         return self.names.get(path) or f"{self.id} {path} 1"
@@ -75,6 +78,12 @@ class Generators:
 
     def save(self) -> list[tuple[Any, Any]]:
         return [(generator, _state(generator)) for generator in self.holdings.generators.values()]
+
+    def build_properties(self) -> None:
+        for owner, name in self.holdings.unbuilt:
+            # If it can't be built yet, the step raises that when it asks for it.
+            with contextlib.suppress(Exception):
+                getattr(owner, name)
 
     def find_new(self) -> bool:
         """Whether the step has made one that it keeps."""

@@ -1,11 +1,12 @@
 """Finds the random generators and the open files that a Python step holds, however deep."""
 
+import functools
 import gc
 import io
 import random
 import sys
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy
@@ -23,6 +24,9 @@ _CODE = (types.FunctionType, type, types.ModuleType)
 _BORDERS = (types.FrameType, types.TracebackType, types.CodeType)
 _BORDER_PACKAGES = ("stoker", "logging", "threading", "_pytest")
 
+_MEMOIZED = type(functools.cache(len))
+_TESTS_OF_ABSENCE = frozenset(["hasattr", "getattr", "AttributeError", "__dict__"])
+
 _Children = Iterable[tuple[Any, Any]]
 
 
@@ -39,12 +43,22 @@ def _is_library(module: Any) -> bool:
     return module in sys.modules and not is_users(module)
 
 
+def _has_blank(variables: Mapping[Any, Any]) -> bool:
+    """Whether one looks like the place for a value that is built on first use."""
+    values = [value for name, value in variables.items() if not str(name).startswith("__")]
+    return any(value is None or value is False or (type(value) is dict and not value) for value in values)
+
+
 class Holdings:
     """`generators` has each one by its path from `root`, which is the same in every run and process."""
 
     def __init__(self, root: Any) -> None:
         self.generators: dict[str, Any] = {}
-        self.has_file = False
+        self.files: list[Any] = []
+        # Whether it has a place for a value that is built on first use.
+        self.may_be_lazy = False
+        # The cached properties that name a generator of their object and have no value yet.
+        self.unbuilt: list[tuple[Any, str]] = []
         self._root = root
         # What else is in the large containers that have no generator. Reading them again would copy a worker's memory.
         self._large: dict[int, tuple[Any, list[Any]]] = {}
@@ -62,7 +76,8 @@ class Holdings:
         # The global ones have their own seeds.
         shared = vars(random)["_inst"], vars(numpy.random.mtrand)["_rand"], getattr(torch, "default_generator", None)
         self._seen = set(map(id, shared))
-        self.generators = {}
+        self.generators, self.files, self.unbuilt = {}, [], []
+        self._properties: dict[type, dict[str, Any]] = {}
         stack: list[tuple[Any, Any]] = [((), self._root)]
         while stack:
             path, value = stack.pop()
@@ -93,12 +108,14 @@ class Holdings:
         if kind is types.FunctionType:
             return self._of_function(value)
         if issubclass(kind, type):
+            self.may_be_lazy |= is_users(value.__module__) and _has_blank(vars(value))
             return () if _is_standard(value.__module__) else [*vars(value).items(), *enumerate(value.__bases__)]
         if issubclass(kind, types.ModuleType):
             members = list(vars(value).items()) if is_users(vars(value).get("__name__")) else []
             return [(name, member) for name, member in members if not name.startswith("__")]
         if issubclass(kind, io.IOBase):
-            self.has_file = True
+            self.files.append(value)
+        self.may_be_lazy |= kind is _MEMOIZED and not _is_library(getattr(value, "__module__", None))
         if issubclass(kind, io.IOBase) or _package(kind.__module__) in _BORDER_PACKAGES:
             return ()
         if issubclass(kind, numpy.ndarray):
@@ -115,7 +132,12 @@ class Holdings:
             return
         # A library is followed within one module, or it would be searched whole.
         is_library = _is_library(module)
-        for name, value in globals_of(function).items():
+        variables = globals_of(function)
+        # What a dataclass generates has no file.
+        if not is_library and function.__code__.co_filename != "<string>":
+            asks = not _TESTS_OF_ABSENCE.isdisjoint(function.__code__.co_names)
+            self.may_be_lazy |= asks or _has_blank(variables | cells_of(function))
+        for name, value in variables.items():
             is_near = type(value) is types.FunctionType and value.__globals__ is function.__globals__
             is_generator = issubclass(type(value), (*self._kinds, numpy.random.Generator))
             if type(value) is not types.ModuleType and (not is_library or is_near or is_generator):
@@ -127,6 +149,7 @@ class Holdings:
         except AttributeError:
             attributes = None
         if type(attributes) is dict:
+            self._note_lazy(value, attributes)
             yield from list(attributes.items())
         if issubclass(type(value), dict):
             yield from self._of_items(value, dict.values(value), dict.keys(value))
@@ -135,6 +158,18 @@ class Holdings:
         else:
             yield from self._of_items(value, [it for it in gc.get_referents(value) if it is not type(value)])
         yield "class", type(value)
+
+    def _note_lazy(self, value: Any, attributes: dict[str, Any]) -> None:
+        kind = type(value)
+        if kind not in self._properties:
+            members = {name: it for base in reversed(kind.__mro__) for name, it in vars(base).items()}
+            self._properties[kind] = {name: it for name, it in members.items() if type(it) is functools.cached_property}
+        self.may_be_lazy = self.may_be_lazy or (is_users(kind.__module__) and _has_blank(attributes))
+        for name in [name for name in self._properties[kind] if name not in attributes]:
+            self.may_be_lazy = True
+            named = getattr(getattr(self._properties[kind][name].func, "__code__", None), "co_names", ())
+            if any(issubclass(type(attributes.get(it)), (*self._kinds, numpy.random.Generator)) for it in named):
+                self.unbuilt.append((value, name))
 
     def _of_items(self, container: Any, items: Any, keys: Any = None) -> _Children:
         if len(items) > _LARGE and id(container) not in self._large and (code := self._code_in(items)) is not None:

@@ -35,6 +35,8 @@ class Loader:
         self._timeout = timeout
         # Only the latest iterator may be used.
         self._turn = 0
+        # That of the latest loop that was left early, after more than a look at one batch.
+        self._left_turn: int | None = None
         self._has_warned = False
         self._has_compared_seeds = False
         self._notice: str | None = None
@@ -45,7 +47,7 @@ class Loader:
         from ._session import Session
 
         self._session: Session = Session(*self._arguments)
-        self._process = os.getpid()
+        self._process, self._left_turn = os.getpid(), None
         self._close = weakref.finalize(self, self._session.close)
 
     @property
@@ -103,8 +105,8 @@ class Loader:
 
     @property
     def epoch(self) -> int:
-        """The current epoch, from 0. A finished loop advances it, and so does a new loop after one that broke."""
-        return self._extension.epoch()
+        """The current epoch, from 0. A loop advances it by finishing, or by being left after more than one batch."""
+        return self._extension.epoch() + (self._left_turn == self._turn)
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch of the next pass. A position that was just loaded within that epoch is kept."""
@@ -201,6 +203,7 @@ class _Epoch(Iterator[Any]):
         self.may_repeat = loader._arguments[1]["skip_errors"]
         self.previous: Any = _NOTHING
         self.owed = 0
+        self.given = 0
         self.input_wait = input_wait()
 
     def __next__(self) -> Any:
@@ -215,6 +218,7 @@ class _Epoch(Iterator[Any]):
                 if self.may_repeat:
                     self.loader._warn_of_skipping()
                 if outcome == "ready":
+                    self.given += 1
                     self.previous = batch if self.may_repeat else _NOTHING
                     return batch
                 if outcome == "end":
@@ -238,3 +242,5 @@ class _Epoch(Iterator[Any]):
         is_current = not self.ended and self.turn == self.loader._turn and self.process == os.getpid()
         if is_current and self.loader._close.alive:
             self.native.stop()
+            if self.given > 1:
+                self.loader._left_turn = self.turn

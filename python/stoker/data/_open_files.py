@@ -1,11 +1,17 @@
-"""Gives a forked worker its own position in each file that was open. A fork alone leaves it one that all share."""
+"""Gives a forked worker its own position in each file that was open. A fork alone leaves it one that all share.
+
+Also empties the buffers of the files that steps write, which a fork would copy and a worker's end would lose.
+"""
 
 import contextlib
 import errno
 import fcntl
+import io
 import os
 import stat
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any, NoReturn
 
 # By descriptor, device and inode.
 Positions = dict[tuple[int, int, int], int]
@@ -55,6 +61,43 @@ def open_anew(before: Positions) -> None:
             own = os.open(os.devnull, os.O_PATH)
         os.dup2(own, descriptor, os.get_inheritable(descriptor))
         os.close(own)
+
+
+def _is_compressed(file: Any) -> bool:
+    return type(file).__module__ in ("gzip", "bz2", "lzma")
+
+
+def _buffers(files: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
+    """Each that is open for writing through a buffer, and the stream of bytes under it."""
+    for file in files:
+        stream = file.buffer if isinstance(file, io.TextIOWrapper) else file
+        is_buffered = isinstance(stream, io.BufferedWriter | io.BufferedRandom) or _is_compressed(stream)
+        if is_buffered and not stream.closed and stream.writable():
+            yield file, stream
+
+
+def flush(files: Iterable[Any]) -> None:
+    for file, _ in _buffers(files):
+        file.flush()
+
+
+def flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(AttributeError, OSError, ValueError):
+            stream.flush()
+
+
+def _refuse_writing(_: Any) -> NoReturn:
+    raise OSError('workers can\'t share a compressed file\nhint: write a plain one, or give the step where="local"')
+
+
+def to_flush_in_worker(files: Iterable[Any]) -> list[Any]:
+    """Writing to a compressed one becomes an error, since each worker has only a copy of its compressor."""
+    found = list(_buffers(files))
+    for _, stream in found:
+        if _is_compressed(stream):
+            stream.write, stream.flush = _refuse_writing, lambda: None
+    return [file for file, _ in found]
 
 
 def hint(error: BaseException) -> str:

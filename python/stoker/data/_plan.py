@@ -76,7 +76,7 @@ class Plan:
         if not step.is_python:
             return "threads" if step.place == "caller" else step.place
         # A pure step may be moved to threads, where it would share the position in its file with the training loop.
-        if step.place is None and step.pure and self._has_workers and Holdings(step.function).has_file:
+        if step.place is None and step.pure and self._has_workers and Holdings(step.function).files:
             return "process"
         return step.place
 

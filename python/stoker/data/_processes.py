@@ -28,14 +28,8 @@ _SOCKET_BYTES = 4 << 20
 _Serve = Callable[[Any], _native.Server]
 
 
-def _flush() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(AttributeError, OSError, ValueError):
-            stream.flush()
-
-
 def _fork(child: Callable[[], None]) -> int:
-    _flush()
+    _open_files.flush_output()
     with warnings.catch_warnings():
         # Python and JAX warn of any fork from a process with threads.
         warnings.simplefilter("ignore")
@@ -53,7 +47,7 @@ def _finish(child: Callable[[], None]) -> NoReturn:
     except BaseException:
         traceback.print_exc()
     finally:
-        _flush()
+        _open_files.flush_output()
         os._exit(status)
 
 
@@ -67,7 +61,7 @@ def _work(make_server: _Serve, link: socket.socket, board: int, parent: int, fil
     os.environ["OMP_NUM_THREADS"] = "1"
     server = make_server(memoryview(mmap.mmap(board, _BOARD_BYTES)).cast("q"))
     while server.serve(link.fileno()):
-        _flush()
+        pass
 
 
 class _Parent:

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy
 
-from . import _seeding
+from . import _open_files, _seeding
 from ._generators import Generators, entropy, hook_new_generators, restore
+from ._holdings import Holdings
 from ._objects import describe, private_copy
 from ._steps import Step
 
@@ -99,6 +100,10 @@ class Runner:
         self.generators: dict[int, Generators] = {}
         # The seeded steps that have not run since their generators were found.
         self.untried: set[int] = set()
+        # Those that have had their call with generators as the script left them.
+        self.rehearsed: set[int] = set()
+        # The open files of each step. A worker flushes them after each call, since it may be ended at any time.
+        self.files: dict[int, list[Any]] = {}
         self.one_thread = threading.Lock()
 
     def adopt(self, generators: dict[int, Generators]) -> None:
@@ -106,9 +111,17 @@ class Runner:
         if generators:
             hook_new_generators()
 
+    def prepare_fork(self) -> None:
+        """Flushes the steps' files, or each worker would write what the script has buffered."""
+        for id, step in enumerate(self.steps):
+            if step.is_python and step.place in (None, "process"):
+                self.files[id] = (Holdings(step.function) if step.pure else self.generators[id].holdings).files
+                _open_files.flush(self.files[id])
+
     def for_worker(self, board: Any) -> "Runner":
         runner = Runner(self.steps, board=board)
         runner.adopt(self.generators)
+        runner.files = {id: _open_files.to_flush_in_worker(files) for id, files in self.files.items()}
         return runner
 
     def run(self, ids: list[int], seeds: list[int], samples: list[Any]) -> Iterator[Any]:
@@ -127,7 +140,7 @@ class Runner:
         is_shared = not is_seeded and not all(step.volatile for step in steps)
         try:
             if is_seeded:
-                _seeding.seed_torch_on_import()
+                _seeding.seed_on_import()
             with self.one_thread if is_shared else contextlib.nullcontext():
                 for index in range(len(samples)):
                     sample, samples[index], board[1] = samples[index], None, index
@@ -139,7 +152,12 @@ class Runner:
                             self._seed(id, *numbers)
                         started = clock()
                         try:
-                            sample = self._try(id, action, sample, numbers) if id in self.untried else action(sample)
+                            try:
+                                is_first = id in self.untried
+                                sample = self._try(id, action, sample, numbers) if is_first else action(sample)
+                            finally:
+                                if self.is_worker and self.files.get(id):
+                                    _open_files.flush(self.files[id])
                         except Exception as error:
                             stop = id, describe(error)
                             break
@@ -150,8 +168,10 @@ class Runner:
                     yield stop or (None, sample)
         finally:
             board[0], entropy.seed = 0, None
+            if self.is_worker:
+                _open_files.flush_output()
             if outer is not None:
-                _seeding.stop_seeding_torch()
+                _seeding.stop_seeding_on_import()
                 _seeding.restore(outer)
                 restore(own)
         yield times
@@ -162,10 +182,23 @@ class Runner:
         self.generators[id].seed(of_sample)
 
     def _try(self, id: int, action: Callable[[Any], Any], sample: Any, seeds: tuple[int, int]) -> Any:
-        """A step's first call. If it makes a generator and keeps it, that is seeded and the call is made again."""
+        """A step's first call. If it makes a generator and keeps it, that is seeded and the call is made again.
+
+        So it is if the step may build a value from its generators, which are then left unseeded for this call.
+        """
+        generators = self.generators[id]
+        is_rehearsal = bool(generators.unseeded) and id not in self.rehearsed
+        if is_rehearsal:
+            restore(generators.unseeded)
         result = action(private_copy(sample))
         self.untried.discard(id)
-        if not self.generators[id].find_new():
+        if is_rehearsal:
+            self.rehearsed.add(id)
+            generators.build_properties()
+        has_new = generators.find_new()
+        if self.is_worker:
+            self.files[id] = _open_files.to_flush_in_worker(generators.holdings.files)
+        if not has_new and not is_rehearsal:
             return result
         self._seed(id, *seeds)
         return action(sample)
@@ -188,7 +221,7 @@ class _Pass:
         self.outer = _seeding.save()
         if self.items is None:
             _seeding.seed(self.seed)
-            _seeding.seed_torch_on_import()
+            _seeding.seed_on_import()
             is_factory = callable(self.iterable) and not isinstance(self.iterable, Iterable)
             self.items = (item for item in (self.iterable() if is_factory else self.iterable))
         else:
@@ -196,6 +229,6 @@ class _Pass:
         return self.items
 
     def leave(self) -> None:
-        _seeding.stop_seeding_torch()
+        _seeding.stop_seeding_on_import()
         self.own = _seeding.save()
         _seeding.restore(self.outer)

@@ -71,6 +71,7 @@ class Session:
         generators = find_generators(self._steps)
         self._runner.adopt(generators)
         if self._needs_workers:
+            self._runner.prepare_fork()
             self._processes.renew()
         if self._cluster is not None:
             self._cluster.send({id: found.names for id, found in generators.items()})

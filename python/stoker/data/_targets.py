@@ -9,8 +9,9 @@ from ._steps import Key, Step
 
 _RANDOM_GEOMETRY = (
     *("RandomCrop", "RandomResizedCrop", "RandomHorizontalFlip", "RandomVerticalFlip", "RandomRotation"),
-    *("RandomAffine", "RandomZoomOut", "RandAugment", "TrivialAugmentWide", "AutoAugment"),
+    *("RandomAffine", "RandomZoomOut", "RandAugment", "TrivialAugmentWide", "AutoAugment", "RandomIoUCrop"),
 )
+_FIXED_GEOMETRY = ("Resize", "CenterCrop", "Pad")
 
 
 @dataclass(frozen=True)
@@ -37,14 +38,23 @@ def _rebuilds(node: Any) -> bool:
     return isinstance(node, Step) and node.is_python and node.role != "filter" and node.on is None
 
 
-def _refuse_earlier_moves(on: Key, key: Key, nodes: Sequence[Any]) -> None:
-    for node in reversed(nodes):
-        if _rebuilds(node):
+def _moves(function: Any, names: Sequence[str] = (*_RANDOM_GEOMETRY, *_FIXED_GEOMETRY)) -> bool:
+    return isinstance(function, Operator) and any(f'"image.{name}"' in function._json for name in names)
+
+
+def _refuse_earlier_moves(on: Key, key: Key, nodes: Sequence[Any], had_none: bool) -> None:
+    """A fixed move is meant if the image was said to have no targets, or if the field has been moved by itself."""
+    steps = [node for node in nodes if isinstance(node, Step)]
+    is_meant = had_none or any(step.on == key and _moves(step.function) for step in steps)
+    for step in reversed(steps):
+        if _rebuilds(step):
             return
-        operator = node.operator if isinstance(node, Step) and node.on == on else None
-        if operator is not None and any(f'"image.{name}"' in operator._json for name in _RANDOM_GEOMETRY):
+        is_random = _moves(step.function, _RANDOM_GEOMETRY)
+        if step.on == on and (is_random or (_moves(step.function) and not is_meant)):
+            other = "" if is_random else f"; or if {key!r} already fits its result, put with_targets({on!r}) before it"
             raise ValueError(
-                f"{node.name} has already moved the image {on!r} without {key!r}\nhint: put with_targets() before it"
+                f"{step.name} has already moved the image {on!r} without {key!r}\n"
+                f"hint: put with_targets() before it{other}"
             )
 
 
@@ -56,7 +66,7 @@ def declare(targets: Targets, nodes: Sequence[Any], on: Key, boxes: Key, masks: 
         return {**targets, on: ()}
     for key in new.keys() - {target.key for target in targets.get(on, ())}:
         if new[key].kind != "labels":
-            _refuse_earlier_moves(on, key, nodes)
+            _refuse_earlier_moves(on, key, nodes, targets.get(on) == ())
     kept: dict[Key, list[Target]] = {image: [] for image in (*targets, on)}
     for image, earlier in targets.items():
         for target in earlier:
@@ -95,12 +105,21 @@ def following(targets: Targets, nodes: Sequence[Any], on: Key, function: Any) ->
     if on is None or on in targets or not isinstance(function, Operator):
         return () if on is None else targets.get(on, ())
     # A Python step may have given the image another name.
-    return tuple(
-        replace(target, optional=True, unless=image)
-        for image, found in targets.items()
-        for target in found
-        if all(it.key != on for it in found) and any(map(_rebuilds, nodes[target.since :]))
-    )
+    moves, taken = _moves(function), []
+    for image, found in targets.items():
+        for target in (it for it in found if any(map(_rebuilds, nodes[it.since :]))):
+            is_needed = moves and target.kind != "labels"
+            # A name finds nothing in a tuple, and boxes are no image.
+            is_lost = (isinstance(on, int) and isinstance(image, str)) or (target.kind, target.key) == ("boxes", on)
+            if is_needed and is_lost:
+                raise ValueError(
+                    f"a Python step has rearranged the sample, so {target.key!r} can't follow the image {on!r}\n"
+                    f"hint: after that step, name its boxes and masks with with_targets({on!r}, …); "
+                    f"with_targets({on!r}) says that it has none"
+                )
+            if all(it.key != on for it in found):
+                taken.append(replace(target, optional=target.optional or not is_needed, unless=image))
+    return tuple(taken)
 
 
 def refuse_leaving_behind(nodes: Sequence[Any], decoded_later: Iterable[Key]) -> set[Key]:

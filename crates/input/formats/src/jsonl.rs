@@ -1,18 +1,36 @@
 //! JSON Lines.
 
-use stoker_storage::{Error, File};
+use stoker_storage::{Error, File, Listing};
 use stoker_values::Value;
 
 use crate::lines::Lines;
-use crate::{Format, Position, Records, json};
+use crate::parquet::partitions::Partitions;
+use crate::{Format, Position, Record, Records, data_files, json};
 
 /// Gives each line's JSON value.
-pub struct JsonLines(Lines);
+pub struct JsonLines {
+    lines: Lines,
+    partitions: Partitions,
+}
+
+/// Pairs each line with the columns that its file's folders name.
+struct Partitioned(Box<dyn Records>, Value);
+
+impl Records for Partitioned {
+    fn next(&mut self) -> Result<Option<Record>, Error> {
+        let pair = |line| Value::Tuple(vec![line, self.1.clone()]);
+        Ok(self.0.next()?.map(|record| Record { raw: record.raw.map(pair), ..record }))
+    }
+
+    fn position(&self) -> Position {
+        self.0.position()
+    }
+}
 
 impl JsonLines {
     /// With no `encoding`, a file is UTF-8 or UTF-16.
     pub fn new(encoding: Option<&str>) -> Result<Self, String> {
-        Lines::new(encoding, false).map(Self)
+        Lines::new(encoding, false).map(|lines| Self { lines, partitions: Partitions::default() })
     }
 }
 
@@ -22,10 +40,28 @@ impl Format for JsonLines {
     }
 
     fn open(&self, file: &File, position: Position) -> Result<Box<dyn Records>, Error> {
-        self.0.open(file, position)
+        let (lines, partitions) = (self.lines.open(file, position)?, self.partitions.values(file));
+        Ok(if partitions.is_empty() { lines } else { Box::new(Partitioned(lines, Value::Map(partitions))) })
+    }
+
+    fn open_as_version_1(&self, file: &File, position: Position) -> Result<Box<dyn Records>, Error> {
+        self.lines.open(file, position)
+    }
+
+    fn survey(&mut self, listing: &Listing) -> Result<String, Error> {
+        self.partitions = Partitions::of(listing, &data_files(listing, self)?, &[]);
+        Ok(String::new())
     }
 
     fn parse(&self, raw: Value) -> Result<Value, String> {
+        if let Value::Tuple(mut pair) = raw {
+            let mut value = self.parse(pair.swap_remove(0))?;
+            if let (Value::Map(fields), Some(Value::Map(mut partitions))) = (&mut value, pair.pop()) {
+                partitions.retain(|(key, _)| fields.iter().all(|(name, _)| name != key));
+                fields.append(&mut partitions);
+            }
+            return Ok(value);
+        }
         let Value::Text(line) = raw else { unreachable!("lines are text") };
         json::parse(&line).map_err(|reason| {
             let opens = matches!(line.trim(), "[" | "{") || line.trim_end().ends_with("},");

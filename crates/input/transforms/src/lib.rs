@@ -52,6 +52,18 @@ pub enum TargetKind {
     Labels,
 }
 
+impl Target {
+    fn field<'a>(&self, sample: &'a mut Value, fields: &Fields) -> Outcome<&'a mut Value> {
+        sample.field(Some(&self.key)).map_err(|reason| {
+            let on = fields.on.as_ref().map(Key::to_string).unwrap_or_default();
+            format!(
+                "{reason}\nhint: after a step that renames boxes or masks, name them again with with_targets({on}, …); \
+                 with_targets({on}) says that this image has none"
+            )
+        })
+    }
+}
+
 impl Fields {
     /// The targets of this `kind` that `sample` has, or must have.
     fn targets_in<'a>(&'a self, sample: &mut Value, kind: TargetKind) -> Vec<&'a Target> {

@@ -14,7 +14,15 @@ use crate::text::{self, BYTE_ORDER_MARK, SAMPLE_BYTES};
 const DELIMITERS: [u8; 4] = *b",;\t|";
 const SAMPLE_ROWS: usize = 200;
 const MOST_TITLE_ROWS: usize = 20;
-const HINT: &str = "hint: give the number of lines above the header as skip=, and names= if there is no header";
+
+/// For a `line` that may or may not be the header.
+fn hint(line: u64) -> String {
+    format!(
+        "hint: if line {line} is the header, give skip={}; otherwise give the number of lines above the header as \
+         skip=, and names= if there is no header",
+        line - 1
+    )
+}
 
 pub struct Layout {
     pub delimiter: u8,
@@ -34,6 +42,8 @@ pub struct Layout {
 struct Row {
     line: u64,
     cells: Vec<Vec<u8>>,
+    /// A space follows a delimiter, as it does a comma in a sentence.
+    is_prose: bool,
     end: Position,
 }
 
@@ -78,7 +88,8 @@ impl Reading {
             let is_cut = sample.len() == SAMPLE_BYTES && reader.position().offset == SAMPLE_BYTES as u64;
             if !reader.is_blank() && !is_cut {
                 let cells = reader.cells().map(|cell| cell.trim_ascii().to_vec()).collect();
-                rows.push(Row { line, cells, end: reader.position() });
+                let is_prose = reader.cells().skip(1).any(|cell| cell.starts_with(b" "));
+                rows.push(Row { line, cells, is_prose, end: reader.position() });
             }
         }
         let header = if may_have_title { find_header(&rows) } else { 0 };
@@ -209,7 +220,7 @@ impl Layout {
             };
         };
         if may_have_title {
-            reading.check_header()?;
+            reading.check_header(is_version_1)?;
         }
         let columns = Column::all(&rows[*header..].iter().map(|row| &row.cells[..]).collect::<Vec<_>>());
         layout.header_stands_out =
@@ -220,8 +231,9 @@ impl Layout {
             columns.iter().filter(|_| !is_settled && !row.counts_columns()).find_map(Column::likeness)
         {
             return Err(format!(
-                "line {} looks like a row of data, and not like a header: {likeness}\n{HINT}",
-                row.line
+                "line {} looks like a row of data, and not like a header: {likeness}\n{}",
+                row.line,
+                hint(row.line)
             ));
         }
         let is_unused =
@@ -263,15 +275,32 @@ impl Layout {
 }
 
 impl Reading {
+    /// The first of the rows above the header, unless they can only be comments and a title.
+    fn doubtful_title(&self) -> Option<&Row> {
+        let (above, table) = self.rows.split_at(self.header);
+        let (header, below) = (&table[0], &table[1..]);
+        let title: Vec<_> = above.iter().filter(|row| !row.cells[0].starts_with(b"#")).collect();
+        let fullest = title.iter().map(|row| row.filled()).max()?;
+        let has_words = |row: &Row| row.cells.iter().any(|cell| cell.contains(&b' '));
+        let is_set_apart = above[above.len() - 1].is_followed_by_gap(Some(header))
+            && !below.windows(2).any(|pair| pair[0].is_followed_by_gap(Some(&pair[1])));
+        let columns = Column::all(&table.iter().map(|row| &row.cells[..]).collect::<Vec<_>>());
+        let is_named = columns.iter().any(Column::is_named) || header.counts_columns();
+        let is_caption = title.len() == 1 && fullest == 1 && has_words(title[0]) && header.filled() > 2;
+        // Rows that are no fuller than the title may be more of its kind, as when one row has a remark beside it.
+        let is_fuller = 2 * below.iter().filter(|row| row.filled() > fullest).count() > below.len();
+        let is_plain = (is_set_apart && (is_fuller || is_named))
+            || (is_fuller && is_named && title.iter().all(|row| row.filled() == 1 || has_words(row)))
+            || (is_fuller && is_caption && !header.is_prose);
+        (!is_plain).then_some(title[0])
+    }
+
     /// Refuses a header that may as well be a title or a row of data.
-    fn check_header(&self) -> Result<(), String> {
+    fn check_header(&self, is_version_1: bool) -> Result<(), String> {
         let (row, below) = (&self.rows[self.header], &self.rows[self.header + 1..]);
-        let is_like_data = row.numbers() > 0 && below.first().is_some_and(|next| next.numbers() == row.numbers());
-        if is_like_data && !row.counts_columns() {
-            return Err(format!("line {} looks like a row of data, and not like a header\n{HINT}", row.line));
-        }
         // R leaves the column of row names out of its header, and the cells of a lone column may hold a semicolon.
         if let Some(above) = self.rows[..self.header].last().filter(|above| !above.is_followed_by_gap(Some(row)))
+            && self.doubtful_title().is_none_or(|first| first.line == above.line)
             && above.cells.iter().all(|cell| !cell.is_empty() && !cell.contains(&b' '))
             && (above.cells.len() + 1 == row.cells.len() || (above.cells.len() == 1 && self.delimiter != b','))
             && below.first().is_some_and(|next| next.numbers() == row.numbers())
@@ -283,9 +312,27 @@ impl Reading {
                 char::from(self.delimiter)
             ));
         }
+        if let Some(first) = self.doubtful_title().filter(|_| !is_version_1) {
+            return Err(format!(
+                "line {} may be a title or the header, since line {} has other cells than it (split at {:?})\n{}",
+                first.line,
+                row.line,
+                char::from(self.delimiter),
+                hint(first.line)
+            ));
+        }
+        let is_like_data = row.numbers() > 0 && below.first().is_some_and(|next| next.numbers() == row.numbers());
+        if is_like_data && !row.counts_columns() {
+            let line = row.line;
+            return Err(format!("line {line} looks like a row of data, and not like a header\n{}", hint(line)));
+        }
         let gaps = below.windows(2).filter(|pair| pair[0].is_followed_by_gap(Some(&pair[1]))).count();
         if row.cells.len() == 1 && row.is_followed_by_gap(below.first()) && gaps == 0 && below.len() > 1 {
-            return Err(format!("line {} may be a title or the header of the one column\n{HINT}", row.line));
+            return Err(format!(
+                "line {} may be a title or the header of the one column\n{}",
+                row.line,
+                hint(row.line)
+            ));
         }
         Ok(())
     }

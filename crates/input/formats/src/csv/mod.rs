@@ -10,11 +10,12 @@ use std::sync::Arc;
 
 use encoding_rs::Encoding;
 use serde::Deserialize;
-use stoker_storage::{Error, File};
+use stoker_storage::{Error, File, Listing};
 use stoker_values::Value;
 
 use crate::input::Input;
-use crate::{Format, Position, Record, Records, text};
+use crate::parquet::partitions::Partitions;
+use crate::{Format, Position, Record, Records, data_files, text};
 pub use cell::Kind;
 use layout::Layout;
 use quotes::Quotes;
@@ -41,6 +42,7 @@ pub struct Options {
 pub struct Csv {
     options: Options,
     encoding: Option<&'static Encoding>,
+    partitions: Partitions,
 }
 
 impl Csv {
@@ -52,13 +54,14 @@ impl Csv {
         if options.decimal.is_some_and(|it| !".,".contains(it)) {
             return Err("decimal= must be \".\" or \",\"".into());
         }
-        Ok(Self { encoding: text::encoding(options.encoding.as_deref())?, options })
+        Ok(Self { encoding: text::encoding(options.encoding.as_deref())?, options, partitions: Partitions::default() })
     }
 }
 
 struct Reader {
     rows: Rows<Input>,
     layout: Layout,
+    partitions: Vec<(Arc<str>, Value)>,
     is_version_1: bool,
 }
 
@@ -69,7 +72,9 @@ impl Csv {
         let start = if position == Position::default() { layout.start } else { position };
         let rows =
             Rows::new(input.seek(file, start.offset)?, layout.delimiter, layout.quotes != Quotes::AreText, start);
-        Ok(Box::new(Reader { rows, layout, is_version_1 }))
+        let mut partitions = self.partitions.values(file);
+        partitions.retain(|(key, _)| !is_version_1 && !layout.names.contains(key));
+        Ok(Box::new(Reader { rows, layout, partitions, is_version_1 }))
     }
 }
 
@@ -84,6 +89,11 @@ impl Format for Csv {
 
     fn open_as_version_1(&self, file: &File, position: Position) -> Result<Box<dyn Records>, Error> {
         self.reader(file, position, true)
+    }
+
+    fn survey(&mut self, listing: &Listing) -> Result<String, Error> {
+        self.partitions = Partitions::of(listing, &data_files(listing, self)?, &[]);
+        Ok(String::new())
     }
 }
 
@@ -107,7 +117,7 @@ impl Reader {
             let value = text::checked(cell).and_then(|cell| kind.convert(cell, decimal));
             Ok((Arc::clone(name), value.map_err(|reason| format!("column {name:?}: {reason}"))?))
         });
-        fields.collect::<Result<_, _>>().map(Value::Map)
+        fields.chain(self.partitions.iter().cloned().map(Ok)).collect::<Result<_, _>>().map(Value::Map)
     }
 
     /// Joining files, or printing pages, repeats the header.

@@ -4,7 +4,15 @@ use super::rows::Rows;
 use crate::Position;
 use crate::text::{BYTE_ORDER_MARK, SAMPLE_BYTES};
 
-const HINT: &str = "hint: give quotes=False if quotes are ordinary text in this file";
+/// For the `text` of a row whose quotes are amiss. With escaped ones, `quotes=False` would leave the escapes in the cells.
+pub fn hint(text: &[u8]) -> &'static str {
+    if memchr::memmem::find(text, b"\\\"").is_some() {
+        "hint: a backslash does not escape a quote here; write the file with its quotes doubled, as by Spark's \
+         escape='\"' or R's qmethod=\"double\""
+    } else {
+        "hint: give quotes=False if quotes are ordinary text in this file"
+    }
+}
 
 /// What a file's quotes mean.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -99,12 +107,13 @@ impl Quotes {
         let lines = || widths(text, delimiter).count();
         if uses.broken {
             let span = if lines() > 1 { format!(", and the quotes join {} lines", lines()) } else { String::new() };
-            Err(format!("a cell goes on after its closing quote{span}\n{HINT}"))
+            Err(format!("a cell goes on after its closing quote{span}\n{}", hint(text)))
         } else if self == Self::MayEnclose && lines() > 1 && widths(text, delimiter).all(|other| other == width) {
             Err(format!(
                 "quotes join {} lines into this row, and each is a whole row by itself\n\
-                 {HINT}, or quotes=True if they enclose cells",
-                lines()
+                 {}, or give quotes=True if they enclose cells",
+                lines(),
+                hint(text)
             ))
         } else {
             Ok(())

@@ -70,7 +70,8 @@ impl<R: BufRead> Rows<R> {
                 ReadRecordResult::Record | ReadRecordResult::End => break,
                 ReadRecordResult::InputEmpty if ended => {
                     self.position.passed = line - 1;
-                    return Err(Error::Bad("a quote opens in this row and never closes\nhint: give quotes=False if quotes are ordinary text in this file".into()));
+                    let hint = super::quotes::hint(&self.text);
+                    return Err(Error::Bad(format!("a quote opens in this row and never closes\n{hint}")));
                 }
                 ReadRecordResult::InputEmpty => {}
                 ReadRecordResult::OutputFull if written as u64 >= MAX_RECORD_BYTES => return Err(too_large("row")),

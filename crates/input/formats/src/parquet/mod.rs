@@ -4,11 +4,12 @@ mod chunks;
 mod column;
 mod durations;
 mod nesting;
-mod partitions;
+pub(crate) mod partitions;
 
 use std::sync::Arc;
 
 use parquet::errors::ParquetError;
+use parquet::file::metadata::FileMetaData;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use stoker_storage::{Error, File, Listing};
 use stoker_values::{Value, guard};
@@ -31,6 +32,20 @@ pub struct Parquet {
 enum Field {
     Stored(Node),
     Partition(Value),
+    /// Its value in the first row, and its step.
+    Range(i64, i64),
+}
+
+/// The name, start and step of an index that pandas describes in the footer, in place of storing it.
+fn range_index(footer: &FileMetaData) -> Option<(String, i64, i64)> {
+    let notes = footer.key_value_metadata()?.iter().find(|it| it.key == "pandas")?.value.as_ref()?;
+    let notes: serde_json::Value = serde_json::from_str(notes).ok()?;
+    let index = &notes["index_columns"][0];
+    let (start, stop, step) = (index["start"].as_i64()?, index["stop"].as_i64()?, index["step"].as_i64()?);
+    // Other programs keep the description when they cut the table.
+    let rows = (i128::from(stop) - i128::from(start) + i128::from(step) - i128::from(step.signum()))
+        .checked_div(step.into())?;
+    (rows == footer.num_rows().into()).then_some((index["name"].as_str()?.into(), start, step))
 }
 
 struct Reader {
@@ -62,7 +77,9 @@ impl Parquet {
         // A column that the file stores hides a partition of its name.
         let others = partitions.iter().filter(|(key, _)| stored.iter().all(|field| field.name() != &**key));
         let (names, constants): (Vec<&str>, Vec<&Value>) = others.map(|(key, value)| (&**key, value)).unzip();
-        let names: Vec<&str> = stored.iter().map(|field| field.name()).chain(names).collect();
+        let mut names: Vec<&str> = stored.iter().map(|field| field.name()).chain(names).collect();
+        let range = range_index(footer).filter(|(name, ..)| !names.contains(&name.as_str()));
+        names.extend(range.iter().map(|(name, ..)| name.as_str()));
         let find = |column: &String| {
             let missing = || Error::Bad(format!("columns= names {column:?}, and the columns are {names:?}"));
             names.iter().position(|name| name == column).ok_or_else(missing)
@@ -75,7 +92,9 @@ impl Parquet {
         let (mut fields, mut leaves) = (Vec::new(), Vec::new());
         for index in chosen {
             let Some(field) = stored.get(index) else {
-                fields.push((names[index].into(), Field::Partition(constants[index - stored.len()].clone())));
+                let constant = constants.get(index - stored.len()).map(|&value| Field::Partition(value.clone()));
+                let field = constant.or(range.as_ref().map(|&(_, start, step)| Field::Range(start, step)));
+                fields.extend(field.map(|field| (names[index].into(), field)));
                 continue;
             };
             let node = attempt(&chunks, || Node::new(field, leaves.len()))?;
@@ -153,6 +172,11 @@ impl Reader {
                 Field::Partition(value) => {
                     self.assembler.growth += 16 + value.size().cast_signed();
                     value.clone()
+                }
+                Field::Range(start, step) => {
+                    let value = Value::Int(i128::from(*start) + i128::from(*step) * i128::from(self.passed));
+                    self.assembler.growth += 16 + value.size().cast_signed();
+                    value
                 }
             };
             row.push((Arc::clone(name), value));

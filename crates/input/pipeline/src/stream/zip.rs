@@ -16,6 +16,7 @@ struct Nature {
     count: Count,
     /// It ends, and its samples come in their source's order, so it is paired by place.
     is_ordered: bool,
+    is_shuffled: bool,
     /// It may leave out rows, and its samples say where.
     has_gaps: bool,
 }
@@ -32,6 +33,7 @@ fn nature(plan: &Plan, sources: &[Arc<Source>]) -> Nature {
     };
     Nature {
         count,
+        is_shuffled: plan.all_nodes().into_iter().any(|node| matches!(node, Node::Shuffle { .. })),
         is_ordered: is_ordered
             && count != Count::Endless
             && !has(|node| matches!(node, Node::Shuffle { .. } | Node::Bucket { .. })),
@@ -51,10 +53,29 @@ fn unequal(what: String, are_ordered: bool, engine: &Engine) -> Result<(), Strin
     Ok(())
 }
 
-/// Refuses the zips in `plan` whose inputs are known to differ in length.
+/// Refuses a shuffled input beside any other that it `seems_paired` with.
+fn check_shuffles(natures: &[Nature], seems_paired: impl Fn(&Nature, &Nature) -> bool) -> Result<(), String> {
+    let numbered = || natures.iter().zip(1..);
+    for (one, number) in numbered().filter(|(it, _)| it.is_shuffled) {
+        if let Some((_, other)) = numbered().find(|&(it, other)| other != number && seems_paired(one, it)) {
+            return Err(format!(
+                "zip(): input {number} is shuffled apart from input {other}, so their samples do not belong together\n\
+                 hint: put shuffle() after zip(); {LOOSELY} pairs them at random"
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Refuses the zips in `plan` whose inputs are shuffled apart, or are known to differ in length.
 pub fn check_lengths(plan: &Plan, engine: &Engine) -> Result<(), String> {
     plan.inputs().iter().try_for_each(|input| check_lengths(input, engine))?;
     let Head::Zip(inputs, true) = &plan.head else { return Ok(()) };
+    let natures: Vec<_> = inputs.iter().map(|input| nature(input, &engine.sources)).collect();
+    check_shuffles(&natures, |one, other| match (one.count, other.count) {
+        (Count::Known(one), Count::Known(other)) if one == other => true,
+        (one, theirs) => other.is_shuffled && (one == Count::Endless) == (theirs == Count::Endless),
+    })?;
     let known = |(input, number): (&Plan, usize)| match nature(input, &engine.sources) {
         Nature { count: Count::Known(count), is_ordered, .. } => Some((number, count, is_ordered)),
         _ => None,
@@ -86,6 +107,10 @@ impl Zip {
         let (first, mut rest) = (parts.len(), parts.into_iter().map(Some).chain([None]).collect::<Vec<_>>());
         for (input, nature) in self.inputs.iter_mut().zip(natures).skip(first + 1) {
             rest.push(if nature.count == Count::Endless { None } else { input.next()? });
+        }
+        if rest.iter().zip(natures).all(|(sample, it)| sample.is_none() || it.count == Count::Endless) {
+            check_shuffles(natures, |one, other| one.count != Count::Endless && other.is_ordered)
+                .map_err(|message| Fault::fatal(None, message))?;
         }
         let ordered_end = (0..rest.len()).find(|&index| rest[index].is_none() && natures[index].is_ordered);
         for (index, sample) in rest.iter().enumerate().filter(|&(index, _)| natures[index].count != Count::Endless) {

@@ -38,12 +38,12 @@ impl Canvas {
         let picture = Picture::of(sample.field(fields.on.as_ref())?)?;
         let mut canvas = Self { picture, boxes: None, box_fields: Vec::new(), masks: Vec::new() };
         for target in fields.targets_in(sample, TargetKind::Boxes) {
-            let boxes = boxes_of(sample.field(Some(&target.key))?)?;
+            let boxes = boxes_of(target.field(sample, fields)?)?;
             canvas.box_fields.push((target.key.clone(), boxes.len()));
             canvas.boxes.get_or_insert_default().extend(boxes);
         }
         for target in fields.targets_in(sample, TargetKind::Masks) {
-            canvas.masks.push((target.key.clone(), Masks::of(sample.field(Some(&target.key))?, canvas.size())?));
+            canvas.masks.push((target.key.clone(), Masks::of(target.field(sample, fields)?, canvas.size())?));
         }
         Ok(canvas)
     }
