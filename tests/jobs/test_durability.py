@@ -267,10 +267,8 @@ def test_state_is_private(home):
 def test_with_a_home_on_nfs_the_state_is_on_local_disk(home):
     home.mkdir()
     environment = {"LD_PRELOAD": shared_library("nfs.so", NFS), "NFS_FOLDER": home, "S": STOKER}
-    line = (
-        'mount -t tmpfs tmpfs /var/tmp && "$S" wait $("$S" submit --snapshot touch result)'
+    line = 'mount -t tmpfs tmpfs /var/tmp && "$S" wait $("$S" submit --snapshot touch result)'
     line += ' && "$S" daemon status --json'
-    )
     status = json.loads(run(*PRIVATE_NETWORK, "sh", "-c", line, env=environment).stdout)
     assert status["folder"] == f"/var/tmp/stoker-0{home}/state" and status["jobs"]["succeeded"] == 1
     assert [path.name for path in (home / "state").glob("*/*/*")] == ["result"]
