@@ -30,6 +30,8 @@ lint: lint-rust lint-python
 
 lint-rust:
 	cargo fmt --all --check
+	@# A macro declares these modules, so cargo doesn't find them.
+	rustfmt --edition 2024 --check crates/input/recipes/src/operators/*.rs
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 
 lint-python: install .venv/group-test

@@ -1,5 +1,6 @@
 //! Which parts of a sample an operator changes.
 
+use stoker_diagnostic::Diagnostic;
 use stoker_values::{Key, Value};
 
 /// The parts of a sample that an operator works on.
@@ -35,6 +36,18 @@ pub enum TargetKind {
     Boxes,
     Masks,
     Labels,
+}
+
+impl Target {
+    pub(crate) fn field<'a>(&self, sample: &'a mut Value, fields: &Fields) -> Result<&'a mut Value, Diagnostic> {
+        sample.field(Some(&self.key)).map_err(|reason| {
+            let on = fields.on.as_ref().map(Key::to_string).unwrap_or_default();
+            reason.hint(format!(
+                "after a step that renames boxes or masks, name them again with with_targets({on}, …); \
+                 with_targets({on}) says that this image has none"
+            ))
+        })
+    }
 }
 
 impl Fields {

@@ -9,8 +9,9 @@ from typing import Any
 import numpy
 
 from .._frameworks.objects import private_copy
+from .._plan.holdings import Holdings
 from .._plan.steps import Step
-from . import seeding
+from . import open_files, seeding
 from .generators import Generators, entropy, hook_new_generators, restore
 from .tracebacks import describe
 
@@ -100,6 +101,10 @@ class Runner:
         self.generators: dict[int, Generators] = {}
         # The seeded steps that have not run since their generators were found.
         self.untried: set[int] = set()
+        # Those that have had their call with generators as the script left them.
+        self.rehearsed: set[int] = set()
+        # The open files of each step. A worker flushes them after each call, since it may be ended at any time.
+        self.files: dict[int, list[Any]] = {}
         self.one_thread = threading.Lock()
 
     def adopt(self, generators: dict[int, Generators]) -> None:
@@ -107,9 +112,17 @@ class Runner:
         if generators:
             hook_new_generators()
 
+    def prepare_fork(self) -> None:
+        """Flushes the steps' files, or each worker would write what the script has buffered."""
+        for id, step in enumerate(self.steps):
+            if step.is_python and step.place in (None, "process"):
+                self.files[id] = (Holdings(step.function) if step.pure else self.generators[id].holdings).files
+                open_files.flush(self.files[id])
+
     def for_worker(self, board: Any) -> "Runner":
         runner = Runner(self.steps, board=board)
         runner.adopt(self.generators)
+        runner.files = {id: open_files.to_flush_in_worker(files) for id, files in self.files.items()}
         return runner
 
     def run(self, ids: list[int], seeds: list[int], samples: list[Any]) -> Iterator[Any]:
@@ -128,7 +141,7 @@ class Runner:
         is_shared = not is_seeded and not all(step.volatile for step in steps)
         try:
             if is_seeded:
-                seeding.seed_torch_on_import()
+                seeding.seed_on_import()
             with self.one_thread if is_shared else contextlib.nullcontext():
                 for index in range(len(samples)):
                     sample, samples[index], board[1] = samples[index], None, index
@@ -140,7 +153,12 @@ class Runner:
                             self._seed(id, *numbers)
                         started = clock()
                         try:
-                            sample = self._try(id, action, sample, numbers) if id in self.untried else action(sample)
+                            try:
+                                is_first = id in self.untried
+                                sample = self._try(id, action, sample, numbers) if is_first else action(sample)
+                            finally:
+                                if self.is_worker and self.files.get(id):
+                                    open_files.flush(self.files[id])
                         except Exception as error:
                             stop = id, describe(error)
                             break
@@ -151,8 +169,10 @@ class Runner:
                     yield stop or (None, sample)
         finally:
             board[0], entropy.seed = 0, None
+            if self.is_worker:
+                open_files.flush_output()
             if outer is not None:
-                seeding.stop_seeding_torch()
+                seeding.stop_seeding_on_import()
                 seeding.restore(outer)
                 restore(own)
         yield times
@@ -163,10 +183,23 @@ class Runner:
         self.generators[id].seed(of_sample)
 
     def _try(self, id: int, action: Callable[[Any], Any], sample: Any, seeds: tuple[int, int]) -> Any:
-        """A step's first call. If it makes a generator and keeps it, that is seeded and the call is made again."""
+        """A step's first call. If it makes a generator and keeps it, that is seeded and the call is made again.
+
+        So it is if the step may build a value from its generators, which are then left unseeded for this call.
+        """
+        generators = self.generators[id]
+        is_rehearsal = bool(generators.unseeded) and id not in self.rehearsed
+        if is_rehearsal:
+            restore(generators.unseeded)
         result = action(private_copy(sample))
         self.untried.discard(id)
-        if not self.generators[id].find_new():
+        if is_rehearsal:
+            self.rehearsed.add(id)
+            generators.build_properties()
+        has_new = generators.find_new()
+        if self.is_worker:
+            self.files[id] = open_files.to_flush_in_worker(generators.holdings.files)
+        if not has_new and not is_rehearsal:
             return result
         self._seed(id, *seeds)
         return action(sample)
@@ -189,7 +222,7 @@ class _Pass:
         self.outer = seeding.save()
         if self.items is None:
             seeding.seed(self.seed)
-            seeding.seed_torch_on_import()
+            seeding.seed_on_import()
             is_factory = callable(self.iterable) and not isinstance(self.iterable, Iterable)
             self.items = (item for item in (self.iterable() if is_factory else self.iterable))
         else:
@@ -197,6 +230,6 @@ class _Pass:
         return self.items
 
     def leave(self) -> None:
-        seeding.stop_seeding_torch()
+        seeding.stop_seeding_on_import()
         self.own = seeding.save()
         seeding.restore(self.outer)

@@ -2,9 +2,19 @@
 
 use stoker_diagnostic::Diagnostic;
 
-use super::rows::{QUOTES_HINT, Rows};
+use super::rows::Rows;
 use crate::format::Position;
 use crate::text::{BYTE_ORDER_MARK, SAMPLE_BYTES};
+
+/// For the `text` of a row whose quotes are amiss. With escaped ones, `quotes=False` would leave the escapes in the cells.
+pub fn hint(text: &[u8]) -> &'static str {
+    if memchr::memmem::find(text, b"\\\"").is_some() {
+        "a backslash does not escape a quote here; write the file with its quotes doubled, as by Spark's \
+         escape='\"' or R's qmethod=\"double\""
+    } else {
+        "give quotes=False if quotes are ordinary text in this file"
+    }
+}
 
 /// What a file's quotes mean.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -99,13 +109,13 @@ impl Quotes {
         let lines = || widths(text, delimiter).count();
         if uses.broken {
             let span = if lines() > 1 { format!(", and the quotes join {} lines", lines()) } else { String::new() };
-            Err(Diagnostic::new(format!("a cell goes on after its closing quote{span}")).hint(QUOTES_HINT))
+            Err(Diagnostic::new(format!("a cell goes on after its closing quote{span}")).hint(hint(text)))
         } else if self == Self::MayEnclose && lines() > 1 && widths(text, delimiter).all(|other| other == width) {
             Err(Diagnostic::new(format!(
                 "quotes join {} lines into this row, and each is a whole row by itself",
                 lines()
             ))
-            .hint(format!("{QUOTES_HINT}, or quotes=True if they enclose cells")))
+            .hint(format!("{}, or give quotes=True if they enclose cells", hint(text))))
         } else {
             Ok(())
         }

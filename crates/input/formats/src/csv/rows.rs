@@ -9,7 +9,6 @@ use crate::format::{MAX_RECORD_BYTES, Position, too_large};
 use crate::text::BYTE_ORDER_MARK;
 
 const MOST_CELLS: usize = 1 << 20;
-pub const QUOTES_HINT: &str = "give quotes=False if quotes are ordinary text in this file";
 
 pub struct Rows<R> {
     input: R,
@@ -71,7 +70,9 @@ impl<R: BufRead> Rows<R> {
                 ReadRecordResult::Record | ReadRecordResult::End => break,
                 ReadRecordResult::InputEmpty if ended => {
                     self.position.passed = line - 1;
-                    return Err(Error::bad("a quote opens in this row and never closes").hint(QUOTES_HINT));
+                    return Err(
+                        Error::bad("a quote opens in this row and never closes").hint(super::quotes::hint(&self.text))
+                    );
                 }
                 ReadRecordResult::InputEmpty => {}
                 ReadRecordResult::OutputFull if written as u64 >= MAX_RECORD_BYTES => return Err(too_large("row")),

@@ -34,6 +34,7 @@ impl Mirror {
         if self.direction == Direction::Input {
             return self.download_input(user);
         }
+        user.map_or(Ok(()), |user| self.wait_for_neighbours(user))?;
         self.claim(user)?;
         let mut copy = OpenCopy::new(self)?;
         if self.direction == Direction::Model {
@@ -44,6 +45,7 @@ impl Mirror {
             if copy.manifest.is_in_use {
                 copy.set_cut_files_aside()?;
             }
+            copy.manifest.trouble = None;
             let remote = copy.list()?;
             copy.download(remote)?;
         }
@@ -73,7 +75,7 @@ impl Mirror {
 }
 
 impl OpenCopy<'_> {
-    fn list(&self) -> io::Result<Listing> {
+    pub(super) fn list(&self) -> io::Result<Listing> {
         let files = self.remote.list()?.into_iter().filter(|(name, ..)| name.split('/').all(|part| part != ASIDE));
         let files = Listing::from_iter(files.map(|(name, file, entry)| (name, (file, entry))));
         let leads_out = |name: &String| name.starts_with('/') || name.split('/').any(|part| part == "..");

@@ -54,7 +54,7 @@ pub struct Known {
 pub struct Opened {
     /// When it was first seen open.
     pub since: Time,
-    /// Its last write before the last look, if it replaces a stored file.
+    /// Its last write before the last look, unless it has been open for as long as only a log is.
     pub modified: Option<(i64, i64)>,
 }
 
@@ -68,10 +68,14 @@ pub struct Manifest {
     pub replaceable: Option<BTreeMap<String, u64>>,
     /// The files that the job had open for writing at the last look.
     pub open: BTreeMap<String, Opened>,
+    /// The sizes that files with new names had when their upload was last begun, until one is stored.
+    pub offered: BTreeMap<String, u64>,
     /// The digests of uploads whose answers were lost. The store may have taken any of them.
     pub unconfirmed: BTreeMap<String, Vec<u64>>,
     /// A job has been given the copy, and what it left has not been looked at.
     pub is_in_use: bool,
+    /// Why the running job's last round of uploads failed.
+    pub trouble: Option<String>,
 }
 
 impl Manifest {
@@ -110,6 +114,7 @@ impl Manifest {
     /// Notes that a local file is the store's `version`.
     pub fn agree(&mut self, name: &str, version: u64, stamp: Stamp, was_written: bool) {
         self.unconfirmed.remove(name);
+        self.offered.remove(name);
         self.files.insert(name.into(), Known { version, stamp, was_written, deleted_at: None });
     }
 }
