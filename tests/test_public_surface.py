@@ -48,7 +48,7 @@ def test_links_between_the_pages_lead_somewhere():
         titles = re.findall(r"^#+ (.+)$", page.read_text(), re.MULTILINE)
         return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
 
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             assert target.exists() and (not anchor or anchor in anchors(target)), (page.name, path, anchor)

@@ -179,7 +179,8 @@ def test_only_results_of_local_files_stay_on_disk(images):
         (data.sequence(contents), False),
     ]:
         pipeline = source.map(image.Decode(), on="image").map(image.Resize(21), on="image")
-        samples(pipeline, cache="disk")
+        # Unless cores are idle, an image is kept at its second use.
+        samples(pipeline, cache="disk"), samples(pipeline, cache="disk")
         with pipeline.load(cache="disk") as loader:
             list(loader)
             assert (loader.stats()["cache_hits"] > 0) == stays

@@ -57,7 +57,7 @@ def record(launch, number):
         return [torch.ones(64).cuda() for _ in range(3)]
 
     launch(torch.empty(16, dtype=torch.long, device=DEVICE), *inputs(), 0)
-    code = Code(run, "", DEVICE, [0, 1, 2], [], [], [], [2], {0, 1})
+    code = Code(run, "", DEVICE, [0, 1, 2], [], [], [], [2], False, {0, 1}, set())
     return IndirectRecording(code, lane_of(DEVICE), inputs(), Copies([0, 1, 2], {0, 1}))
 
 
