@@ -44,8 +44,12 @@ def _hook_im(stock: Function, resize_code: int) -> Function:
         if type(core) is RecordedCore:
             if core.core is None and id(_getframe(1).f_code) in _trusted:
                 return core
-            core = self._im = core.compute("{} needs the pixels")
-            return core
+            computed = core.compute("{} needs the pixels")
+            if self._im is not core:
+                # Another thread has computed it too, or has recorded a paste on it.
+                return self.im
+            self._im = computed
+            return computed
         if current.fetch is not None and id(_getframe(1).f_code) == resize_code and resize_code in _trusted:
             return _Resizable(stock(self))
         return stock(self)

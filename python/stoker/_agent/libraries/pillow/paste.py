@@ -31,6 +31,10 @@ def _references(image: Any) -> int:
 _UNSHARED = _references(Image.new("L", (1, 1)))
 
 
+def _is_private_canvas(image: Any) -> bool:
+    return _canvases.get(id(image._im)) is image and _references(image) == _UNSHARED
+
+
 def _install(module: Any, operator: str) -> None:
     def hook_new(stock: Function) -> Function:
         def new(*arguments: Any, **keywords: Any) -> Any:
@@ -52,9 +56,14 @@ def _install(module: Any, operator: str) -> None:
         def paste(self: Any, *arguments: Any, **keywords: Any) -> Any:
             if current.fetch is not None:
                 with suppress(*BAD_ARGUMENTS):
-                    if core := _record(operator, current.fetch, self, *arguments, **keywords):
+                    before = recorded_core(self)
+                    core = _record(operator, current.fetch, self, *arguments, **keywords)
+                    # Another thread may have written to the old pixels meanwhile.
+                    if core and (self._im is before if before else _is_private_canvas(self)):
                         self._im, self.readonly = core, 0
                         return None
+            else:
+                _canvases.pop(id(self._im), None)
             return stock(self, *arguments, **keywords)
 
         return paste
@@ -80,13 +89,13 @@ def _record(operator: str, fetch: Fetch, image: Any, im: Any, box: Any = None, m
     if (is_color and mask is None and len(box) == 2) or (needs_converting and not _converts_quietly(im)):
         return None
     if len(box) == 2:
-        width, height = (mask if is_color else im).size
+        width, height = (mask if is_color and mask is not None else im).size
         box = (*box, box[0] + width, box[1] + height)
 
     # Taking in pixels from Python pays only if it keeps a recorded image from being computed.
     if not ((not is_color and recorded_core(im)) or recorded_core(image)) or not fetch.variant(operator):
         return None
-    if not recorded_core(image) and (_canvases.get(id(image._im)) is not image or _references(image) != _UNSHARED):
+    if not recorded_core(image) and not _is_private_canvas(image):
         return None
     source = None if is_color else im.convert(image.mode) if needs_converting else im
     images = [it for it in (image, source, mask) if it is not None]

@@ -82,7 +82,7 @@ def _check_order(recipe: Recipe, sizes: list[int], make_kernel: Function, blur_t
     return _sums_in_order.get(key, False)
 
 
-def _sums(plane: torch.Tensor, kernel_width: int, weights: bytes, step: int) -> list[float] | None:
+def _sums(plane: torch.Tensor, kernel_width: int, weights: bytes, step: int) -> list[Any] | None:
     """What the native blur rounds, at every `step`th pixel."""
     height, width = plane.shape
     recipe = Recipe(bytes_of(plane), (width, height), 1).then("blur_sums", kernel_width, weights, step)
