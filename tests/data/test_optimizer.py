@@ -172,18 +172,14 @@ def test_the_cache_stops_before_the_first_random_step(images):
     assert "cache: in memory after Resize" in text and "RandomCrop is random" in text
 
 
-def test_only_results_of_local_files_stay_on_disk(images):
+def test_only_results_of_local_files_stay_on_disk(images, home):
     contents = [{"image": path.read_bytes()} for path in sorted(images.glob("*/*"))]
-    for source, stays in [
-        (data.image_folder(images), True),
-        (data.sequence(contents), False),
-    ]:
-        pipeline = source.map(image.Decode(), on="image").map(image.Resize(21), on="image")
-        # Unless cores are idle, an image is kept at its second use.
-        samples(pipeline, cache="disk"), samples(pipeline, cache="disk")
-        with pipeline.load(cache="disk") as loader:
-            list(loader)
-            assert (loader.stats()["cache_hits"] > 0) == stays
+    for source, entries in [(data.sequence(contents), 0), (data.image_folder(images), 15)]:
+        with source.map(image.Decode(), on="image").map(image.Resize(21), on="image").load(cache="disk") as loader:
+            for _ in range(4):
+                list(loader)
+            assert loader.stats()["cache_hits"] >= 15
+        assert len(list(home.glob("cache/*/entries/*"))) == entries
 
 
 def test_a_changed_file_is_not_served_from_the_cache(tmp_path):
