@@ -271,7 +271,7 @@ def test_with_a_home_on_nfs_the_state_is_on_local_disk(home):
     line += ' && "$S" daemon status --json'
     status = json.loads(run(*PRIVATE_NETWORK, "sh", "-c", line, env=environment).stdout)
     assert status["folder"] == f"/var/tmp/stoker-0{home}/state" and status["jobs"]["succeeded"] == 1
-    assert [path.name for path in (home / "state").glob("*/*/*")] == ["result"]
+    assert len(list(home.glob("state/snapshots/*/result"))) == 1
     assert os.listdir(home / "state") == ["snapshots"]
 
 

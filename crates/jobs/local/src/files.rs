@@ -93,8 +93,11 @@ impl TaskFiles {
 
     /// From now on the task is never started again.
     pub(crate) fn claim(&self) -> io::Result<Claim> {
-        let mut file = File::create(self.path("state"))?;
-        file.write_all(first_line(0).as_bytes())?;
+        // The record of a lost task is claimed again for its outcome, and keeps its block and the mark of its gap.
+        let line = first_line(self.refused_until());
+        let mut file = File::options().write(true).create(true).truncate(false).open(self.path("state"))?;
+        file.write_all(line.as_bytes())?;
+        file.set_len(line.len() as u64)?;
         Ok(Claim(file))
     }
 
