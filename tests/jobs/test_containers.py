@@ -99,7 +99,7 @@ def test_a_tee_outlasts_the_signal(image):
     job = submit("--image", image, f"{saves} | tee copy")
     until_logged(job, "up")
     stoker("cancel", job)
-    assert Path("copy").read_text() == "up\nsaved\n"
+    assert (Path("copy").read_text(), logs(job, "worker-0")) == ("up\nsaved\n", b"up\nsaved\n")
 
 
 def test_roles_have_dns_names(image):

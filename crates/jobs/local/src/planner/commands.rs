@@ -182,10 +182,11 @@ impl Planner<'_> {
         };
         let shell = if is_contained {
             // A container ends with its shell, so the shell has to outlast the program that it waits for.
-            // So does a `tee` that the program writes to.
+            // So does a `tee` that the program writes to, and the subshell in which a pipeline calls this function.
             let (mask, signals) = (self.context.umask.unwrap_or(0o022), "TERM INT HUP USR1 USR2");
-            let tee = format!(r#"tee() (trap '' {signals}; exec tee "$@")"#);
-            script = format!("umask {mask:03o}; trap 'exit 143' {signals}; {tee}\n{script}");
+            let outlast = format!("trap 'exit 143' {signals}");
+            let tee = format!(r#"tee() {{ {outlast}; (trap '' {signals}; exec tee "$@"); }}"#);
+            script = format!("umask {mask:03o}; {outlast}; {tee}\n{script}");
             vec![
                 "sh".into(),
                 "-c".into(),
