@@ -318,7 +318,8 @@ def exact_tests_of_the_class():
     # Each stays alive, so that it is a loader of its own.
     uses = [(in_the_dataset, list), (in_a_later_function, list), (decoded, list)]
     uses += [(lambda path: functional.to_tensor(load(path)), collate)]
-    loaders = [torch.utils.data.DataLoader(Mapped(use, JPEGS), 4, num_workers=1, collate_fn=it) for use, it in uses]
+    workers = {"num_workers": 1, "multiprocessing_context": "fork"}
+    loaders = [torch.utils.data.DataLoader(Mapped(use, JPEGS), 4, collate_fn=it, **workers) for use, it in uses]
     return [list(loader) for loader in loaders * 2], fetched(in_a_later_function, JPEGS, batch_size=4), sys.getprofile()
 
 

@@ -78,8 +78,8 @@ fn serve(address: &Address, quota: Option<u64>) -> Result<(), Exit> {
         listener::probe().and_then(|it| if it.devices.is_empty() { Err("found no GPU".into()) } else { Ok(it) });
     let greeting = found
         .map_err(|why| Diagnostic::unavailable(why).hint("run this where the GPU is; `nvidia-smi` should list it"))?;
-    let listener = Listener::bind(&address.to_string().parse().map_err(Diagnostic::unavailable)?)
-        .map_err(|error| Diagnostic::unavailable(format!("--listen {address}: {error}")))?;
+    let listener =
+        Listener::bind(address).map_err(|error| Diagnostic::unavailable(format!("--listen {address}: {error}")))?;
     if !listener.is_local() && env::var_os(TOKEN_VARIABLE).unwrap_or_default().len() < SHORTEST_TOKEN {
         let why = format!("to serve other machines, {TOKEN_VARIABLE} needs at least {SHORTEST_TOKEN} characters");
         return Err(Diagnostic::new(why).hint(hint).into());
