@@ -98,7 +98,7 @@ class Verifier:
         return self.has_turns or self.differs or 0 < origin.checks < _MOST_VIEWS or self._is_new(origin)
 
     def correction(self, origin: Origin, stock: Callable[[], T], matches: Callable[[T], bool], what: str) -> T | None:
-        """The stock result, if it is to be used in site of the native one."""
+        """The stock result, if it is to be used in place of the native one."""
         self.refresh()
         has_turn = self._take_turn()
         is_new = self._is_new(origin)
