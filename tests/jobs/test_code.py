@@ -6,7 +6,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-from commands import HOLD, logs, output_of, refusal, show, stoker, submit, wait
+from commands import HOLD, logs, output_of, refusal, show, stoker, submit, until_logged, wait
 from support import PYTHON, run, script
 
 
@@ -60,7 +60,7 @@ def test_each_attempt_records_the_code_that_it_started_with():
     git("commit", "-am", "second")
     second = git("rev-parse", "HEAD")
     Path("release").touch()
-    wait(gate)
+    until_logged(job, "second")
     assert show(job)["commit"] == second
     Path("job.sh").unlink(), Path("job.sh").write_text("echo third\n"), Path("go").touch()
 
