@@ -4,6 +4,7 @@ import signal
 import numpy as np
 import pytest
 from PIL import Image
+from servers import SeaweedFS
 from support import FORMATS
 
 UNWANTED = ("STOKER_DISABLE", "STOKER_PORTABLE", "STOKER_SERVE_TOKEN", "RANK", "WORLD_SIZE", "TF_CONFIG", "RAY_ADDRESS")
@@ -49,6 +50,16 @@ def pytest_runtest_makereport(item, call):
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("STOKER_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
+
+
+@pytest.fixture(scope="module")
+def seaweed(tmp_path_factory):
+    server = SeaweedFS(tmp_path_factory.mktemp("seaweed"))
+    try:
+        server.start()
+        yield server
+    finally:
+        server.kill()
 
 
 @pytest.fixture(scope="session")

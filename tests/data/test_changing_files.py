@@ -13,22 +13,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from servers import SeaweedFS, Web, WebHDFS, serve
+from servers import Web, WebHDFS, serve
 from stoker import data
 from streams import failure, read, tar_of
 
 ROWS = [f"{number:015}" for number in range(3000)]
 TEXT = "".join(f"{row}\n" for row in ROWS).encode()
-
-
-@pytest.fixture(scope="module")
-def seaweed(tmp_path_factory):
-    server = SeaweedFS(tmp_path_factory.mktemp("seaweed"))
-    try:
-        server.start()
-        yield server
-    finally:
-        server.kill()
 
 
 @pytest.fixture(params=["renamed", "in place", "s3", "http", "hdfs"])

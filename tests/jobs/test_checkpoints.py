@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 from commands import HOLD, logs, number_in, output_of, show, stoker, submit, wait
-from servers import SeaweedFS, Web, WebHDFS, serve
+from servers import Web, WebHDFS, serve
 from support import wait_for
 
 
@@ -21,16 +21,6 @@ class FaultyHDFS(WebHDFS):
             self.rfile.read(int(self.headers["Content-Length"]))
             return self.answer(status)
         super().do_PUT()
-
-
-@pytest.fixture(scope="module")
-def seaweed(tmp_path_factory):
-    server = SeaweedFS(tmp_path_factory.mktemp("seaweed"))
-    try:
-        server.start()
-        yield server
-    finally:
-        server.kill()
 
 
 @pytest.fixture

@@ -5,17 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 from commands import logs, output_of, refusal, show, submit, wait
-from servers import SeaweedFS, WebHDFS, serve
-
-
-@pytest.fixture(scope="module")
-def seaweed(tmp_path_factory):
-    server = SeaweedFS(tmp_path_factory.mktemp("seaweed"))
-    try:
-        server.start()
-        yield server
-    finally:
-        server.kill()
+from servers import WebHDFS, serve
 
 
 @pytest.fixture
