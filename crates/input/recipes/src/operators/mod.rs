@@ -11,8 +11,8 @@ use crate::operator::Op;
 pub type Reader = fn(&[Argument]) -> Option<Op>;
 
 macro_rules! operators {
-    ($($name:ident,)*) => {
-        $(pub mod $name;)*
+    ($($name:ident: $path:literal,)*) => {
+        $(#[path = $path] pub mod $name;)*
 
         /// Every operator's name.
         pub const NAMES: &[&str] = &[$(stringify!($name)),*];
@@ -27,31 +27,4 @@ macro_rules! operators {
     };
 }
 
-operators! {
-    affine,
-    autocontrast,
-    blur_sums,
-    box_blur,
-    brightness,
-    cast,
-    center_crop,
-    contrast,
-    convert,
-    convolve,
-    crop,
-    equalize,
-    erase,
-    gaussian_blur,
-    hue,
-    pad,
-    paste,
-    permute,
-    pillow_pixels,
-    resize,
-    saturation,
-    sharpness,
-    table,
-    torch_resize,
-    transpose,
-    triple_box_blur,
-}
+include!(concat!(env!("OUT_DIR"), "/operators.rs"));
