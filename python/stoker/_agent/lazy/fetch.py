@@ -12,6 +12,7 @@ from ..._common import run
 from ..._common.interruptions import let_interruptions_through
 from ..report import call_sites
 from ..report.counters import Counters
+from ..report.timing import Timing
 from ..verify import installation
 from ..verify.verifier import Origin, verifier_for
 
@@ -19,6 +20,8 @@ T = TypeVar("T")
 
 # Past this many bytes of files and pixels, a fetch computes what it has so far, and so lets go of them.
 MOST_HELD_BYTES = 64 << 20
+# The site of recordings that start from pixels which Python made.
+IN_MEMORY = "images in memory"
 
 
 class _Current(threading.local):
@@ -89,6 +92,8 @@ class Fetch:
     def __init__(self, counters: Counters | None, variant: Callable[[str], str | None]) -> None:
         self.counters = counters
         self.verifier = None if counters is None else verifier_for(counters)
+        # `timing[name]` is a site: whether its calls are still the agent's, and what they cost.
+        self.timing = Timing(None) if counters is None else counters.timing
         # How an operator must be computed to match the installed libraries, or None if it can't be.
         self.variant = variant
         # Changes with each batch. A value recorded under another has outlived its fetch.
@@ -115,8 +120,8 @@ class Fetch:
     def engine(self) -> _native.Engine:
         return engine()
 
-    def admit(self, held_bytes: int, decoder: str | None) -> Origin:
-        """An image that is in memory already has no `decoder`."""
+    def admit(self, held_bytes: int, decoder: str | None, site: str | None = None) -> Origin:
+        """An image that is in memory already has no `decoder`. Its time counts for `site`, or else for its decoder."""
         verifier = self.verifier
         if not self.origins:
             if verifier is not None:
@@ -127,7 +132,7 @@ class Fetch:
         if self._held_bytes > MOST_HELD_BYTES:
             self.settle()
             self._held_bytes = held_bytes
-        origin = Origin(decoder, verifier)
+        origin = Origin(decoder, verifier, self.timing[site or decoder or IN_MEMORY], held_bytes)
         self.origins.append(origin)
         return origin
 
@@ -158,6 +163,9 @@ class Fetch:
     def finish(self, samples: int) -> None:
         """Counts a batch that met images, and gets ready for the next."""
         if self.counters is not None:
+            for origin in self.origins:
+                origin.count_time()
+            self.timing.end_batch()
             files = [origin for origin in self.origins if origin.is_file]
             native = samples * _native_share(files, samples)
             if not files:

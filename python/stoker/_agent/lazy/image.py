@@ -12,8 +12,9 @@ from typing import Any
 from PIL import Image
 
 from ..._native import Recipe, Unusual
+from ..report.timing import clock
 from ..verify.verifier import Origin
-from .fetch import Fetch, contain, current, engine
+from .fetch import IN_MEMORY, Fetch, contain, current, engine
 from .replay import Replay, correction, play
 
 Core = Any
@@ -91,7 +92,7 @@ class RecordedCore:
             fetch.leave(self.origin, reason)
         if (pending := self.pending()) is None:
             return self.core
-        recipe, replay = pending
+        (recipe, replay), start = pending, clock()
         try:
             pixels, cached = (fetch.engine() if fetch else engine()).pixels(recipe, bool(fetch and fetch.spare_time))
         except Unusual as unusual:
@@ -104,6 +105,7 @@ class RecordedCore:
         else:
             core = core_of(pixels, self.mode, self.size)
             self.origin.cached |= cached
+            self.origin.seconds += clock() - start
             if fetch is not None:
                 fetch.computed = True
             expected = correction(self.origin, replay, lambda stock: _same(stock, core), "image")
@@ -185,7 +187,7 @@ def _same(first: Core, second: Core) -> bool:
 def adopt(core: Core, fetch: Fetch, modes: tuple[str, ...] = ("L", "RGB")) -> RecordedCore | None:
     """Starts recording from a copy of pixels that Python made."""
     mode, size = core.mode, core.size
-    if mode not in modes or not 0 < size[0] * size[1] <= _MOST_ADOPTED_PIXELS:
+    if mode not in modes or not 0 < size[0] * size[1] <= _MOST_ADOPTED_PIXELS or not fetch.timing[IN_MEMORY].is_ours:
         return None
     try:
         recipe = Recipe(pixels_of(core), size, CHANNELS[mode])

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import torch
 
+from ..report.timing import clock
 from ..verify.verifier import Origin
 from .fetch import within
 
@@ -18,25 +19,30 @@ Replay = tuple[Any, Callable[..., Any], tuple[Any, ...]]
 
 # Pillow's cores, which no replayed call changes, by the id of their replay. That is held too, so its id is not reused.
 Shared = dict[int, tuple[Replay, Any]]
+# The CPU time of each call, in the same way. Stock makes a call once, however many results follow from it.
+Seconds = dict[int, tuple[Any, float]]
 
 
-def play(replay: Replay, shared: Shared | None = None) -> Any:
+def play(replay: Replay, shared: Shared | None = None, seconds: Seconds | None = None) -> Any:
     # No step that autocast changes is recorded under it.
     with torch._C._DisableAutocast():
-        result = within(None, _play, replay, shared)
+        result = within(None, _play, replay, shared, {} if seconds is None else seconds)
     return result.copy() if shared and id(replay) in shared else result
 
 
-def _play(replay: Replay, shared: Shared | None) -> Any:
+def _play(replay: Replay, shared: Shared | None, seconds: Seconds) -> Any:
     """Behind a call with several inputs, cores are always shared, so that each is made once."""
     if shared is not None and id(replay) in shared:
         return shared[id(replay)][1]
     earlier, function, arguments = replay
     if type(earlier) is list:
         shared = {} if shared is None else shared
-        result = function(*[_play(each, shared) for each in earlier], *arguments)
+        inputs = [_play(each, shared, seconds) for each in earlier]
     else:
-        result = function(*arguments) if earlier is None else function(_play(earlier, shared), *arguments)
+        inputs = [] if earlier is None else [_play(earlier, shared, seconds)]
+    start = clock()
+    result = function(*inputs, *arguments)
+    seconds[id(replay)] = replay, clock() - start
     if shared is not None and type(result).__name__ == "ImagingCore":
         shared[id(replay)] = replay, result
     return result
@@ -59,4 +65,4 @@ def correction(origin: Origin, replay: Replay, matches: Callable[[T], bool], wha
     # An image's further views share the calls that they have in common. `--verify` would so hold a whole batch's.
     if origin.checks and origin.replayed is None and not verifier.wanted:
         origin.replayed = {}
-    return verifier.correction(origin, lambda: play(replay, origin.replayed), matches, what)
+    return verifier.correction(origin, lambda: play(replay, origin.replayed, origin.stock_seconds), matches, what)

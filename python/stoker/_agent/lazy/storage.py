@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ..._native import Recipe, Step
+from ..report.timing import clock
 from ..verify.verifier import Origin
 from .fetch import Fetch, contain, current, engine
 from .guards import raise_guards
@@ -188,12 +189,13 @@ def write(
         (it.recipe, (it.table.cast if keep_layout else it.table.planar_cast, *it.patches), *span)
         for it, span in zip(storages, spans, strict=True)
     ]
+    start = clock()
     try:
         outcomes = (fetch.engine() if fetch else engine()).write(jobs, bool(fetch and fetch.spare_time))
     except BaseException as error:
         contain(error)
         outcomes = [None] * len(jobs)
-    native = []
+    native, seconds = [], (clock() - start) / max(len(jobs), 1)
     for index, (storage, cached) in enumerate(zip(storages, outcomes, strict=True)):
         if cached is None:
             _overwrite(output(index), play(storage.replay))
@@ -201,6 +203,7 @@ def write(
                 fetch.leave(storage.origin, "decoding a damaged JPEG")
         else:
             storage.origin.cached |= cached
+            storage.origin.seconds += seconds
             native.append(index)
     if fetch is not None and native:
         fetch.computed = True

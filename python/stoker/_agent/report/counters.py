@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ..._common import run
 from .call_sites import CallSite
+from .timing import Timing
 
 # Bounds the size of a message.
 _MOST_REMARKS = 50
@@ -27,6 +28,7 @@ class Counters:
 
     def __init__(self, name: LoaderName) -> None:
         self.name = name
+        self.timing = Timing(name.id)
         self.sent_at = 0.0
         # Those that this process has seen to their end. They are not sent.
         self.passes = 0

@@ -15,6 +15,8 @@ import torch
 from ..._common import run
 from ..._common.interruptions import let_interruptions_through
 from ..report.counters import Counters
+from ..report.shared_log import SharedLog
+from ..report.timing import Site, clock
 
 T = TypeVar("T")
 
@@ -22,6 +24,8 @@ T = TypeVar("T")
 FIRST_IMAGES = 4
 # An image may be cut into any number of views.
 _MOST_VIEWS = 16
+# For a process's first images, the pairs that come of the checks have to do.
+_UNTIMED_IMAGES = 32
 _DIFFERS = "!"
 _CLASS_TEST = "?"
 
@@ -29,9 +33,23 @@ _CLASS_TEST = "?"
 class Origin:
     """What became of one image that entered a fetch."""
 
-    __slots__ = ("cached", "checks", "default_dtype", "is_file", "left", "replayed", "steps", "verifier")
+    __slots__ = (
+        "cached",
+        "checks",
+        "default_dtype",
+        "has_result",
+        "is_file",
+        "left",
+        "replayed",
+        "seconds",
+        "site",
+        "size",
+        "steps",
+        "stock_seconds",
+        "verifier",
+    )
 
-    def __init__(self, decoder: str | None, verifier: "Verifier | None") -> None:
+    def __init__(self, decoder: str | None, verifier: "Verifier | None", site: Site, size: int) -> None:
         self.is_file = decoder is not None
         self.left = not self.is_file
         self.cached = False
@@ -41,6 +59,15 @@ class Origin:
         self.replayed: dict[int, Any] | None = None
         # None once it has met another.
         self.default_dtype: torch.dtype | None = torch.get_default_dtype()
+        self.site, self.size, self.has_result = site, size, False
+        # The CPU time of the agent's work on it. If it is checked, also that of each stock call, by its replay's id.
+        self.seconds = 0.0
+        self.stock_seconds: dict[int, tuple[Any, float]] | None = None
+
+    def count_time(self) -> None:
+        if self.has_result:
+            timed = self.stock_seconds
+            self.site.add(self.seconds, sum(it[1] for it in timed.values()) if timed else None, self.size)
 
 
 class Verifier:
@@ -53,8 +80,8 @@ class Verifier:
         self.watched_batches = 0
         # Under `stoker.attach()` there is no exit code to fail, so the loader raises this.
         self.failure: RuntimeError | None = None
-        self._passed_images, self._passed_steps, self._bytes_read = 0, set[str](), 0
-        self._path = os.path.join(run.folder, f"checked-{counters.name.id}")
+        self._passed_images, self._passed_steps, self._images_read = 0, set[str](), 0
+        self._log = SharedLog(f"checked-{counters.name.id}")
 
     @property
     def is_off(self) -> bool:
@@ -69,44 +96,70 @@ class Verifier:
     def note_class_test(self, site: str) -> None:
         if self.class_test is None:
             self.class_test = site
-            _append(self._path, f"{_CLASS_TEST}{json.dumps(site)}\n")
+            self._log.append(f"{_CLASS_TEST}{json.dumps(site)}\n")
 
     def refresh(self) -> None:
         """Learns what the loader's other processes have found."""
-        try:
-            if os.stat(self._path).st_size == self._bytes_read:
-                return
-            with open(self._path, encoding="utf-8") as file:
-                text = file.read()
-        except OSError as error:
-            let_interruptions_through(error)
+        lines = self._log.new_lines()
+        if not lines:
             return
-        lines = text.split("\n")[:-1]
         self.differs |= _DIFFERS in lines
         for line in lines:
             if line.startswith(_CLASS_TEST):
                 self.class_test = json.loads(line[1:])
         lines = [line for line in lines if not line.startswith((_DIFFERS, _CLASS_TEST))]
         self._passed_steps.update(step for line in lines for step in line.split("\t"))
-        self._passed_images, self._bytes_read = max(self._passed_images, len(lines)), len(text)
+        self._images_read += len(lines)
+        self._passed_images = max(self._passed_images, self._images_read)
 
     def _is_new(self, origin: Origin) -> bool:
         return (self._passed_images < FIRST_IMAGES and not origin.checks) or not origin.steps <= self._passed_steps
 
     def may_want(self, origin: Origin) -> bool:
-        """A quick test for whether `correction` has anything to do."""
-        return self.has_turns or self.differs or 0 < origin.checks < _MOST_VIEWS or self._is_new(origin)
+        """A quick test for whether `correction` has anything to do. Each native result is put to it."""
+        origin.has_result = True
+        if self.has_turns or self.differs or 0 < origin.checks < _MOST_VIEWS:
+            return True
+        return self._is_new(origin) or self._is_to_be_timed(origin)
+
+    def _is_to_be_timed(self, origin: Origin) -> bool:
+        # A pair is counted only as its batch ends, since the image may have further views.
+        site = origin.site
+        return site.wanted_pairs > site.open_pairs and site.calls >= _UNTIMED_IMAGES and origin.stock_seconds is None
 
     def correction(self, origin: Origin, stock: Callable[[], T], matches: Callable[[T], bool], what: str) -> T | None:
         """The stock result, if it is to be used in place of the native one."""
         self.refresh()
         has_turn = self._take_turn()
         is_new = self._is_new(origin)
-        if not (has_turn or self.differs or is_new or 0 < origin.checks < _MOST_VIEWS):
+        is_due = is_new or 0 < origin.checks < _MOST_VIEWS or self._is_to_be_timed(origin)
+        if not (has_turn or self.differs or is_due):
             return None
+        start = clock()
+        try:
+            return self._compare(origin, stock, matches, what, has_turn=has_turn, is_new=is_new)
+        finally:
+            self.counters.timing.overhead += clock() - start
+
+    def _compare(
+        self,
+        origin: Origin,
+        stock: Callable[[], T],
+        matches: Callable[[T], bool],
+        what: str,
+        *,
+        has_turn: bool,
+        is_new: bool,
+    ) -> T | None:
+        if origin.stock_seconds is None:
+            origin.stock_seconds = {}
+            origin.site.open_pairs += 1
         self.counters.verified += has_turn
         try:
+            start = clock()
             expected = stock()
+            # A replay times its own steps.
+            origin.stock_seconds = origin.stock_seconds or {0: (None, clock() - start)}
         except Exception as error:
             # It is too late to raise it where stock would have.
             let_interruptions_through(error)
@@ -120,27 +173,25 @@ class Verifier:
         if is_new and not (origin.checks and origin.steps <= self._passed_steps):
             self._passed_images += 1
             self._passed_steps |= origin.steps
-            _append(self._path, "\t".join(origin.steps) + "\n")
+            self._log.append("\t".join(origin.steps) + "\n")
         origin.checks += 1
         return None
 
     def _take_turn(self) -> bool:
         """The loader's processes share its `--verify` turns: a byte of a file each."""
         if self.has_turns:
-            self.has_turns = (
-                0 < _append(os.path.join(run.folder, f"verified-{self.counters.name.id}"), ".") <= self.wanted
-            )
+            self.has_turns = 0 < SharedLog(f"verified-{self.counters.name.id}").append(".") <= self.wanted
         return self.has_turns
 
     def _fail(self, reason: str) -> None:
         if not self.differs:
             self.differs = True
-            _append(self._path, _DIFFERS + "\n")
+            self._log.append(_DIFFERS + "\n")
         file, line = site = self.counters.name.site
         if self.wanted and run.settings.get("raises"):
             self.failure = RuntimeError(f"stoker: verify FAILED for the loader at {file}:{line}: {reason}")
         if self.wanted:
-            _append(os.path.join(run.folder, "verify-failed"), "")
+            SharedLog("verify-failed").append("")
         self.counters.mismatches[reason, site] += 1
         self.counters.send(wait=True)
 
@@ -154,14 +205,3 @@ def verifier_for(counters: Counters) -> Verifier:
     if counters.name.id not in _by_loader:
         _by_loader[counters.name.id] = Verifier(counters)
     return _by_loader[counters.name.id]
-
-
-def _append(path: str, text: str) -> int:
-    """Gives where the text ends in the file, or 0 if it could not be written."""
-    try:
-        with open(path, "ab", buffering=0) as file:
-            file.write(text.encode())
-            return file.tell()
-    except OSError as error:
-        let_interruptions_through(error)
-        return 0
