@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-_SHIPPED = ("stoker-cli", "stoker-python", "stoker-cuda-client")
+SHIPPED = ("stoker-cli", "stoker-python", "stoker-cuda-client")
 _NOTICE = re.compile(r"(licen[cs]e|copying|copyright|notice|patents|unlicense)", re.IGNORECASE)
 _INTRODUCTION = """Stoker's binaries contain Rust's standard library (MIT OR Apache-2.0) and the crates below,
 unmodified. Each crate's source is published under its name and version, and at the address given.
@@ -19,7 +19,7 @@ def _linked() -> list[dict[str, Any]]:
     metadata = json.loads(subprocess.check_output(command))
     packages = {it["id"]: it for it in metadata["packages"]}
     needs = {it["id"]: it["deps"] for it in metadata["resolve"]["nodes"]}
-    waiting, found = [id_ for id_, it in packages.items() if it["name"] in _SHIPPED], set()
+    waiting, found = [id_ for id_, it in packages.items() if it["name"] in SHIPPED], set()
     while waiting:
         id_ = waiting.pop()
         if id_ not in found and not any("proc-macro" in it["kind"] for it in packages[id_]["targets"]):
