@@ -33,7 +33,7 @@ def alone(operator):
         paths = FILES[::3] * SCALE
         return fetched(lambda path: operator.probe(prepared(operator, Image.open(path), draw)), paths, batch_size=3)
 
-    is_decoder = operator.takes == "file"
+    is_decoder = operator.takes in ("array", "file")
     scenario(decoded if is_decoder else transformed, name=operator.name, native=None if is_decoder else 1)
 
 

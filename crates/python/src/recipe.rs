@@ -4,6 +4,7 @@ use pyo3::exceptions::{PyNotImplementedError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyFloat, PyInt, PyList, PyString, PyTuple};
 use stoker_kernels::image::Image;
+use stoker_kernels::strided::Strided;
 use stoker_recipes::arguments::Argument;
 use stoker_recipes::operator::Op;
 use stoker_recipes::shape::Shape;
@@ -96,6 +97,17 @@ impl Recipe {
         Ok(Self(recipe::Recipe::new(Source::from_pixels(image))))
     }
 
+    /// A copy of the bytes at an address. Their lengths and strides are of rows, columns and channels.
+    #[staticmethod]
+    fn of_memory(address: usize, lengths: [usize; 3], strides: [isize; 3]) -> PyResult<Self> {
+        if address == 0 || !Shape::pixels(lengths[1], lengths[0], lengths[2]).is_valid() {
+            return Err(PyValueError::new_err(format!("an array of {lengths:?} is not an image")));
+        }
+        // SAFETY: the agent passes what an array or a tensor says of itself, and holds it meanwhile.
+        let image = unsafe { Strided { start: address as *const u8, lengths, strides }.to_image() };
+        Ok(Self(recipe::Recipe::new(Source::from_pixels(image))))
+    }
+
     #[staticmethod]
     fn outline(size: (usize, usize), channels: usize) -> Self {
         Self(recipe::Recipe::new(Source::outline(Shape::pixels(size.0, size.1, channels))))
@@ -114,6 +126,11 @@ impl Recipe {
     #[getter]
     fn held_bytes(&self) -> usize {
         self.0.held_bytes()
+    }
+
+    /// This and then each of `steps`; or `None` if one refuses.
+    fn extend(&self, steps: Vec<Bound<Step>>) -> Option<Self> {
+        steps.iter().try_fold(self.0.clone(), |recipe, step| recipe.then(step.get().0.clone())).map(Self)
     }
 
     /// The operator `name` of this, and of any recipes among its arguments; or `None` if it refuses.

@@ -33,3 +33,4 @@ pub mod codec;
 pub mod cpu;
 pub mod gather;
 pub mod image;
+pub mod strided;

@@ -21,7 +21,7 @@ class Binding(NamedTuple):
 class Operator(NamedTuple):
     # What the report and `stoker doctor` call it.
     name: str
-    takes: Literal["file", "image", "tensor"]
+    takes: Literal["array", "file", "image", "tensor"]
     # For the docs: the library's functions, and the calls of them that are left to the library.
     covers: str
     refuses: str

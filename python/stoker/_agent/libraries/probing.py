@@ -10,6 +10,9 @@ from .declaration import OPERATORS
 
 class _Variants(dict[str, "str | None"]):
     def __missing__(self, operator: str) -> str | None:
+        # Without its library, nothing has shown that an operator is right.
+        if operator not in OPERATORS:
+            return None
         self[operator] = self_check.choose(operator, OPERATORS[operator].variants, passes)
         return self[operator]
 
@@ -31,10 +34,12 @@ def passes(name: str, candidate: str) -> bool:
 
     def in_trial(other: str) -> str | None:
         variants = OPERATORS[other].variants
-        return candidate if other == name else variant(other) if len(variants) > 1 else variants[0]
+        # A step on an array that fails its own probe is left to its library, and so must not fail this one.
+        is_in_doubt = len(variants) > 1 or OPERATORS[other].takes == "array"
+        return candidate if other == name else variant(other) if is_in_doubt else variants[0]
 
     def described() -> list[Any]:
-        fetch = None if operator.takes == "file" else current.fetch
+        fetch = None if operator.takes in ("array", "file") else current.fetch
         images = [samples.noise_image(mode, operator.size, fetch) for mode in operator.modes]
         values = [value for image in images for value in operator.probe(image)]
         if current.fetch is not None and any(map(samples.was_computed_by_stock, values)):

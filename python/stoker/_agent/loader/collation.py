@@ -1,5 +1,6 @@
 """Hooks `default_collate`, so that recorded tensors are computed straight into their batch."""
 
+import functools
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from ..lazy.tensor import make_real
 from ..patching import replace, wrap
 
 
+@functools.cache
 def install() -> None:
     collators = torch.utils.data._utils.collate.default_collate_fn_map
     stock = collators[torch.Tensor]

@@ -57,7 +57,7 @@ class Patcher:
             if (folder := libraries.FOLDERS.get(name)) is not None:
                 libraries.load(folder)
             # Nothing else makes recorded tensors.
-            if folder == "torchvision":
+            if folder in ("torchvision", "opencv"):
                 from ..loader import collation
 
                 collation.install()

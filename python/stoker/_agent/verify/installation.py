@@ -20,7 +20,7 @@ _MODULES = (
     *(f"torchvision.transforms.{name}" for name in ("functional", "_functional_pil", "_functional_tensor", "v2")),
 )
 # Each makes a library choose other code.
-_VARIABLES = ("ATEN_CPU", "DNNL_", "ONEDNN_", "MKL_CBWR", "MKL_ENABLE", "JSIMD_", "OPENCV_CPU", "GLIBC_TUN", "LD_PRE")
+_VARIABLES = ("ATEN_CPU", "DNNL_", "ONEDNN_", "MKL_CBWR", "MKL_ENABLE", "JSIMD_", "OPENCV_", "GLIBC_TUN", "LD_PRE")
 # Of `/proc/cpuinfo`, on x86 and on Arm.
 _CPU_FIELDS = ("vendor_id", "cpu family", "model", "stepping", "flags", "Features", "CPU implementer", "CPU part")
 
