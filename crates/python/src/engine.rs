@@ -43,7 +43,7 @@ pub fn set_grant(cores: usize) {
 
 impl Engine {
     /// Only the pixels of what was read straight from a file may outlive the run.
-    fn cache_for(&self, is_on_disk: bool) -> Option<&Cache> {
+    pub fn cache_for(&self, is_on_disk: bool) -> Option<&Cache> {
         self.cache.as_ref().and_then(|cache| if is_on_disk { Some(cache) } else { cache.transient() })
     }
 

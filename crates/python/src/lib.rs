@@ -1,5 +1,6 @@
 //! `stoker._native`. `python/stoker/_native.pyi` lists what it offers; none of it is public.
 
+mod cache;
 mod data;
 mod engine;
 mod graphs;
@@ -18,6 +19,7 @@ mod _native {
     #[pymodule_export]
     use super::{
         Unusual,
+        cache::{Entry, Store, digest, digest_file},
         data::{Loader, Operator, Server, Source, die_with_parent, leave_python, parse_size, usable_cores},
         engine::{Claim, Engine, set_grant},
         graphs::{Gpu, Graph, Patcher},

@@ -13,6 +13,7 @@ mod index;
 mod ledger;
 mod seen;
 mod unnamed;
+mod value;
 
 use std::fs::{DirBuilder, File};
 use std::io;
@@ -32,6 +33,7 @@ pub use entry::Key;
 use ledger::{Claimant, Ledger};
 use seen::Seen;
 use unnamed::Unnamed;
+pub use value::{Offer, Value};
 
 /// The folder for this version of the format.
 const FOLDER: &str = "pixels-1";
@@ -148,12 +150,12 @@ impl Cache {
         let length = entry::length(key.shape);
         let image = self.read_with(key.hash, Some(length), |file, span| entry::read(file, span.start, key, region))?;
         if self.is_crowded.swap(false, Relaxed) && self.ledger.should_make_way() {
-            self.remove(key.hash, length);
+            self.release(key.hash, length);
         }
         Some(image)
     }
 
-    fn remove(&self, hash: u128, length: u64) {
+    fn release(&self, hash: u128, length: u64) {
         if self.backing.remove(hash) {
             self.ledger.release(length);
         }
@@ -167,7 +169,7 @@ impl Cache {
         read: impl FnOnce(&File, Range<u64>) -> io::Result<T>,
     ) -> Option<T> {
         let (found, contents) = self.backing.read(hash, |file, span| (span.end - span.start, read(file, span)))?;
-        contents.inspect_err(|_| self.remove(hash, length.unwrap_or(found))).ok()
+        contents.inspect_err(|_| self.release(hash, length.unwrap_or(found))).ok()
     }
 
     fn reserve(&self, length: u64, claimant: Claimant) -> bool {
