@@ -62,6 +62,10 @@ def test_loaders(images):
     compare("loaders", images)
 
 
+def test_streams(images):
+    compare("streams", images)
+
+
 def test_other_decoders(images):
     loaders = {loader["dataset"]: loader for loader in compare("other_decoders", images)["loaders"]}
     assert loaders["opencv"]["cache_hits"] > 8 and loaders["random_geometry_on_tensors"]["native_share"] > 0.4

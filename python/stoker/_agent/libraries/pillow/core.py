@@ -8,7 +8,7 @@ from typing import Any
 from PIL import Image
 
 from ...lazy.fetch import current, forget_engine
-from ...lazy.image import Core, RecordedCore, adopt
+from ...lazy.image import BAD_ARGUMENTS, Core, RecordedCore, adopt
 from ...patching import Function, replace
 from ..declaration import Binding, add_bindings, hook
 from . import files
@@ -68,8 +68,17 @@ class _Resizable:
 
     def resize(self, size: Any, resample: Any, box: Any) -> Core:
         fetch = current.fetch
-        worthwhile = fetch is not None and resample != Image.Resampling.NEAREST and fetch.variant("resize")
+        worthwhile = fetch is not None and self._repays(size, resample, box) and fetch.variant("resize")
         return ((fetch and worthwhile and adopt(self.core, fetch)) or self.core).resize(size, resample, box)
+
+    def _repays(self, size: Any, resample: Any, box: Any) -> bool:
+        """Taking the image over copies all of it, however little of it the box reads."""
+        width, height = self.core.size
+        try:
+            work = (box[2] - box[0]) * (box[3] - box[1]) + size[0] * size[1]
+            return bool(resample != Image.Resampling.NEAREST and 2 * work >= width * height)
+        except BAD_ARGUMENTS:
+            return False
 
 
 def _discards_result(caller: FrameType) -> bool:

@@ -1,16 +1,14 @@
 """Starts recording from an opened file, leaving the image as Pillow's `load` would."""
 
 import io
-import os
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from ...._common.interruptions import let_interruptions_through, let_signals_through
 from ...._native import Recipe, Unusual
 from ...lazy.fetch import Fetch, contain, current
 from ...lazy.image import CHANNELS, Core, RecordedCore, pixels_of
-from ..jpeg_files import MOST_FILE_BYTES, is_named_file
+from . import streams
 
 # Subclasses may load differently, so they are not included.
 _FORMATS = {
@@ -29,15 +27,15 @@ def start_recording(image: Any, fetch: Fetch) -> RecordedCore | None:
     try:
         if format_ is None:
             raise Unusual(f"file of format {image.format}")
-        file, is_on_disk = _read(image, format_, fetch), _is_on_disk(image.fp)
+        file, is_on_disk = _read(image, format_, fetch), streams.is_on_disk(image.fp)
         try:
             recipe = fetch.engine().open(format_, file, image.size, CHANNELS[image.mode], is_on_disk)
         except Unusual:
             if format_ == "JPEG":
                 image._stoker_offer = file, is_on_disk
+                if not image._exclusive_fp and not streams.is_builtin(image.fp):
+                    image.fp = io.BytesIO(file)
             raise
-        if format_ == "PNG":
-            image.fp.seek(_end_of_png(file))
     except Unusual as unusual:
         image._stoker_declined = fetch.generation
         fetch.leave(fetch.admit(0, "Pillow"), f"decoding a {unusual}")
@@ -74,45 +72,13 @@ def _read(image: Any, format_: str, fetch: Fetch) -> bytes:
         return file  # type: ignore[no-any-return]
     if image.decoderconfig or len(image.tile) != 1 or image.tile[0][1] != (0, 0, *image.size):
         raise Unusual(f"{format_} file in part, or after draft() or thumbnail()")
-    file = _contents(image.fp)
     _, _, offset, arguments = image.tile[0]
+    file = streams.contents(image.fp, is_png=format_ == "PNG", offset=offset)
     if file is None:
         raise Unusual("file that is over 256 MiB or can't be read again")
     if (file.find(b"IDAT") + 4 != offset) if format_ == "PNG" else (offset, arguments) != (0, (image.mode, "")):
         raise Unusual(f"{format_} image inside another file")
     return file
-
-
-def _contents(stream: Any) -> bytes | None:
-    try:
-        stream.seek(0, io.SEEK_END)
-        length = stream.tell()
-        stream.seek(0)
-        file = stream.read(length) if length <= MOST_FILE_BYTES else None
-    except Exception as error:
-        # A stream that runs other code than Python's own may raise anything, and Pillow will meet that again.
-        is_builtin = type(_unbuffered(stream)) in (io.FileIO, io.BytesIO)
-        (let_interruptions_through if is_builtin else let_signals_through)(error)
-        return None
-    return file if type(file) is bytes and len(file) == length else None
-
-
-def _unbuffered(stream: Any) -> Any:
-    return stream.raw if type(stream) in (io.BufferedReader, io.BufferedRandom) else stream
-
-
-def _is_on_disk(stream: Any) -> bool:
-    """Any other object may have downloaded or decrypted what it gives."""
-    raw = _unbuffered(stream)
-    return type(raw) is io.FileIO and not raw.closed and is_named_file(os.fstat(raw.fileno()))
-
-
-def _end_of_png(file: bytes) -> int:
-    """Where Pillow stops reading: before the last chunk's checksum. A script may read on from there."""
-    chunk = 8
-    while chunk < len(file) and file[chunk + 4 : chunk + 8] != b"IEND":
-        chunk += 12 + int.from_bytes(file[chunk : chunk + 4], "big")
-    return min(chunk + 8, len(file))
 
 
 def _mark_loaded(image: Any, format_: str) -> None:
@@ -133,10 +99,15 @@ def hook_webp_open(stock: Callable[[Any], None]) -> Callable[[Any], None]:
     """Pillow reads all of a WebP file as it opens it, so that is when the snapshot is due."""
 
     def hook(self: Any) -> None:
-        at_start = current.fetch is not None and self.fp.tell() == 0
-        stock(self)
-        if at_start:
-            self._stoker_file = _contents(self.fp)
+        stream = self.fp
+        if current.fetch is None or stream.tell() != 0:
+            return stock(self)
+        try:
+            tee = self.fp = streams.Tee(stream)
+            stock(self)
+        finally:
+            self.fp = stream
+        self._stoker_file = tee.contents()
 
     return hook
 

@@ -12,23 +12,36 @@ from typing import Any
 
 from PIL import Image
 
+from ...._common.interruptions import let_interruptions_through
 from ...lazy.fetch import Fetch, contain, current
 from ...lazy.image import image_of
 from ...patching import Function, replace
 from ..declaration import Binding, add_bindings
 from ..jpeg_files import read_file
 from ..pillow.files import recorded_file
+from ..pillow.streams import FileContents
 
 _MOST_REMEMBERED = 64
 _LONGEST_METADATA = 512
 # Other metadata can warn, change the image's class, or be changed in place.
 _PLAIN_KEYS = {"jfif", "jfif_version", "jfif_unit", "jfif_density", "dpi", "adobe", "adobe_transform", "comment"}
-# A file that takes the long way is read twice, so after this many in a row the short way is tried only now and then.
+# JPEG, PNG and WebP. Pillow's other readers may use a file's name or descriptor.
+_STARTS = (b"\xff\xd8\xff", b"\x89PNG", b"RIFF")
+# Any other file is read twice, so after this many in a row the short way is tried only now and then.
 _MOST_MISSES = 16
 
 
 def _install(module: Any, _: str) -> None:
     replace(module, "pil_loader", lambda stock: _Shortcut(stock, module).hook())
+
+
+def _load(file: bytes) -> Any:
+    """What `pil_loader` does, without reading the file again. Errors are left for it to raise, with the name."""
+    try:
+        return Image.open(FileContents(file)).convert("RGB")
+    except Exception as error:
+        let_interruptions_through(error)
+        return None
 
 
 class _Shortcut:
@@ -40,29 +53,29 @@ class _Shortcut:
 
     def hook(self) -> Function:
         def pil_loader(path: Any) -> Any:
-            fetch, metadata = current.fetch, None
+            fetch, file, image, metadata = current.fetch, None, None, None
             if fetch is not None and (self.misses < _MOST_MISSES or self.misses % _MOST_MISSES == 0):
                 try:
-                    image, metadata = self._open(path, fetch)
+                    file = read_file(path) if self._is_unpatched() and fetch.variant("JPEG") else None
+                    image, metadata = self._open(file, fetch) if file else (None, None)
                 except BaseException as error:
                     contain(error)
-                else:
-                    if image is not None:
-                        self.misses = 0
-                        return image
-            self.misses += fetch is not None
-            image = self.stock(path)
+            if image is None and file and file.startswith(_STARTS):
+                image = _load(file)
+            if image is None:
+                self.misses += fetch is not None
+                return self.stock(path)
+            self.misses = 0
             if metadata is not None and len(self.infos) < _MOST_REMEMBERED and _PLAIN_KEYS.issuperset(image.info):
                 self.infos[metadata] = dict(image.info)
             return image
 
         return pil_loader
 
-    def _open(self, path: Any, fetch: Fetch) -> tuple[Any, bytes | None]:
+    def _open(self, file: bytes, fetch: Fetch) -> tuple[Any, bytes | None]:
         """The image; or, if Pillow has yet to read them, the file's metadata segments."""
-        file = read_file(path) if self._is_unpatched() and fetch.variant("JPEG") else None
-        opened = fetch.engine().open_jpeg(file, True) if file else None
-        if file is None or opened is None or len(opened[1]) > _LONGEST_METADATA:
+        opened = fetch.engine().open_jpeg(file, True)
+        if opened is None or len(opened[1]) > _LONGEST_METADATA:
             return None, None
         recipe, metadata, _ = opened
         info, limit, (width, height) = self.infos.get(metadata), Image.MAX_IMAGE_PIXELS, recipe.size
