@@ -26,6 +26,9 @@ class Epoch(NamedTuple):
     samples: int
     seconds: float
     cpu_seconds: float
+    # Only the suite has these: the CPU seconds that an empty epoch takes, and a hash of every batch.
+    start_up: float = 0
+    digest: str = ""
 
     @property
     def cpu_ms(self) -> float:
@@ -46,6 +49,7 @@ class Contestant:
         stoker: bool = False,
         python: str = sys.executable,
         flags: Sequence[str] = (),
+        script: str = "measure.py",
         **options: Any,
     ) -> None:
         self.folder = folder
@@ -53,7 +57,7 @@ class Contestant:
         self.log = Path(self.home.name, "log")
         command = [
             python,
-            str(Path(__file__).with_name("measure.py")),
+            str(Path(__file__).with_name(script)),
             loader,
             str(folder),
             str(warm_up),
@@ -61,6 +65,7 @@ class Contestant:
         ]
         if ".ray_data." in loader:
             command = [*PRIVATE_NETWORK, *command]
+        homes = dict.fromkeys(("STOKER_HOME", "HF_DATASETS_CACHE", "YOLO_CONFIG_DIR"), self.home.name)
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
                 [STOKER, "run", *flags, *command] if stoker else command,
@@ -68,7 +73,7 @@ class Contestant:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
-                env={**os.environ, "STOKER_HOME": self.home.name, "NO_GCE_CHECK": "true", "HF_HUB_OFFLINE": "1"},
+                env={**os.environ, "NO_GCE_CHECK": "true", "HF_HUB_OFFLINE": "1"} | homes,
             )
         self._answer()
 
@@ -79,9 +84,9 @@ class Contestant:
             raise SystemExit(f"error: {self.process.args!r} ended early:\n{self.log.read_text()}")
         return Epoch(**json.loads(line))
 
-    def epoch(self) -> Epoch:
+    def epoch(self, number: int = 0) -> Epoch:
         with suppress(BrokenPipeError):
-            print(file=self.process.stdin, flush=True)
+            print(number, file=self.process.stdin, flush=True)
         return self._answer()
 
     def forget(self) -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 import other_benchmarks
 import photos
 import scale
+import suite
 from contestant import PRIVATE_NETWORK, STOKER, Contestant, Epoch, race
 from pipelines import Pipelines
 from tables import heading, row, spread
@@ -168,6 +169,8 @@ PARTS: dict[str, Callable[[Benchmarks], None]] = {
     "timm": lambda it: it.pair("timm's loader with RandAugment", "timm"),
     "training": lambda it: it.pair("Training, with a 20 ms sleep as its step", "training"),
     "uncached": Benchmarks.uncached,
+    "suite": lambda it: suite.table(it.options),
+    "suite-uncached": lambda it: suite.table(it.options, cache="0"),
     "others": lambda it: other_benchmarks.table(it.options, it.data, it.warm_up),
     "tensors": lambda it: it.unhelped("tensors"),
     "text": lambda it: it.unhelped("text"),
@@ -203,7 +206,7 @@ def main() -> None:
     parser.add_argument("--pueue", metavar="FOLDER", help="holds pueue and pueued")
     parser.add_argument("--trace", metavar="CSV", help="a pod list of Alibaba's cluster-trace-gpu-v2023, to simulate")
     parser.add_argument("--checkouts", metavar="FOLDER", help="holds examples, vision and pytorch-image-models")
-    parser.add_argument("--only", metavar="TEXT", help="of `others`, only those with this in their name")
+    parser.add_argument("--only", metavar="TEXT", help="of `others` and the suite, those with this in their name")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
