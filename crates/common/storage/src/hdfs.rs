@@ -10,6 +10,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use stoker_diagnostic::Diagnostic;
 use ureq::SendBody;
 
 use crate::download::{Answer, LONG_ANSWER, Remote, download};
@@ -70,7 +71,10 @@ impl Status {
 impl Hdfs {
     pub fn new(scheme: &str, authority: &str) -> Result<Self, Error> {
         if authority.is_empty() {
-            return Err(Error::bad(format!("{scheme}:/// names no name node; write {scheme}://HOST:PORT/PATH")));
+            return Err(Error::bad(
+                Diagnostic::new(format!("{scheme}:/// names no name node"))
+                    .hint(format!("write {scheme}://HOST:PORT/PATH")),
+            ));
         }
         let (protocol, usual_port) = if scheme == "swebhdfs" { ("https", "9871") } else { ("http", "9870") };
         let (host, port) = match authority.rsplit_once(':').filter(|_| !authority.ends_with(']')) {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use stoker_diagnostic::Diagnostic;
 
 use crate::download::{Answer, Remote, download, request_range};
 use crate::entry::Entry;
@@ -62,7 +63,9 @@ impl Store for Http {
     }
 
     fn list(&self, _: &[u8], _: usize, _: &mut dyn FnMut(&[u8], Entry)) -> Result<(), Error> {
-        Err(Error::bad("a web server can't be listed; give a list of URLs, or a range such as {000..127}"))
+        Err(Error::bad(
+            Diagnostic::new("a web server can't be listed").hint("give a list of URLs, or a range such as {000..127}"),
+        ))
     }
 
     fn open(self: Arc<Self>, path: &[u8], start: u64, end: Option<u64>, pin: Arc<Pin>) -> Result<Reader, Error> {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use stoker_diagnostic::Diagnostic;
+
 use crate::error::Error;
 use crate::store::Store;
 use crate::{hdfs, http, local, s3};
@@ -29,7 +31,10 @@ pub fn locate(url: &[u8]) -> Result<(Arc<dyn Store>, Vec<u8>), Error> {
         "s3" | "s3a" => Arc::new(s3::S3::new(host)?),
         "http" | "https" => Arc::new(http::Http::new(&scheme, host)?),
         "hdfs" | "webhdfs" | "swebhdfs" => Arc::new(hdfs::Hdfs::new(&scheme, host)?),
-        _ => return Err(Error::bad(format!("{scheme}:// is not known; use a path, s3, http, https, hdfs or webhdfs"))),
+        _ => {
+            let error = Diagnostic::new(format!("{scheme}:// is not known"));
+            return Err(Error::bad(error.hint("use a path, s3, http, https, hdfs or webhdfs")));
+        }
     };
     Ok((store, path.into()))
 }

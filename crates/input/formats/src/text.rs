@@ -31,7 +31,7 @@ pub fn open(file: &File, named: Option<&'static Encoding>) -> Result<(Input, Vec
     let mut input = Input::open(file, Compression::of)?;
     let start = input.peek(4);
     if matches!(start[..], [0xFF, 0xFE, 0, 0] | [0, 0, 0xFE, 0xFF]) {
-        return Err(Error::bad("the file is UTF-32; save it as UTF-8"));
+        return Err(Error::bad(Diagnostic::new("the file is UTF-32").hint("save it as UTF-8")));
     }
     let encoding = Encoding::for_bom(&start).map(|(encoding, _)| encoding).or(named).unwrap_or(UTF_8);
     if encoding != UTF_8 {

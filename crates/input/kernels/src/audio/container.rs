@@ -1,5 +1,7 @@
 //! Checks a file's stated length against its bytes, where Symphonia would trust the first and lose sound.
 
+use stoker_diagnostic::{Diagnostic, Result};
+
 /// A tail that is no chunk may be this long and still be junk, such as an ID3v1 tag.
 const MOST_JUNK: usize = 512;
 /// What sox states when it writes to a pipe. Other programs state more, or 0.
@@ -19,7 +21,7 @@ fn starts_with_chunk(bytes: &[u8]) -> bool {
 }
 
 /// A copy of a WAV that states its true length, if its writer could not go back to fill that in.
-pub fn mended_wav(file: &[u8]) -> Result<Option<Vec<u8>>, String> {
+pub fn mended_wav(file: &[u8]) -> Result<Option<Vec<u8>>> {
     let mut start = 12;
     let stated = loop {
         let Some((name, size)) = file.get(start..).and_then(chunk) else { return Ok(None) };
@@ -44,11 +46,10 @@ pub fn mended_wav(file: &[u8]) -> Result<Option<Vec<u8>>, String> {
         return Ok(Some([b"RIFF", &whole[..], &file[8..start - 4], &data, &file[start..]].concat()));
     }
     if has_more && tail.len() > MOST_JUNK && tail.iter().any(|&byte| byte != 0) {
-        return Err(format!(
-            "the WAV states {stated} bytes of sound, and {} more follow that may be sound too\n\
-             hint: if its writer did not finish it, `sox --ignore-length` or `ffmpeg -ignore_length 1` can",
-            tail.len()
-        ));
+        let why =
+            format!("the WAV states {stated} bytes of sound, and {} more follow that may be sound too", tail.len());
+        let hint = "if its writer did not finish it, `sox --ignore-length` or `ffmpeg -ignore_length 1` can";
+        return Err(Diagnostic::new(why).hint(hint));
     }
     Ok(None)
 }
@@ -59,7 +60,7 @@ pub fn is_joined_flac(file: &[u8]) -> bool {
 }
 
 /// An Ogg file's length is in its last whole page, so one that is cut short agrees with itself.
-pub fn check_ogg(mut file: &[u8]) -> Result<(), String> {
+pub fn check_ogg(mut file: &[u8]) -> Result<()> {
     const HEADER: usize = 27;
     while !file.is_empty() && b"OggS".starts_with(&file[..file.len().min(4)]) {
         let sizes = file.get(HEADER - 1).and_then(|&count| file[HEADER..].get(..count.into())).ok_or(CUT_SHORT)?;

@@ -2,6 +2,7 @@
 
 use std::io::{Cursor, ErrorKind};
 
+use stoker_diagnostic::{Diagnostic, Result};
 use symphonia::core::codecs::audio::AudioDecoderOptions;
 use symphonia::core::codecs::audio::well_known::{CODEC_ID_FLAC, CODEC_ID_MP3};
 use symphonia::core::errors::Error;
@@ -24,17 +25,17 @@ pub struct Sound {
     pub channels: Vec<Vec<f32>>,
 }
 
-fn explain(error: Error) -> String {
-    match error {
+fn explain(error: Error) -> Diagnostic {
+    Diagnostic::new(match error {
         Error::Unsupported(what) => format!("it is not PCM WAV, FLAC, MP3 or Ogg Vorbis of a usual kind ({what})"),
         Error::IoError(error) if error.kind() == ErrorKind::UnexpectedEof => CUT_SHORT.into(),
         Error::ResetRequired => SEVERAL_STREAMS.into(),
         error => format!("the sound file is damaged, or of an unusual kind: {error}"),
-    }
+    })
 }
 
 /// Decodes a whole file, without the padding that its encoder added. The format goes by the contents.
-pub fn decode(bytes: impl AsRef<[u8]> + Send + Sync) -> Result<Sound, String> {
+pub fn decode(bytes: impl AsRef<[u8]> + Send + Sync) -> Result<Sound> {
     let file = bytes.as_ref();
     let mended = if file.starts_with(b"RIFF") { mended_wav(file)? } else { None };
     let source: Box<dyn MediaSource> = if file.starts_with(b"OggS") {
@@ -80,13 +81,13 @@ pub fn decode(bytes: impl AsRef<[u8]> + Send + Sync) -> Result<Sound, String> {
         }
         sound.channels.iter_mut().zip(&planes).for_each(|(channel, plane)| channel.extend_from_slice(plane));
         if sound.channels.iter().map(Vec::len).sum::<usize>() > MAX_SAMPLES {
-            return Err(format!("the sound has more than the limit of {MAX_SAMPLES} samples"));
+            return Err(format!("the sound has more than the limit of {MAX_SAMPLES} samples").into());
         }
     }
     let frames = sound.channels.first().map_or(0, Vec::len) as u64;
     match stated {
         Some(stated) if frames + if is_mp3 { MP3_PACKET } else { 0 } < stated => {
-            Err(format!("the sound file is cut short or damaged: it has {frames} of its {stated} frames"))
+            Err(format!("the sound file is cut short or damaged: it has {frames} of its {stated} frames").into())
         }
         Some(stated) if frames > stated && is_joined_flac(file) => Err(SEVERAL_STREAMS.into()),
         _ if sound.rate == 0 || count == 0 => Err("the file states no rate or no channels".into()),
