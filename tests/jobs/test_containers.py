@@ -51,6 +51,14 @@ def test_a_container_has_a_cache_of_its_own(image, home, tmp_path):
     assert len(list((cache / "containers-1").iterdir())) <= 5
 
 
+def test_a_container_sees_only_its_own_part_of_the_state(image, home):
+    Path("mine").write_text("in the snapshot\n")
+    flags = ["--image", image, "--mounts", f"{home}:/host", "--mounts", f"{home}:{home}", "--snapshot"]
+    line = f"cat mine; echo /host/state/* {home}/state/*.sqlite"
+    assert lone_output(*flags, line) == ["in the snapshot", f"/host/state/* {home}/state/*.sqlite"]
+    assert list(home.glob("state/*.sqlite"))
+
+
 def test_files_belong_to_the_user(image):
     """As root, the test takes the place of an ordinary member of Docker's group."""
     user = os.getuid() or 54321

@@ -19,8 +19,7 @@ pub struct Bundle(Vec<(PathBuf, PathBuf)>);
 
 /// The loader and the libraries of this process, at the places where any loader looks.
 fn libraries() -> io::Result<Vec<(PathBuf, PathBuf)>> {
-    let listing = docker::output(Command::new("ldd").arg(std::env::current_exe()?))?;
-    let paths = BTreeSet::from_iter(listing.split_whitespace().filter(|word| word.starts_with('/')).map(PathBuf::from));
+    let paths = docker::libraries_of(&std::env::current_exe()?)?;
     let name = |path: &Path| match path.file_name().unwrap_or_default() {
         name if name.as_encoded_bytes().starts_with(b"ld-") => path.components().skip(1).collect(),
         name => Path::new("lib").join(name),

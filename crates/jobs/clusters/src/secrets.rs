@@ -15,13 +15,9 @@ pub const TOKEN_VARIABLE: &str = "STOKER_REPLICA_TOKEN";
 pub const NOT_SHOWN: &str = "(not shown)";
 
 impl Job {
-    fn submitters_token(&self) -> Option<&str> {
-        self.context.variable("STOKER_SERVE_TOKEN").filter(|token| !token.is_empty())
-    }
-
     /// Makes those that it lacks. They have to be stored before the job is sent.
     pub(super) fn make_secrets(&mut self) {
-        if self.spec().tensorboard || (self.spec().serve.is_some() && self.submitters_token().is_none()) {
+        if self.spec().tensorboard || (self.spec().serve.is_some() && self.context.serve_token().is_none()) {
             self.record.secret.get_or_insert_with(random_token);
         }
         if self.spec().tasks().len() > 1 {
@@ -41,7 +37,7 @@ impl Job {
         let secrets = [
             (KEY_VARIABLE, self.record.cluster_state.as_ref().and_then(|cluster_state| cluster_state.key.as_deref())),
             (SECRET_VARIABLE, secret.filter(|_| spec.tensorboard && role.is_none_or(|role| role == TENSORBOARD))),
-            (TOKEN_VARIABLE, secret.or(self.submitters_token()).filter(|_| spec.serve.is_some())),
+            (TOKEN_VARIABLE, secret.or(self.context.serve_token()).filter(|_| spec.serve.is_some())),
         ];
         secrets.into_iter().filter_map(|(name, value)| Some((name.into(), value?.into()))).collect()
     }

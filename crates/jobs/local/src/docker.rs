@@ -2,9 +2,10 @@
 
 mod cache;
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use rustix::process::{getegid, geteuid, getgroups};
@@ -25,6 +26,20 @@ pub fn output(command: &mut Command) -> io::Result<String> {
     let output = command.stdin(Stdio::null()).output()?;
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
     if output.status.success() { Ok(text(&output.stdout)) } else { Err(io::Error::other(text(&output.stderr))) }
+}
+
+/// The loader and the libraries that a program needs, to run it in an image that has none.
+pub fn libraries_of(program: &Path) -> io::Result<BTreeSet<PathBuf>> {
+    let listing = output(Command::new("ldd").arg(program))?;
+    Ok(listing.split_whitespace().filter(|word| word.starts_with('/')).map(PathBuf::from).collect())
+}
+
+/// Covers the state wherever a mount, such as the home folder, would show it: it has the daemon's socket, and other
+/// jobs' variables. The job's own files there are mounted over the cover.
+fn state_covers(mounts: &[Mount]) -> io::Result<BTreeSet<String>> {
+    let state = stoker_host::state_folder()?.canonicalize()?;
+    let places = mounts.iter().filter_map(|mount| mount.shows(&state).filter(|place| *place != mount.target));
+    Ok(places.map(|place| format!("--tmpfs={}:uid={},size=64k", place.display(), geteuid().as_raw())).collect())
 }
 
 fn ask(docker: &Path, arguments: &[&str]) -> io::Result<String> {
@@ -108,6 +123,7 @@ impl Container {
 
         let mut command = Command::new(&self.docker);
         command.args(["create", "--init", "--log-driver=none", "--name", &self.name]).args(self.flags(config, &mounts));
+        command.args(state_covers(&self.mounts)?);
         command.args(elastic.map(Governor::quota).or(self.cpus).map(|cpus| format!("--cpus={cpus}")));
         for (name, value) in &environment {
             // Other users can read a command line, so values go through the client's environment where they can.

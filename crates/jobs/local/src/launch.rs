@@ -1,7 +1,7 @@
 //! All that a supervisor is told.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rustix::process::Resource;
 use serde::{Deserialize, Serialize};
@@ -139,6 +139,11 @@ pub(crate) struct Mount {
 }
 
 impl Mount {
+    /// Where the container sees a path of the host through this mount, if it does. The path has no links in it.
+    pub fn shows(&self, path: &Path) -> Option<PathBuf> {
+        Some(self.target.join(path.strip_prefix(self.source.canonicalize().ok()?).ok()?))
+    }
+
     /// At the path that it has on the host.
     pub fn in_place(path: impl Into<PathBuf>, writable: bool) -> Self {
         let source: PathBuf = path.into();

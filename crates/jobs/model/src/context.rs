@@ -12,6 +12,9 @@ use utoipa::ToSchema;
 
 use crate::check::MOST_VARIABLES;
 
+/// If the submitter of a service has this, every request needs it as a bearer token.
+pub const SERVE_TOKEN_VARIABLE: &str = "STOKER_SERVE_TOKEN";
+
 /// What launchers set to make a process one of a group.
 const GROUP_VARIABLES: [&str; 16] = [
     "WORLD_SIZE",
@@ -129,6 +132,11 @@ impl Context {
     /// A variable, if it is Unicode.
     pub fn variable(&self, name: &str) -> Option<&str> {
         self.environment.get(name)?.as_os_str().to_str()
+    }
+
+    /// The token that the submitter's services require, if any.
+    pub fn serve_token(&self) -> Option<&str> {
+        self.variable(SERVE_TOKEN_VARIABLE).filter(|token| !token.is_empty())
     }
 
     /// A local path without `file://`, and with the submitter's home for `~/`.

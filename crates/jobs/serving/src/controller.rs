@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use stoker_diagnostic::Diagnostic;
 use stoker_local::planner::{DRAIN, ServiceConfig};
 use stoker_local::private_port::{Address, PrivatePort};
+use stoker_model::context::SERVE_TOKEN_VARIABLE;
 use stoker_model::status::ReplicaState;
 use stoker_model::values::{Seconds, Signal};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
 
-use crate::TOKEN_VARIABLE;
 use crate::bodies::Bodies;
 use crate::model_copy::ModelCopy;
 use crate::model_inputs::ModelInputs;
@@ -39,13 +39,14 @@ pub struct Revision {
 impl Revision {
     fn new(number: u32, service: ServiceConfig) -> Result<Self, Diagnostic> {
         // Whoever puts it among the job's own variables means it too.
-        let own = service.record.spec.full_roles().swap_remove(0).1.env.remove(TOKEN_VARIABLE);
-        let given = service.context.environment.get(TOKEN_VARIABLE).map(|it| it.as_os_str().to_string_lossy().into());
+        let own = service.record.spec.full_roles().swap_remove(0).1.env.remove(SERVE_TOKEN_VARIABLE);
+        let given =
+            service.context.environment.get(SERVE_TOKEN_VARIABLE).map(|it| it.as_os_str().to_string_lossy().into());
         let token: Option<String> = given.into_iter().chain(own).find(|token: &String| !token.is_empty());
         let can_be_sent = |token: &str| token.trim_end() == token && token.bytes().all(|it| matches!(it, b' '..=b'~'));
         if !token.as_deref().is_none_or(can_be_sent) {
             return Err(format!(
-                "{TOKEN_VARIABLE} should be printable ASCII with no space at its end, to fit a header"
+                "{SERVE_TOKEN_VARIABLE} should be printable ASCII with no space at its end, to fit a header"
             )
             .into());
         }

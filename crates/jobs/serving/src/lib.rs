@@ -37,20 +37,11 @@ use stoker_http::{ApiError, accepted, exchange};
 use stoker_local::files::StateFolder;
 use stoker_local::planner::{DRAIN, ServiceConfig};
 use stoker_local::private_port;
-use stoker_model::context::Context;
 use stoker_model::roles::SERVER;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::controller::Controller;
 pub use replica_set::{replicas, shortfall};
-
-/// If the submitter has this, every request needs it as a bearer token.
-pub const TOKEN_VARIABLE: &str = "STOKER_SERVE_TOKEN";
-
-/// The one that the submitter has, if any.
-pub fn token(context: &Context) -> Option<&str> {
-    context.variable(TOKEN_VARIABLE).filter(|token| !token.is_empty())
-}
 
 fn control_socket(service: &ServiceConfig) -> PathBuf {
     service.home.task(service.record.summary.id, service.record.summary.attempt, SERVER).path("sock")

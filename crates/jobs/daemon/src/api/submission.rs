@@ -11,13 +11,12 @@ use stoker_local::planner::ServiceConfig;
 use stoker_local::{gpus, remote_gpu, snapshot};
 use stoker_model::admission::Demand;
 use stoker_model::api::{Rerun, Submission};
-use stoker_model::context::Context;
+use stoker_model::context::{Context, SERVE_TOKEN_VARIABLE};
 use stoker_model::database::Code;
 use stoker_model::lifecycle::Record;
 use stoker_model::roles::TENSORBOARD;
 use stoker_model::spec::JobSpec;
 use stoker_model::status::{Job, Kind, State};
-use stoker_serving::TOKEN_VARIABLE;
 
 use super::{Answer, Body, Daemon, Shared, blocking, clusters};
 use crate::abilities;
@@ -39,12 +38,12 @@ fn check_surroundings(spec: &JobSpec, context: &Context) -> Result<(), Diagnosti
     }
     remote_gpu::require_token(spec, context)?;
     let address = spec.listen().filter(|address| !address.ip().is_loopback());
-    match address.filter(|_| stoker_serving::token(context).is_none()) {
+    match address.filter(|_| context.serve_token().is_none()) {
         Some(address) => Err(Diagnostic::at(
             "serve.listen",
             format!("other machines can reach {address}, so the service needs a token"),
         )
-        .hint(format!("set {TOKEN_VARIABLE}; clients then send `Authorization: Bearer TOKEN`"))),
+        .hint(format!("set {SERVE_TOKEN_VARIABLE}; clients then send `Authorization: Bearer TOKEN`"))),
         None => Ok(()),
     }
 }
@@ -193,8 +192,8 @@ pub async fn update(
     submission.spec = submission.spec.with_secrets_of(&record.spec);
     fill_bare(&mut submission.context);
     // An update from another shell must not leave the service open.
-    if let Some(token) = stoker_serving::token(&context) {
-        submission.context.environment.entry(TOKEN_VARIABLE.into()).or_insert(token.into());
+    if let Some(token) = context.serve_token() {
+        submission.context.environment.entry(SERVE_TOKEN_VARIABLE.into()).or_insert(token.into());
     }
     let mut batch = batch(&daemon, submission).await?;
     let id = record.summary.id;

@@ -6,9 +6,10 @@ use std::cmp::Reverse;
 use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::SystemTime;
 
+use stoker_diagnostic::Diagnostic;
 use stoker_model::digest;
 
 use crate::launch::Mount;
@@ -25,18 +26,14 @@ pub(super) fn mounts(image: &str, folder: &Path, others: &[Mount]) -> io::Result
     let made = claim(&own);
     // Where there is no cache, there is none to hide.
     let Ok(real) = fs::canonicalize(&cache) else { return Ok(Vec::new()) };
-    let within =
-        |mount: &Mount| Some(mount.target.join(real.strip_prefix(fs::canonicalize(&mount.source).ok()?).ok()?));
-    let mut targets: Vec<PathBuf> = others.iter().filter_map(within).collect();
+    let mut targets = Vec::from_iter(others.iter().filter_map(|mount| mount.shows(&real)));
     match made {
         Ok(()) => targets.push(cache.clone()),
         Err(_) if targets.is_empty() => {}
         Err(error) => {
-            let cache = cache.display();
-            return Err(io::Error::other(format!(
-                "a mount holds the cache, {cache}, which can't be hidden from the container: {error}; set STOKER_HOME to \
-                 a folder outside the mounts"
-            )));
+            let why = format!("a mount holds the cache, {}, which can't be hidden from the container", cache.display());
+            let hint = "set STOKER_HOME to a folder outside the mounts";
+            return Err(Diagnostic::unavailable(why).source(error).hint(hint).into());
         }
     }
     delete_idle(&cache.join(FOLDER));

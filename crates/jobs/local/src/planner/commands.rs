@@ -6,7 +6,7 @@ use stoker_cores::governor::fixed_variables;
 use stoker_cores::policy::Kind;
 use stoker_cores::wire::Hello;
 use stoker_host::gpu_server::TOKEN_VARIABLE;
-use stoker_model::context::Environment;
+use stoker_model::context::{Environment, SERVE_TOKEN_VARIABLE};
 use stoker_model::placeholders::{fill, variable};
 use stoker_model::rendezvous::{Address, Group};
 use stoker_model::roles::Member;
@@ -30,8 +30,10 @@ fn is_script(path: &str) -> bool {
 
 /// A token that a replica's `setup` sets comes too late for the proxy, which would leave the service open.
 fn keeping_token(setup: &str) -> String {
-    let refusal = "error: the setup sets STOKER_SERVE_TOKEN, which protects nothing there; set it before stoker serve";
-    let token = r#""${STOKER_SERVE_TOKEN-}""#;
+    let refusal = format!(
+        "error: the setup sets {SERVE_TOKEN_VARIABLE}, which protects nothing there; set it before stoker serve"
+    );
+    let token = format!(r#""${{{SERVE_TOKEN_VARIABLE}-}}""#);
     format!("stoker_token={token}; {setup}[ \"$stoker_token\" = {token} ] || {{ echo '{refusal}' >&2; exit 1; }}\n")
 }
 

@@ -36,12 +36,11 @@ pub(super) fn put_before(
     let program = std::env::current_exe()?;
     // That is how the kernel names it after an upgrade.
     let program = program.to_str().and_then(|it| it.strip_suffix(" (deleted)")).map_or(program.clone(), PathBuf::from);
-    let listing = docker::output(Command::new("ldd").arg(&program))?;
-    let libraries = Vec::from_iter(listing.split_whitespace().filter(|word| word.starts_with('/')).map(Path::new));
+    let libraries = docker::libraries_of(&program)?;
     let inside = |path: &Path| format!("{FOLDER_IN_CONTAINERS}/{}", path.file_name().unwrap_or_default().display());
     let loader = libraries.iter().map(|path| inside(path)).find(|path| path.contains("/ld-"));
     let loader = loader.ok_or_else(|| io::Error::other(format!("ldd names no loader for {}", program.display())))?;
-    let files = libraries.into_iter().chain([program.as_path()]);
+    let files = libraries.iter().chain([&program]);
     mounts.extend(files.map(|path| Mount { source: path.into(), target: inside(path).into(), writable: false }));
     let (program, port) = (inside(&program), port.to_string());
     let own = [&*loader, "--library-path", FOLDER_IN_CONTAINERS, &program, "internal", COMMAND, socket, &port];
