@@ -4,6 +4,7 @@ mod cache;
 mod data;
 mod engine;
 mod graphs;
+mod heap;
 mod libraries;
 mod recipe;
 mod slab;
@@ -23,6 +24,7 @@ mod _native {
         data::{Loader, Operator, Server, Source, die_with_parent, leave_python, parse_size, usable_cores},
         engine::{Claim, Engine, set_grant},
         graphs::{Gpu, Graph, Patcher},
+        heap::PageReuse,
         libraries::{libraries_loaded, libraries_that_see, library_paths},
         recipe::{Recipe, Step},
         slab::{Lease, Pool, prefer_huge_pages},

@@ -15,6 +15,7 @@ from ..patching import Function, replace
 from ..report import call_sites
 from ..report.counters import Counters, LoaderName, counters_for
 from ..verify.verifier import Verifier
+from . import temporaries
 
 # A process's `_config` is copied to each child that `multiprocessing` starts, whether forked or spawned.
 _CONFIG_KEY = "stoker_loader"
@@ -31,6 +32,7 @@ _names: dict[int, LoaderName] = {}
 
 
 def install(torch: Any) -> None:
+    temporaries.install(torch)
     data = torch.utils.data
     replace(data.DataLoader, "__init__", _hook_constructor)
     iterator = data.dataloader._BaseDataLoaderIter

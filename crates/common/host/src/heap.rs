@@ -1,0 +1,91 @@
+//! Has large temporaries reuse their pages, whichever library allocates them.
+//!
+//! glibc maps each large block afresh, and gives back the top of its heap as soon as a batch's samples are freed. A
+//! fault for each page then costs more than most operators. So while a [`PageReuse`] lives, freed memory stays in the
+//! heap, up to a limit.
+
+use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use crate::allocator::{self, LARGEST_ADAPTIVE_BLOCK};
+use crate::proc::Fields;
+
+/// What glibc may keep of its own accord.
+const ADAPTIVE_LIMIT: usize = 2 * LARGEST_ADAPTIVE_BLOCK;
+/// The work between two looks at the heap. A look walks its free blocks, so a slow one lengthens this.
+const LOOK_EVERY: Duration = Duration::from_millis(50);
+const WORK_PER_LOOK: u32 = 500;
+/// Less work than this can't have touched enough pages to matter.
+const LITTLE_WORK: Duration = Duration::from_millis(5);
+
+static USERS: AtomicUsize = AtomicUsize::new(0);
+/// The least that [`idle_bytes`] has been since the heap was last trimmed.
+static LEAST_IDLE: AtomicI64 = AtomicI64::new(i64::MAX);
+
+/// Keeps freed memory for reuse until the last of these is dropped.
+pub struct PageReuse {
+    limit: usize,
+    /// Nanoseconds of work, in all and when the next look is due.
+    worked: AtomicU64,
+    next_look: AtomicU64,
+}
+
+impl PageReuse {
+    /// Keeps about `limit` free bytes at most, and reuses blocks of up to half of that.
+    pub fn new(limit: usize) -> Self {
+        let limit = limit.max(ADAPTIVE_LIMIT);
+        USERS.fetch_add(1, Relaxed);
+        if LEAST_IDLE.load(Relaxed) == i64::MAX {
+            LEAST_IDLE.store(idle_bytes(), Relaxed);
+        }
+        allocator::keep_at_top(limit);
+        allocator::map_blocks_from(LARGEST_ADAPTIVE_BLOCK);
+        Self { limit, worked: AtomicU64::new(0), next_look: AtomicU64::new(LOOK_EVERY.as_nanos() as u64) }
+    }
+
+    /// Does `work`, whose largest blocks come from the heap too. Those of other code are mapped as usual.
+    pub fn during<T>(&self, work: impl FnOnce() -> T) -> T {
+        allocator::map_blocks_from(self.limit / 2);
+        let start = Instant::now();
+        let result = work();
+        let end = Instant::now();
+        allocator::map_blocks_from(LARGEST_ADAPTIVE_BLOCK);
+        let took = (end - start).as_nanos() as u64;
+        let worked = self.worked.fetch_add(took, Relaxed) + took;
+        if worked >= self.next_look.load(Relaxed) {
+            let is_over = idle_growth() > self.limit;
+            let pause = LOOK_EVERY.max(end.elapsed() * WORK_PER_LOOK).min(LOOK_EVERY * 20);
+            self.next_look.store(worked + pause.as_nanos() as u64, Relaxed);
+            is_over.then(trim);
+        }
+        result
+    }
+}
+
+impl Drop for PageReuse {
+    fn drop(&mut self) {
+        if USERS.fetch_sub(1, Relaxed) == 1 {
+            allocator::keep_at_top(ADAPTIVE_LIMIT);
+            if *self.worked.get_mut() > LITTLE_WORK.as_nanos() as u64 && idle_growth() > ADAPTIVE_LIMIT {
+                trim();
+            }
+        }
+    }
+}
+
+/// Resident memory that is in none of the allocator's blocks. Other allocators' memory is in it, so only its growth
+/// says anything. glibc's own limit misses the free blocks that lie below one in use.
+fn idle_bytes() -> i64 {
+    let resident = Fields::read("/proc/self/status").ok().and_then(|status| status.bytes("RssAnon"));
+    resident.map_or(0, |resident| resident as i64 - allocator::bytes_in_use().unwrap_or(0) as i64)
+}
+
+fn idle_growth() -> usize {
+    let idle = idle_bytes();
+    idle.saturating_sub(LEAST_IDLE.fetch_min(idle, Relaxed)).max(0) as usize
+}
+
+fn trim() {
+    allocator::release_freed_memory();
+    LEAST_IDLE.store(idle_bytes(), Relaxed);
+}
