@@ -3,6 +3,7 @@
 mod cache;
 mod data;
 mod engine;
+mod extensions;
 mod graphs;
 mod heap;
 mod libraries;
@@ -23,6 +24,7 @@ mod _native {
         cache::{Entry, Store, digest, digest_file},
         data::{Loader, Operator, Server, Source, die_with_parent, leave_python, parse_size, usable_cores},
         engine::{Claim, Engine, set_grant},
+        extensions::{guard_extension, imported_symbols},
         graphs::{Gpu, Graph, Patcher},
         heap::PageReuse,
         libraries::{libraries_loaded, libraries_that_see, library_paths},

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStringExt;
 use pyo3::prelude::*;
 
 /// Calls `visit` on each loaded object until it returns true.
-fn each_object(mut visit: &mut dyn FnMut(&libc::dl_phdr_info) -> bool) {
+pub fn each_object(mut visit: &mut dyn FnMut(&libc::dl_phdr_info) -> bool) {
     unsafe extern "C" fn call(object: *mut libc::dl_phdr_info, _size: usize, visit: *mut c_void) -> c_int {
         // SAFETY: the loader passes a valid object, and the pointer that it was given below.
         unsafe { (*visit.cast::<&mut dyn FnMut(&libc::dl_phdr_info) -> bool>())(&*object).into() }
