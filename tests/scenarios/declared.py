@@ -1,12 +1,18 @@
 """Each declared operator's probe, on real files in place of the self-check's noise, and then random chains of them."""
 
-import importlib
+import importlib.util
 import random
 
 from harness import FILES, SCALE, SEED, attempt, fetched, main, scenario
 from PIL import Image
 from stoker._agent import libraries
-from stoker._agent.libraries.declaration import in_order
+from stoker._agent.libraries.declaration import in_order as every_operator
+
+
+def in_order():
+    """Those whose libraries this Python has."""
+    return [it for it in every_operator() if all(importlib.util.find_spec(name.split(".")[0]) for name in it.modules)]
+
 
 for module, folder in libraries.FOLDERS.items():
     importlib.import_module(module)

@@ -4,6 +4,7 @@ mod cache;
 mod data;
 mod engine;
 mod extensions;
+mod file;
 mod graphs;
 mod heap;
 mod libraries;
@@ -25,6 +26,7 @@ mod _native {
         data::{Loader, Operator, Server, Source, die_with_parent, leave_python, parse_size, usable_cores},
         engine::{Claim, Engine, set_grant},
         extensions::{guard_extension, imported_symbols},
+        file::ImageFile,
         graphs::{Gpu, Graph, Patcher},
         heap::PageReuse,
         libraries::{libraries_loaded, libraries_that_see, library_paths},

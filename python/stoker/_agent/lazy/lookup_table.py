@@ -52,7 +52,7 @@ class LookupTable:
         self.is_view = result._is_view()
         self.dtype = tensor.dtype
         self.channels = tensor.shape[0]
-        self.interleaved = tensor.stride(2) == 3
+        self.interleaved = tensor.stride(2) > 1
         values = bytes_of(tensor)
         # The last step of a recipe, for planar memory and for this tensor's own layout.
         name = str(self.dtype).removeprefix("torch.")

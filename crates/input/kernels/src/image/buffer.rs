@@ -2,10 +2,10 @@
 
 use std::cell::RefCell;
 
-use crate::multiversion;
+use super::interleave::{merge, split};
 
 /// Bytes after the last plane, so that a vector load or store may start at any pixel.
-pub(crate) const SLACK: usize = 64;
+pub(crate) const SLACK: usize = 256;
 
 /// Each thread keeps a few small buffers. Clearing new ones would cost a tenth as much as using them.
 const MOST_SPARES: usize = 4;
@@ -95,21 +95,28 @@ impl Image {
         Self { width, height, channels, data: spare.ok().flatten().unwrap_or_else(|| vec![0; length]) }
     }
 
+    /// A black image for keeping. It takes no spare buffer, which might be far too large.
+    pub(crate) fn to_keep(width: usize, height: usize, channels: usize) -> Self {
+        Self { width, height, channels, data: vec![0; width * height * channels + SLACK] }
+    }
+
     /// Takes the first `channels` bytes of every `step`.
     pub fn from_interleaved(pixels: &[u8], width: usize, height: usize, channels: usize, step: usize) -> Self {
         assert!(pixels.len() == width * height * step && (1..=step).contains(&channels));
-        // These images are kept, so they take no spare buffer, which might be far too large.
-        let mut image = Self { width, height, channels, data: vec![0; width * height * channels + SLACK] };
-        for (channel, plane) in image.planes_mut().enumerate() {
-            extract(pixels, step, channel, plane);
-        }
+        let mut image = Self::to_keep(width, height, channels);
+        split(pixels, step, &mut Vec::from_iter(image.planes_mut()));
         image
     }
 
-    /// Writes gray, RGB or RGBA side by side, a pixel to every 1, 3 or 4 bytes, and 255 in the bytes left over.
+    /// Writes its channels side by side, a pixel to every `step` bytes, and 255 in the bytes left over.
     pub fn write_interleaved(&self, step: usize, out: &mut [u8]) {
+        static FULL: [u8; 4096] = [255; 4096];
         assert!(out.len() == self.area() * step && self.channels <= step);
-        interleave(self, step, out);
+        let mut planes = vec![&FULL[..]; step];
+        for (index, out) in out.chunks_mut(FULL.len() * step).enumerate() {
+            planes.iter_mut().zip(self.planes()).for_each(|(part, plane)| *part = &plane[index * FULL.len()..]);
+            merge(&planes, out);
+        }
     }
 
     /// In pixels.
@@ -257,52 +264,5 @@ impl std::fmt::Debug for Image {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         let start = &self.samples()[..self.samples().len().min(16)];
         write!(formatter, "Image {}x{}x{} starting {start:?}", self.width, self.height, self.channels)
-    }
-}
-
-multiversion! {
-    fn extract(pixels: &[u8], step: usize, channel: usize, plane: &mut [u8]) {
-        match step {
-            1 => plane.copy_from_slice(pixels),
-            3 => match channel {
-                0 => plane.iter_mut().zip(pixels.as_chunks().0).for_each(|(out, &[red, _, _])| *out = red),
-                1 => plane.iter_mut().zip(pixels.as_chunks().0).for_each(|(out, &[_, green, _])| *out = green),
-                _ => plane.iter_mut().zip(pixels.as_chunks().0).for_each(|(out, &[_, _, blue])| *out = blue),
-            },
-            4 => {
-                for (out, &pixel) in plane.iter_mut().zip(pixels.as_chunks().0) {
-                    *out = (u32::from_le_bytes(pixel) >> (8 * channel)) as u8;
-                }
-            }
-            _ => {
-                for (out, pixel) in plane.iter_mut().zip(pixels.chunks_exact(step)) {
-                    *out = pixel[channel];
-                }
-            }
-        }
-    }
-}
-
-multiversion! {
-    fn interleave(image: &Image, step: usize, out: &mut [u8]) {
-        if step == 1 {
-            return out.copy_from_slice(image.samples());
-        }
-        let rgb = image.plane(0).iter().zip(image.plane(1)).zip(image.plane(2));
-        if step == 3 {
-            for (pixel, ((&red, &green), &blue)) in out.as_chunks_mut().0.iter_mut().zip(rgb) {
-                *pixel = [red, green, blue];
-            }
-            return;
-        }
-        let pixels = out.as_chunks_mut().0;
-        for (pixel, ((&red, &green), &blue)) in pixels.iter_mut().zip(rgb) {
-            *pixel = (u32::from(red) | u32::from(green) << 8 | u32::from(blue) << 16 | 255 << 24).to_le_bytes();
-        }
-        if image.channels == 4 {
-            for (pixel, &alpha) in pixels.iter_mut().zip(image.plane(3)) {
-                pixel[3] = alpha;
-            }
-        }
     }
 }

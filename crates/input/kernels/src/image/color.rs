@@ -1,7 +1,7 @@
 //! Tables, gray, and Pillow's `ImageEnhance` blends.
 
 use super::Image;
-use crate::cpu::truncate;
+use crate::cpu::{self, truncate};
 use crate::multiversion;
 
 /// Larger factors and weights are left to Pillow, whose sums may then overflow.
@@ -18,24 +18,27 @@ pub fn table_of(function: impl Fn(u8) -> u8) -> Table {
 
 /// Replaces every value.
 pub fn look_up(image: &mut Image, table: &Table) {
-    for (plane, table) in image.planes_mut().zip(table) {
-        let (words, rest) = plane.as_chunks_mut::<8>();
-        for word in words {
-            *word = word.map(|value| table[usize::from(value)]);
-        }
-        for value in rest {
-            *value = table[usize::from(*value)];
-        }
-    }
+    image.planes_mut().zip(table).for_each(|(plane, table)| super::look_up::replace(plane, table));
+}
+
+/// ITU-R 601 luma, as Pillow rounds it.
+pub fn to_gray(image: &Image) -> Image {
+    mix_gray(image, [19595, 38470, 7471], 32768)
 }
 
 multiversion! {
-    /// ITU-R 601 luma, in 16-bit fixed point.
-    pub fn to_gray(image: &Image) -> Image {
+    /// Weighs the first three planes in 16-bit fixed point, and adds `bias` before it drops the fraction.
+    avx512 pub fn mix_gray(image: &Image, weights: [u16; 3], bias: u16) -> Image {
         let mut gray = Image::new(image.width(), image.height(), 1);
         let rgb = image.plane(0).iter().zip(image.plane(1)).zip(image.plane(2));
+        // Each weight is taken a byte at a time, so that the sums fit 16 bits.
+        let (high, low) = (weights.map(|weight| weight >> 8), weights.map(|weight| weight & 255));
         for (out, ((&red, &green), &blue)) in gray.samples_mut().iter_mut().zip(rgb) {
-            *out = ((u32::from(red) * 19595 + u32::from(green) * 38470 + u32::from(blue) * 7471 + 32768) >> 16) as u8;
+            let [red, green, blue] = [red, green, blue].map(u16::from);
+            let (a, b, c) = (red * low[0], green * low[1], blue * low[2]);
+            let carry = ((a & 255) + (b & 255) + (c & 255) + (bias & 255)) >> 8;
+            let rest = (a >> 8) + (b >> 8) + (c >> 8) + (bias >> 8) + carry;
+            *out = ((red * high[0] + green * high[1] + blue * high[2] + rest) >> 8) as u8;
         }
         gray
     }
@@ -50,6 +53,9 @@ pub fn blend(base: u8, value: u8, factor: f32) -> u8 {
 multiversion! {
     /// [Blends](blend) each value with one base.
     pub fn blend_with_value(values: &mut [u8], base: u8, factor: f32) {
+        if values.len() > 1024 && (cpu::avx512() || cpu::neon()) {
+            return super::look_up::replace(values, &std::array::from_fn(|value| blend(base, value as u8, factor)));
+        }
         for value in values {
             *value = blend(base, *value, factor);
         }
@@ -58,7 +64,7 @@ multiversion! {
 
 multiversion! {
     /// [Blends](blend) each value with its own base.
-    pub fn blend_with_plane(values: &mut [u8], bases: &[u8], factor: f32) {
+    avx512 pub fn blend_with_plane(values: &mut [u8], bases: &[u8], factor: f32) {
         for (value, &base) in values.iter_mut().zip(bases) {
             *value = blend(base, *value, factor);
         }

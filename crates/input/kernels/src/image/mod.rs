@@ -4,6 +4,8 @@ mod buffer;
 pub mod color;
 pub mod convolve;
 pub mod geometry;
+pub mod interleave;
+pub mod look_up;
 pub mod resize;
 pub mod tensor;
 

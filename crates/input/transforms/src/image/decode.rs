@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use stoker_kernels::codec::{jpeg, png, webp};
-use stoker_kernels::image::MAX_PIXELS;
 use stoker_kernels::image::geometry::crop;
+use stoker_kernels::image::{Image, MAX_PIXELS};
 use stoker_recipes::operators::convert::Convert;
 use stoker_recipes::operators::transpose::Transpose;
 use stoker_recipes::shape::Shape;
@@ -32,6 +32,12 @@ fn check_size((width, height): (usize, usize), max_pixels: usize) -> Outcome {
     Ok(())
 }
 
+/// A PNG in 8-bit gray, RGB or RGBA.
+fn plain_png(file: &[u8]) -> Option<Image> {
+    let header = png::Header::parse(file).ok()?;
+    (header.depth == 8 && header.channels != 2 && header.palette.is_none()).then(|| png::decode(file).ok())?
+}
+
 /// The file as it is stored, unless it is for the fallback.
 fn open(file: &Bytes, upright: bool, max_pixels: usize, fallback: &Arc<dyn Fallback>) -> Outcome<Option<Picture>> {
     if let Ok(header) = jpeg::Header::parse(file) {
@@ -48,7 +54,7 @@ fn open(file: &Bytes, upright: bool, max_pixels: usize, fallback: &Arc<dyn Fallb
     }
     let image = match (png::size(file), webp::size(file)) {
         _ if upright => None,
-        (Some(size), _) => check_size(size, max_pixels).map(|()| png::decode(file).ok())?,
+        (Some(size), _) => check_size(size, max_pixels).map(|()| plain_png(file))?,
         (_, Some(size)) => check_size(size, max_pixels).map(|()| webp::decode(file).ok())?,
         _ => None,
     };

@@ -43,7 +43,7 @@ pub(super) fn sampling(header: &Header, component: usize) -> (usize, usize) {
 /// For each block of an MCU.
 pub(super) fn coders<'a>(header: &Header, tables: &'a Tables) -> Vec<BlockCoder<'a>> {
     let (mut coders, mut rows) = (Vec::new(), 0..);
-    for component in 0..header.channels() {
+    for component in 0..header.components.len() {
         let ((across, down), (dc, ac)) = (sampling(header, component), tables.of(component));
         for row in rows.by_ref().take(down) {
             coders.extend((0..across).map(|offset| BlockCoder { dc, ac, component, row, across, offset }));

@@ -26,7 +26,7 @@ pub(super) const ZIGZAG: [u8; 64] = {
     order
 };
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Component {
     /// In row-major order.
     pub quantizer: [i16; 64],
@@ -36,7 +36,7 @@ pub(super) struct Component {
 }
 
 /// What a checked baseline file says about itself.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Header {
     /// In pixels.
     pub width: usize,
@@ -44,6 +44,8 @@ pub struct Header {
     pub height: usize,
     /// The application segments and comments, whole and in order.
     pub metadata: Vec<Range<usize>>,
+    /// How many of its components are decoded.
+    channels: usize,
     /// Luma samples for each chroma sample, across and down.
     pub(super) sampling: (usize, usize),
     pub(super) components: Vec<Component>,
@@ -89,7 +91,12 @@ impl Header {
 
     /// 1 for gray, 3 for colour.
     pub fn channels(&self) -> usize {
-        self.components.len()
+        self.channels
+    }
+
+    /// The same file, to be decoded as libjpeg gives it in gray: without its chroma.
+    pub fn luma_only(self) -> Self {
+        Self { channels: 1, ..self }
     }
 
     pub(super) fn mcus(&self) -> usize {
@@ -208,7 +215,7 @@ impl<'a> Segments<'a> {
             require(sampling.0 == 1 || width > 4, Unusual("JPEG under 5 pixels wide"))?;
         }
         let Self { metadata, restart_interval, .. } = self;
-        Ok(Header { width, height, metadata, sampling, components, restart_interval, scan: 0..0 })
+        Ok(Header { width, height, metadata, channels, sampling, components, restart_interval, scan: 0..0 })
     }
 }
 

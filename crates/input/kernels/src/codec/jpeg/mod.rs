@@ -17,7 +17,7 @@ use super::{Unusual, require};
 use crate::image::{Image, Rect};
 use color::Strip;
 use entropy::{Scan, Stream, coders, sampling};
-pub use exif::orientation;
+pub use exif::{orientation, undisputed_orientation};
 use header::DAMAGED;
 pub use header::Header;
 use huffman::Tables;
@@ -76,7 +76,7 @@ pub fn decode(bytes: &[u8], header: &Header, region: Rect, index: Option<&Index>
         for (mcu_y, block_rows) in group.zip(&mut block_rows) {
             for (row, blocks) in block_rows.iter_mut().enumerate() {
                 let (component, y) = if row < down { (0, mcu_y * down + row) } else { (row + 1 - down, mcu_y) };
-                let strip = &mut strips[component];
+                let Some(strip) = strips.get_mut(component) else { continue };
                 let stride = strip.stride;
                 let in_range = blocks.inverse(&header.components[component].quantizer, strip.rows_from(y * 8), stride);
                 require(in_range, DAMAGED)?;

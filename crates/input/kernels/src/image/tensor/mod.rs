@@ -4,6 +4,10 @@
 mod formula;
 
 use super::Image;
+use super::interleave::merge;
+use super::look_up::expand;
+#[cfg(target_arch = "x86_64")]
+use crate::cpu;
 
 /// The element that each value of each channel becomes, as raw bytes.
 #[derive(Debug, Clone, PartialEq)]
@@ -86,10 +90,11 @@ fn write_as<const SIZE: usize>(image: &Image, elements: &Elements, layout: Layou
     let tables = elements.bytes.as_chunks::<SIZE>().0.as_chunks::<256>().0;
     let is_unchanged =
         |table: &[[u8; SIZE]; 256]| SIZE == 1 && (0..=255).zip(table).all(|(value, element)| element[0] == value);
+    let plane = |channel: usize| image.plane(channel.min(image.channels() - 1));
+    if layout == Layout::Interleaved && tables.iter().all(is_unchanged) {
+        return merge(&Vec::from_iter((0..tables.len()).map(plane)), out.as_flattened_mut());
+    }
     if layout == Layout::Interleaved && image.channels() == 3 {
-        if tables.iter().all(is_unchanged) {
-            return image.write_interleaved(3, out.as_flattened_mut());
-        }
         let values = image.plane(0).iter().zip(image.plane(1)).zip(image.plane(2));
         for (pixel, ((&red, &green), &blue)) in out.as_chunks_mut().0.iter_mut().zip(values) {
             *pixel = [tables[0][usize::from(red)], tables[1][usize::from(green)], tables[2][usize::from(blue)]];
@@ -97,7 +102,7 @@ fn write_as<const SIZE: usize>(image: &Image, elements: &Elements, layout: Layou
         return;
     }
     for (channel, table) in tables.iter().enumerate() {
-        let plane = image.plane(channel.min(image.channels() - 1));
+        let plane = plane(channel);
         if layout == Layout::Interleaved && tables.len() == 3 {
             for (pixel, &value) in out.as_chunks_mut::<3>().0.iter_mut().zip(plane) {
                 pixel[channel] = table[usize::from(value)];
@@ -116,13 +121,11 @@ fn write_as<const SIZE: usize>(image: &Image, elements: &Elements, layout: Layou
             continue;
         }
         #[cfg(target_arch = "x86_64")]
-        if let Some(formula) = elements.formulas.get(channel).copied().flatten().filter(|_| crate::cpu::avx2()) {
+        if let Some(Some(formula)) = elements.formulas.get(channel).filter(|_| cpu::avx2() && !cpu::avx512()) {
             // SAFETY: AVX2 and FMA are present.
             unsafe { formula.write(plane, out.as_flattened_mut().as_chunks_mut().0) };
             continue;
         }
-        for (element, &value) in out.iter_mut().zip(plane) {
-            *element = table[usize::from(value)];
-        }
+        expand(plane, table, out);
     }
 }
