@@ -1,7 +1,8 @@
 """Compares a loader's real results with stock's: a few always, and more under `--verify`.
 
 Its processes share a file, so that the checks are made once in a run. It has a line for each image that passed, with
-the steps that it took, a mark if one did not, and the site of any test that `class_tests` found. A process goes on
+the steps that it took, a line for each hit of a remembered call that passed, a mark if either did not,
+and the site of any test that `class_tests` found. A process goes on
 checking until it reads that enough have passed, so none hands over a batch while the answer is still open.
 """
 
@@ -28,6 +29,7 @@ _MOST_VIEWS = 16
 _UNTIMED_IMAGES = 32
 _DIFFERS = "!"
 _CLASS_TEST = "?"
+_CALL = "="
 
 
 class Origin:
@@ -81,6 +83,7 @@ class Verifier:
         # Under `stoker.attach()` there is no exit code to fail, so the loader raises this.
         self.failure: RuntimeError | None = None
         self._passed_images, self._passed_steps, self._images_read = 0, set[str](), 0
+        self._passed_calls: set[str] = set()
         self._log = SharedLog(f"checked-{counters.name.id}")
 
     @property
@@ -107,7 +110,8 @@ class Verifier:
         for line in lines:
             if line.startswith(_CLASS_TEST):
                 self.class_test = json.loads(line[1:])
-        lines = [line for line in lines if not line.startswith((_DIFFERS, _CLASS_TEST))]
+        self._passed_calls.update(line[1:] for line in lines if line.startswith(_CALL))
+        lines = [line for line in lines if not line.startswith((_DIFFERS, _CLASS_TEST, _CALL))]
         self._passed_steps.update(step for line in lines for step in line.split("\t"))
         self._images_read += len(lines)
         self._passed_images = max(self._passed_images, self._images_read)
@@ -176,6 +180,21 @@ class Verifier:
             self._log.append("\t".join(origin.steps) + "\n")
         origin.checks += 1
         return None
+
+    def wants_call(self, check: str) -> bool:
+        """Whether a remembered call's hit is to be compared with stock. Each named `check` is made once."""
+        if check not in self._passed_calls:
+            self.refresh()
+        has_turn = self._take_turn()
+        self.counters.verified += has_turn
+        return has_turn or self.differs or check not in self._passed_calls
+
+    def note_call(self, check: str, what: str, *, is_same: bool) -> None:
+        if not is_same:
+            self._fail(f"a remembered result of {what} differed from stock, whose values were used")
+        elif check not in self._passed_calls:
+            self._passed_calls.add(check)
+            self._log.append(f"{_CALL}{check}\n")
 
     def _take_turn(self) -> bool:
         """The loader's processes share its `--verify` turns: a byte of a file each."""
