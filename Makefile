@@ -18,6 +18,8 @@ FOR_SERVICES := build/seaweedfs/bin/weed build/kubernetes/bin/kubelet build/othe
 
 # cargo, and the tests that call make, are to choose their own number of jobs.
 unexport MAKEFLAGS MFLAGS
+# Packages are compiled as they are first imported. With this set, every test would compile torch again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo lint lint-rust lint-python test-rust test test-services test-full bench
 
@@ -50,7 +52,8 @@ test: $(FOR_TESTS) test-rust lint-python
 test-services: $(FOR_TESTS) $(FOR_SERVICES)
 	$(PYTEST) -m "services and not full"
 
-test-full: $(FOR_TESTS) $(FOR_SERVICES) test-rust lint-python build/apptainer/bin/apptainer build/arm/bin/cargo build/oldest-torch/installed
+test-full: $(FOR_TESTS) $(FOR_SERVICES) test-rust lint-python build/apptainer/bin/apptainer build/arm/bin/cargo build/oldest-torch/installed \
+		build/previous/installed
 	$(PYTEST)
 
 bench: install .venv/group-test build/others/installed build/peers/installed build/oldest-torch/installed build/pueue/bin/pueue build/tokenizers/fetched
@@ -63,7 +66,7 @@ $(UV):
 	$(BIN)/python -m pip install --quiet uv
 
 .venv/group-%: pyproject.toml | $(UV)
-	$(UV) pip install --compile-bytecode --python $(BIN)/python --group $*
+	$(UV) pip install --python $(BIN)/python --group $*
 	touch $@
 
 .venv/wheel: $(SOURCES) | $(UV)
@@ -80,7 +83,7 @@ build/simulated-gpu/libcuda.so.1: $(shell find tests/support/cuda-sim -type f)
 	install -D "$${CARGO_TARGET_DIR:-target}/release/libsimulated_cuda.so" $@
 	for name in cublas.so.13 cublasLt.so.13 cufft.so.12 curand.so.10; do ln -sf $(@F) $(@D)/lib$$name; done
 
-build/oldest-torch/installed build/others/installed: .venv/wheel
+build/oldest-torch/installed build/others/installed build/previous/installed: .venv/wheel
 	$(UV) venv --allow-existing --python $(BIN)/python $(@D)
 	$(UV) pip install --python $(@D)/bin/python --group $(notdir $(@D)) --reinstall-package stoker dist/*.whl
 	touch $@
