@@ -31,7 +31,7 @@ def test_no_folders_import_each_other():
     for module in MODULES:
         graph.setdefault(module[:2], set()).update({it[:2] for it in imports_of(module)} - {module[:2]})
     order = list(graphlib.TopologicalSorter(graph).static_order())
-    layers = [("_agent", name) for name in ("report", "verify", "lazy", "libraries", "loader", "startup")]
+    layers = [("_agent", name) for name in ("report", "verify", "lazy", "pure", "libraries", "loader", "startup")]
     assert sorted(layers, key=order.index) == layers
 
 

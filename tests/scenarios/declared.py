@@ -14,8 +14,7 @@ def in_order():
     return [it for it in every_operator() if all(importlib.util.find_spec(name.split(".")[0]) for name in it.modules)]
 
 
-for module, folder in libraries.FOLDERS.items():
-    importlib.import_module(module)
+for folder in libraries.FOLDERS.values():
     libraries.load(folder)
 for operator in in_order():
     for module in operator.modules:

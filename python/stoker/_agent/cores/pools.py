@@ -149,7 +149,7 @@ def is_single() -> bool:
     return _is_single or _chosen.get(_OMP) == 1
 
 
-def _open(path: str) -> Pool | None:
+def open_pool(path: str) -> Pool | None:
     name = os.path.basename(path)
     for variable, starts, functions in _LIBRARIES:
         for names in functions if name.startswith(starts) else ():
@@ -169,7 +169,7 @@ def _pools() -> list[Pool]:
     if (modules := len(sys.modules)) != _modules_seen:
         with open("/proc/self/maps", "rb") as maps:
             paths = {os.fsdecode(line[line.find(b"/") : -1]) for line in maps if b" r-xp " in line and b"/lib" in line}
-        _found.update({path: _open(path) for path in paths - _found.keys()})
+        _found.update({path: open_pool(path) for path in paths - _found.keys()})
         _modules_seen = modules
     return [pool for pool in (_torch, *_found.copy().values()) if pool is not None]
 

@@ -4,7 +4,21 @@ import importlib
 import os
 
 # Each folder, under the module whose import brings its declarations in.
-FOLDERS = {"PIL.Image": "pillow", "torchvision.extension": "torchvision", "cv2": "opencv"}
+FOLDERS = {
+    "PIL.Image": "pillow",
+    "torchvision.extension": "torchvision",
+    "cv2": "opencv",
+    "decord": "decord",
+    "h5py": "h5py",
+    "librosa": "librosa",
+    "monai": "monai",
+    "nibabel": "nibabel",
+    "numpy": "numpy",
+    "soundfile": "soundfile",
+    "torchaudio": "torchaudio",
+    "torchcodec": "torchcodec",
+    "transformers": "transformers",
+}
 
 
 def load(folder: str) -> None:

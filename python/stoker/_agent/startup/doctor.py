@@ -2,16 +2,38 @@
 
 import contextlib
 import importlib
+import importlib.util
 import sys
 import textwrap
 
 from ..._common import run
+from .. import libraries
 from ..libraries.declaration import in_order
 from ..libraries.probing import variant
 
 
 def _say(label: str, text: str) -> None:
     print(textwrap.fill(text, 110, initial_indent=f"{label:<10} ", subsequent_indent=" " * 11))
+
+
+def _remembered() -> list[str]:
+    """The pure calls of the installed libraries that passed their probes."""
+    from ..libraries.pure_call import PURE_CALLS
+    from ..libraries.pure_probing import fault_of
+
+    for folder in libraries.FOLDERS.values():
+        libraries.load(folder)
+    passed = []
+    for call in PURE_CALLS.values():
+        if importlib.util.find_spec(call.package) is not None:
+            try:
+                fault = fault_of(call)
+            except Exception as error:
+                fault = f"its probe raised {error!r}"[:200]
+            passed += [call.name] * (fault is None)
+            if fault is not None:
+                run.notes.add(f"{call.name} would not be remembered: {fault}")
+    return passed
 
 
 def main() -> None:
@@ -30,9 +52,14 @@ def main() -> None:
             importlib.import_module(module)
         native = [operator.name for operator in operators if variant(operator.name)]
         _say("native", ", ".join(native))
+    remembered = _remembered() if "torch" in sys.modules and "numpy" in sys.modules else []
+    if remembered:
+        _say("remembered", ", ".join(remembered))
     for note in sorted(run.notes):
         _say("note", note)
     if native:
         print("DataLoaders that read images would be sped up; each native operator passed its self-check.")
+    elif remembered:
+        print("DataLoaders that make the remembered calls would be sped up after their first epochs.")
     else:
         print("Nothing would be sped up.")

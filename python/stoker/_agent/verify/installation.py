@@ -4,6 +4,7 @@ import functools
 import os
 import re
 import sys
+from collections.abc import Iterable
 
 import torch
 
@@ -13,6 +14,10 @@ from ... import _native
 _BINARIES = re.compile(
     r"/(PIL|torch/lib|torchvision|cv2|numpy/_?core|(pillow|torchvision|opencv)[^/]*\.libs)/[^/]*$"
     r"|/lib(jpeg|turbojpeg|png|webp|sharpyuv|z[.-]|m[.-]|mvec|mkl|dnnl|sleef|torch|c10|opencv|gomp|iomp)[^/]*$"
+)
+# Those under any library that computes with NumPy or torch. Which others are loaded depends on the script's imports.
+_NUMERICAL_BINARIES = (
+    r"/(libtorch_cpu|libc10\.|_multiarray_umath|libm[.-]|libmvec|libmkl|libopenblas)[^/]*$|/numpy\.libs/"
 )
 _JPEG_BINARIES = re.compile(r"/(_imaging\.|libjpeg)[^/]*$")
 _MODULES = (
@@ -59,6 +64,16 @@ def everything() -> str:
     files = [_describe_file(path) for path in (_native.__file__, *_binaries(_native.libraries_loaded()), *sources)]
     variables = sorted(item for item in os.environ.items() if item[0].startswith(_VARIABLES))
     return ascii((_CPU, torch._C._get_cpu_capability(), variables, sys.version, versions(), files))
+
+
+def of_library(files: Iterable[str], binaries: str) -> str:
+    """The CPU, some files, and the loaded libraries whose paths match a pattern, with those under NumPy and torch."""
+    pattern = re.compile("|".join(filter(None, (_NUMERICAL_BINARIES, binaries))))
+    paths = (_native.__file__, *files, *sorted(filter(pattern.search, _native.library_paths())))
+    variables = sorted(
+        item for item in os.environ.items() if item[0].startswith((*_VARIABLES, "NPY_", "OPENBLAS_CORE"))
+    )
+    return ascii((_CPU, torch._C._get_cpu_capability(), variables, sys.version, list(map(_describe_file, paths))))
 
 
 def jpeg_decoder() -> str:

@@ -1,0 +1,1 @@
+"""decord's pure calls."""

@@ -1,0 +1,1 @@
+"""h5py's pure calls."""

@@ -1,0 +1,1 @@
+"""NiBabel's pure calls."""

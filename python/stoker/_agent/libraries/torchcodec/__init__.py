@@ -1,0 +1,1 @@
+"""torchcodec's operators and pure calls."""

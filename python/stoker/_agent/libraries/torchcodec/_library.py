@@ -1,0 +1,12 @@
+"""What torchcodec's remembered decoders share."""
+
+from ...pure.library import Library
+
+FFMPEG = r"/lib(av(codec|format|filter|util)|sw(scale|resample)|dav1d|aom|vpx|opus|vorbis|openh264|soxr|zimg)[^/]*$"
+TORCHCODEC = Library(
+    # Hugging Face's data sets give a subclass that only adds indexing.
+    ("torchcodec", "datasets.features._torchcodec"),
+    binaries=rf"{FFMPEG}|/libtorchcodec_(core|custom_ops)[^/]*$",
+    results=("AudioSamples", "AudioStreamMetadata", "VideoStreamMetadata", "CpuFallbackStatus"),
+    computes=False,
+)

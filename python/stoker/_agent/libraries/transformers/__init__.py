@@ -1,0 +1,1 @@
+"""The operators and pure calls of Hugging Face's transformers."""

@@ -1,0 +1,95 @@
+"""Remembered calls give what stock's would, whatever changes. The checks are in `tests/pure`."""
+
+import functools
+import json
+import re
+import tempfile
+
+import pytest
+from support import PYTHON, ROOT, STOKER, run, run_with_report, script
+
+OTHER_PYTHON = ROOT / "build/others/bin/python"
+OFFLINE = {"HF_HUB_OFFLINE": 1, "HF_HUB_DISABLE_TELEMETRY": 1}
+# It compiles librosa's loops.
+SLOW = ["librosa"]
+
+
+def checks_in(name):
+    return re.findall(r"^def check_(\w+)", (ROOT / f"tests/pure/{name}.py").read_text(), re.MULTILINE)
+
+
+@functools.cache
+def failures(python, name, *checks, **environment):
+    with tempfile.TemporaryDirectory() as home:
+        command = STOKER, "run", python, ROOT / f"tests/pure/{name}.py", *checks
+        return json.loads(run(*command, env={"STOKER_HOME": home, **OFFLINE, **environment}).stdout.splitlines()[-1])
+
+
+@pytest.mark.parametrize("check", checks_in("mechanism"))
+def test_the_mechanism(check):
+    assert not failures(PYTHON, "mechanism")[check]
+
+
+QUICK = [it for it in checks_in("other_libraries") if it not in SLOW]
+
+
+@pytest.mark.services
+@pytest.mark.parametrize("check", QUICK)
+def test_other_libraries(check):
+    assert not failures(OTHER_PYTHON, "other_libraries", *QUICK)[check]
+
+
+@pytest.mark.full
+def test_librosa():
+    assert failures(OTHER_PYTHON, "other_libraries", *SLOW) == dict.fromkeys(SLOW, "")
+
+
+@pytest.mark.full
+def test_a_model_that_holds_transforms_compiles_whole():
+    check = "scripting_compiling_and_pickling"
+    assert failures(PYTHON, "mechanism", check, TEST_COMPILE=1) == {check: ""}
+
+
+LOADER = """
+    import sys
+    import numpy as np, soundfile, torch
+    from _stoker._agent.pure import calls, history
+
+    # Whatever the timings, everything is kept.
+    calls.History = lambda steps: history.History(steps, keeps_all=True)
+
+    paths = [f"{sys.argv[1]}/{at}.flac" for at in range(12)]
+    for at, path in enumerate(paths):
+        soundfile.write(path, np.sin(np.arange(4000) * (at + 1) / 50), 8000)
+    expected = [soundfile.read(path)[0] for path in paths]
+
+    class Sounds(torch.utils.data.Dataset):
+        def __len__(self):
+            return len(paths)
+
+        def __getitem__(self, at):
+            stock = []
+            sys.setprofile(lambda frame, event, _: frame.f_code.co_name == "_cdata_io" and stock.append(1))
+            samples = soundfile.read(paths[at])[0]
+            sys.setprofile(None)
+            return samples, bool(stock)
+
+    if sys.argv[2] == "spoil":
+        restore = calls.restore
+        calls.restore = lambda *arguments: (value := restore(*arguments), value[0][0][0].fill(0))[0]
+    loader = torch.utils.data.DataLoader(Sounds(), 3, num_workers=1)
+    for epoch in range(3):
+        samples, by_stock = map(torch.cat, zip(*loader))
+        assert np.array_equal(samples, expected)
+        print(int(by_stock.sum()))
+"""
+
+
+def test_a_loaders_first_hits_are_checked_and_another_job_shares_them(tmp_path):
+    path, home = script(tmp_path, LOADER), {"STOKER_HOME": tmp_path / "home"}
+    result, _ = run_with_report(PYTHON, path, tmp_path, "keep", env=home)
+    # Stock makes each call once, and then only the first hit, since these count as slow calls.
+    assert result.stdout.split() == ["12", "1", "0"]
+    result, _ = run_with_report(PYTHON, path, tmp_path, "spoil", env=home)
+    assert result.stdout.split() == ["12", "12", "12"]
+    assert "a remembered result of soundfile differed from stock" in result.stderr
