@@ -7,7 +7,7 @@ import pytest
 from support import FORMATS, PYTHON, ROOT, UV, run, run_with_report
 
 SCENARIOS = Path(__file__).with_name("scenarios")
-NAMES = ["operators", "declared", "misuse", "loaders", "other_decoders", "public_files"]
+NAMES = ["operators", "declared", "misuse", "loaders", "other_decoders", "public_files", "tensors"]
 # With the newest, which the other tests use, these are the three newest Pillows and the two newest torches.
 OLDER = {"pillow-12": ["pillow==12.*"], "pillow-11": ["pillow==11.*"], "torch-2.15": ["torch==2.15.*", "torchvision"]}
 
@@ -71,6 +71,10 @@ def test_other_decoders(images):
     assert loaders["opencv"]["cache_hits"] > 8 and loaders["random_geometry_on_tensors"]["native_share"] > 0.4
 
 
+def test_tensors(images):
+    compare("tensors", images)
+
+
 def test_public_files(images, formats):
     loaders = {loader["dataset"]: loader for loader in compare("public_files", images)["loaders"]}
     assert loaders["whole"]["cache_hits"] > 20
@@ -79,7 +83,7 @@ def test_public_files(images, formats):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("name", ["operators", "declared", "misuse", "other_decoders", "public_files"])
+@pytest.mark.parametrize("name", ["operators", "declared", "misuse", "other_decoders", "public_files", "tensors"])
 def test_many_more_cases(name, images, formats):
     compare(name, images, TEST_SEED=1, TEST_SCALE=8)
 

@@ -44,6 +44,7 @@ pub mod operator;
 pub mod operators;
 pub mod recipe;
 mod rules;
+mod sample;
 pub mod schedule;
 pub mod shape;
 mod sharing;

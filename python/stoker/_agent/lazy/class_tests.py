@@ -17,6 +17,7 @@ from .fetch import Fetch, current
 
 # Their tests are known to come out the same.
 _KNOWN = ("agent", "torch", "torchvision", "PIL")
+_TV_TENSORS = ("Image", "Mask", "Video")
 
 
 def why_tensors_are_plain(fetch: Fetch) -> str | None:
@@ -62,7 +63,7 @@ def _line_of_test(code: CodeType) -> int | None:
         return None
     steps = [step for step in dis.get_instructions(code) if step.opname not in ("EXTENDED_ARG", "PUSH_NULL")]
     for before, name, after in zip(steps, steps[1:], steps[2:], strict=False):
-        is_class = name.argval == "Tensor" or (before.argval, name.argval) == ("tv_tensors", "Image")
+        is_class = name.argval == "Tensor" or (before.argval == "tv_tensors" and name.argval in _TV_TENSORS)
         if is_class and (after.opname == "IS_OP" or after.argval == "type"):
             return next(line for start, end, line in code.co_lines() if start <= name.offset < end)
     return None

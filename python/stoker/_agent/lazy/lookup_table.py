@@ -1,37 +1,53 @@
-"""Finds what a chain of pointwise tensor operations does, by running it on an image of all 256 values.
+"""Finds what tensor operations do, by running them on a miniature that holds all 256 values.
 
-The user's own torch does the arithmetic, so the table that results is exact, and the dtype, class and strides are
-whatever stock would give.
+The user's own torch does the arithmetic of pointwise operations, so the table that results is exact. For any
+operation, the dtype, class and strides are whatever stock would give.
 """
 
+import functools
+import math
+import sys
+import weakref
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import torch
+from torch import Tensor
 
 from ..._common.interruptions import let_interruptions_through
 from ..._native import Step
+from .fetch import within
+from .layout import SIDE, Sizes, formula, laid_out, miniature
 
-SIDE = 16
+__all__ = ["SIDE", "Ending", "Function", "Holds", "LookupTable", "Outcome", "bytes_of", "constant", "ramp"]
+
+T = TypeVar("T")
+
 # A script that draws a new constant for every sample must not grow the memo for ever.
-_MOST_REMEMBERED = 32
-_DTYPES = (
-    torch.uint8,
-    torch.int16,
-    torch.int32,
-    torch.int64,
-    torch.float16,
-    torch.bfloat16,
-    torch.float32,
-    torch.double,
-)
+_MOST_REMEMBERED = 128
+# The native name of each dtype.
+_ELEMENTS = {
+    **{getattr(torch, name): name for name in ("uint8", "int16", "int32", "int64")},
+    **{getattr(torch, name): name for name in ("float16", "bfloat16", "float32", "float64")},
+    torch.bool: "uint8",
+}
 _FLOATS = {float}
+# Of `Image.Transpose`.
+_TRANSPOSE = 5
 
 Function = Callable[[Any], Any]
+# What a recipe makes after a step: what it made before; the tensor's own bytes; or its own floats, which are finite,
+# and with "positive floats" have no sign bit.
+Holds = Literal["the same", "bytes", "floats", "positive floats"]
 
 
-def bytes_of(tensor: torch.Tensor) -> bytes:
+def bytes_of(tensor: Tensor) -> bytes:
     return tensor.reshape(-1).contiguous().view(torch.uint8).numpy().tobytes()
+
+
+def ramp(leading: Sizes) -> Tensor:
+    """All 256 bytes in each plane."""
+    return torch.arange(SIDE * SIDE, dtype=torch.uint8, device="cpu").view(SIDE, SIDE).repeat(*leading, 1, 1)
 
 
 class Outcome(NamedTuple):
@@ -44,72 +60,201 @@ class Outcome(NamedTuple):
     same_memory: bool
 
 
-class LookupTable:
-    """What each byte of each channel has become, held as the 16 by 16 tensor that the operations gave."""
+class Ending(NamedTuple):
+    """The steps that turn a frame's recipe into a tensor's memory."""
 
-    def __init__(self, result: torch.Tensor) -> None:
-        tensor = self.tensor = result.as_subclass(torch.Tensor)
-        self.is_view = result._is_view()
-        self.dtype = tensor.dtype
-        self.channels = tensor.shape[0]
-        self.interleaved = tensor.stride(2) > 1
-        values = bytes_of(tensor)
-        # The last step of a recipe, for planar memory and for this tensor's own layout.
-        name = str(self.dtype).removeprefix("torch.")
-        self.planar_cast, self.cast = (Step("cast", name, values, it) for it in (False, self.interleaved))
-        self.is_identity = self.dtype == torch.uint8 and values == bytes(range(256)) * self.channels
-        self._spaced = tensor.stride(0) != 1
-        self._outcomes: dict[Hashable, Outcome | None] = {}
-        self._slices: dict[tuple[bool, bool], LookupTable] = {}
+    planar: tuple[Step, ...]
+    # For the table's own strides, before and after any erasing; or None if no steps give those.
+    own: tuple[Step, ...] | None
+    last: tuple[Step, ...]
+
+
+_tables: "weakref.WeakValueDictionary[Hashable, LookupTable]" = weakref.WeakValueDictionary()
+
+
+class LookupTable:
+    """What each byte of each plane has become, held as the 16 by 16 tensor that the operations gave, and its strides.
+
+    A step that mixes floats leaves more than 256 values. The recipe then makes the floats itself, `is_lookup` is
+    false, and the values here have only their sign.
+
+    Equal tables are one object, so that what is remembered of one serves every order of steps that leads to it.
+    """
+
+    def __init__(self, tensor: Tensor, values: bytes, strides: Sizes, is_view: bool, is_lookup: bool) -> None:
+        self.tensor, self.values, self.is_view, self.is_lookup = tensor, values, is_view, is_lookup
+        self.dtype, self.leading = tensor.dtype, tuple(tensor.shape[:-2])
+        self.channels, self.planes = self.leading[-1] if self.leading else 1, math.prod(self.leading)
+        self.is_identity = self.dtype == torch.uint8 and values == bytes(range(256)) * self.planes
+        self.is_row_major = strides[-1] < strides[-2]
+        self._strides, self._formula = strides, formula(tuple(tensor.shape), strides)
+        self._memo: dict[Hashable, Any] = {}
+        self._endings: dict[int, Ending | None] = {}
+
+    @staticmethod
+    def holding(values: Tensor, strides: Sizes, *, is_view: bool = False, is_lookup: bool = True) -> "LookupTable":
+        """`strides` are a miniature's."""
+        data = bytes_of(values)
+        key = (values.dtype, values.shape, data, strides, is_view, is_lookup)
+        table = _tables.get(key)
+        if table is None:
+            table = _tables[key] = LookupTable(values, data, strides, is_view, is_lookup)
+        return table
 
     @staticmethod
     def of(result: Any, channels: int) -> "LookupTable | None":
-        if not isinstance(result, torch.Tensor) or result.shape != (channels, SIDE, SIDE):
-            return None
-        dense = result.stride() in ((SIDE * SIDE, SIDE, 1), (1, SIDE * channels, channels))
-        plain = result.dtype in _DTYPES and result.is_cpu and not result.requires_grad
-        return LookupTable(result) if dense and plain else None
+        """The table of one image, from what a function made of a `ramp`."""
+        table = _table_like(result) if isinstance(result, Tensor) and result.shape == (channels, SIDE, SIDE) else None
+        return table if table is not None and table.can_be_written(channels) else None
 
-    def strides(self, width: int, height: int) -> tuple[int, int, int]:
-        return (width * height, width, 1) if self._spaced else (1, width * self.channels, self.channels)
+    def strides(self, width: int, height: int) -> Sizes:
+        """Of a tensor with memory of its own."""
+        assert self._formula is not None
+        sides = (1, width, height, width * height)
+        return tuple([number * sides[which] for number, which in self._formula])
 
-    def sample(self, kind: type) -> torch.Tensor:
-        copy = torch.empty_strided(self.tensor.shape, self.tensor.stride(), dtype=self.dtype).copy_(self.tensor)
-        return copy if kind is torch.Tensor else copy.as_subclass(kind)
+    def sample(self, kind: type) -> Tensor:
+        copy = laid_out(self.tensor, self._strides)
+        return copy if kind is Tensor else copy.as_subclass(kind)
 
-    def sliced(self, *, fewer_rows: bool, fewer_columns: bool) -> "LookupTable":
-        """The same values as a slice of a larger tensor, since the gaps change what torch does with it."""
-        key = (fewer_rows, fewer_columns)
-        if key not in self._slices:
-            height, width = SIDE + fewer_rows, SIDE + fewer_columns
-            with torch._C._InferenceMode(False):
-                whole = torch.empty_strided(
-                    (self.channels, height, width), self.strides(width, height), dtype=self.dtype
-                )
-                self._slices[key] = LookupTable(whole[:, :SIDE, :SIDE].copy_(self.tensor))
-        return self._slices[key]
+    def repeats_every(self, planes: int) -> bool:
+        return self.values == self.values[: len(self.values) // self.planes * planes] * (self.planes // planes)
 
-    def after(self, key: Hashable, kind: type, function: Function) -> Outcome | None:
-        """None if `function` fails or is not pointwise in shape. `key` stands for it, with its arguments."""
-        key = (key, kind, torch.get_default_dtype())
+    @functools.cached_property
+    def is_finite(self) -> bool:
+        return bool(self.tensor.isfinite().all())
+
+    @functools.cached_property
+    def is_positive(self) -> bool:
+        """Whether no value has a sign bit."""
+        return not self.tensor.signbit().any()
+
+    @functools.cached_property
+    def survives_float32(self) -> bool:
+        """Whether its values would come back from the cast that torchvision makes for some of torch's kernels."""
+        return self.dtype != torch.float64 and bytes_of(self.tensor.float().to(self.dtype)) == self.values
+
+    def ending(self, channels: int) -> Ending | None:
+        """For frames with these `channels`; or None if they would need different steps."""
+        if channels not in self._endings:
+            fits = channels in (1, self.channels) and self.repeats_every(channels)
+            self._endings[channels] = self._ending(channels) if fits else None
+        return self._endings[channels]
+
+    def can_be_written(self, channels: int) -> bool:
+        """Whether frames with these `channels` can be computed with its strides."""
+        ending = self.ending(channels)
+        return ending is not None and ending.own is not None
+
+    def _ending(self, channels: int) -> Ending:
+        def cast(interleaves: bool) -> tuple[Step, ...]:
+            if not self.is_lookup:
+                return (Step("float_interleave"),) if interleaves else ()
+            values = self.values[: len(self.values) // self.planes * channels]
+            return (Step("cast", _ELEMENTS[self.dtype], values, interleaves),)
+
+        interleaves = channels > 1 and self._strides[-3] == 1
+        outer = self.leading[:-1] if interleaves else self.leading
+        in_order = all(
+            length == 1 or self._strides[axis] == math.prod(self.tensor.shape[axis + 1 :])
+            for axis, length in enumerate(outer)
+        )
+        planar = cast(False)
+        own = None if self._formula is None or not in_order else cast(True) if interleaves else planar
+        return Ending(planar, own, () if self.is_row_major else (Step("transpose", _TRANSPOSE),))
+
+    def remembered(self, key: Hashable, kind: type, function: Callable[[Any], T]) -> T | None:
+        """What `function` makes of a sample, or None if it fails. `key` stands for it, with its arguments."""
+        key = (
+            key,
+            kind,
+            torch.get_default_dtype(),
+            torch.is_inference_mode_enabled(),
+            kind is Tensor or _keeps_class(),
+        )
         try:
-            return self._outcomes[key]
+            return self._memo[key]  # type: ignore[no-any-return]
         except KeyError:
             pass
-        argument = self.sample(kind)
         try:
-            result = function(argument)
+            result = within(None, function, self.sample(kind))
         except Exception as error:
             let_interruptions_through(error)
             return None
-        table = LookupTable.of(result, self.channels)
-        outcome = None
-        if table is not None:
-            outcome = Outcome(table, type(result), result is argument, result.data_ptr() == argument.data_ptr())
-        if len(self._outcomes) >= _MOST_REMEMBERED:
-            self._outcomes.clear()
-        self._outcomes[key] = outcome
-        return outcome
+        if len(self._memo) >= _MOST_REMEMBERED:
+            self._memo.clear()
+        self._memo[key] = result
+        return result
+
+    def after(self, key: Hashable, kind: type, function: Function, holds: Holds | None = None) -> Outcome | None:
+        """What `function` leaves, or None if it fails.
+
+        Without `holds` it is pointwise, and gives the values too. With it, it may give any height and width.
+        """
+        if holds is None and not self.is_lookup:
+            return None
+        return self.remembered((key, holds), kind, functools.partial(self._outcome, function, holds))
+
+    def _outcome(self, function: Function, holds: Holds | None, argument: Tensor) -> Outcome | None:
+        result = function(argument)
+        if not isinstance(result, Tensor) or (holds is None and result.shape != argument.shape):
+            return None
+        leading = tuple(result.shape[:-2])
+        if holds is None:
+            table = _table_like(result)
+        elif holds == "the same":
+            table = _table_like(result, self._repeated(leading), is_lookup=self.is_lookup)
+        else:
+            table = _table_like(result, _own_values(leading, holds), is_lookup=holds == "bytes")
+        return table and Outcome(table, type(result), result is argument, result.data_ptr() == argument.data_ptr())
+
+    def _repeated(self, leading: Sizes) -> Tensor:
+        planes = self.tensor.reshape(-1, SIDE, SIDE)
+        return planes[[index % self.planes for index in range(math.prod(leading))]].view(*leading, SIDE, SIDE)
+
+    def viewed(self, shape: Sizes, strides: Sizes) -> "LookupTable | None":
+        """The table of a view."""
+        small, leading = miniature(shape, strides), shape[:-2]
+        return small and self.remembered(  # type: ignore[return-value]
+            (leading, small),
+            Tensor,
+            lambda _: LookupTable.holding(self._repeated(leading), small, is_view=True, is_lookup=self.is_lookup),
+        )
+
+    def applied(self, *, keeps_sign: bool) -> "LookupTable | None":
+        """The table that is left once a recipe has this one's planar ending, if steps can follow that."""
+
+        def table(_: Tensor) -> LookupTable | None:
+            if self.dtype == torch.uint8:
+                return LookupTable.holding(ramp(self.leading), self._strides)
+            if self.dtype != torch.float32 or not self.is_finite:
+                return None
+            values = _own_values(self.leading, "positive floats" if keeps_sign and self.is_positive else "floats")
+            return LookupTable.holding(values, self._strides, is_lookup=False)
+
+        return self.remembered(("applied", keeps_sign), Tensor, table)
+
+
+def _own_values(leading: Sizes, holds: Holds) -> Tensor:
+    if holds == "bytes":
+        return ramp(leading)
+    return torch.full((*leading, SIDE, SIDE), -1.0 if holds == "floats" else 1.0, dtype=torch.float32, device="cpu")
+
+
+def _table_like(result: Tensor, values: Tensor | None = None, *, is_lookup: bool = True) -> LookupTable | None:
+    """With the strides of `result`, and by default its values."""
+    if result.dtype not in _ELEMENTS or not result.is_cpu or result.requires_grad:
+        return None
+    values = result.as_subclass(Tensor) if values is None else values
+    strides = miniature(tuple(result.shape), result.stride())
+    if strides is None or values.dtype != result.dtype:
+        return None
+    return LookupTable.holding(values, strides, is_view=result._is_view(), is_lookup=is_lookup)
+
+
+def _keeps_class() -> bool:
+    """What `tv_tensors.set_return_type` has chosen."""
+    return sys.modules["torchvision.tv_tensors._torch_function_helpers"]._must_return_subclass()  # type: ignore[no-any-return]
 
 
 def constant(value: Any) -> Any:

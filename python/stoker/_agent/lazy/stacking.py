@@ -1,6 +1,6 @@
 """Computes recorded samples straight into their batch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -8,54 +8,87 @@ from torch import Tensor
 
 from . import batch_memory
 from .fetch import Fetch, current
+from .frames import join, split
 from .replay import modes_are_active
-from .storage import open_storage, write
+from .storage import LazyStorage, open_storage, write
+
+# torch's own functions, whatever hooks stand under their names.
+STACK, CAT = torch._C._VariableFunctions.stack, torch._C._VariableFunctions.cat
 
 
-def stack(tensors: Sequence[Any]) -> Tensor | None:
-    """`torch.stack`, computed straight into the result; or None if that might differ from stock."""
+def stack(tensors: Sequence[Any], function: Callable[..., Tensor] = STACK) -> Tensor | None:
+    """`torch.stack`, or `torch.cat` of equal shapes, computed straight into the result; or None if that might differ
+    from stock."""
     fetch = current.fetch
-    if fetch is None:
+    if fetch is None or modes_are_active():
         return None
     with fetch.lock:
-        started = _stack_recorded(tensors, fetch)
+        if function is STACK and not fetch.collating and (sample := _record_stack(tensors, fetch)) is not None:
+            return sample
+        started = _stack_recorded(tensors, function, fetch)
     if started is None:
         return None
     batch, others = started
-    for index, tensor in others.items():
-        batch[index].copy_(tensor)
+    for row, tensor in others:
+        row.copy_(tensor)
     return batch
 
 
-def _stack_recorded(tensors: Sequence[Any], fetch: Fetch) -> tuple[Tensor, dict[int, Tensor]] | None:
-    """The batch, and the tensors that it still lacks."""
+def _record_stack(tensors: Sequence[Any], fetch: Fetch) -> Tensor | None:
+    """A stack of one tensor, or of the planes of a mask, is part of a sample, and more steps will follow."""
+    storages = [storage for tensor in tensors if (storage := open_storage(tensor)) is not None]
+    if not storages or len(storages) < len(tensors) or any(tensor._stoker_kind is not Tensor for tensor in tensors):
+        return None
+    first, count = storages[0], len(storages)
+    if count > 1 and (first.table.leading or len({(it.table, it.recipe.size) for it in storages}) > 1):
+        return None
+    outcome = first.table.after(("stack", count), Tensor, lambda it: STACK([it] * count), "the same")
+    if outcome is None or not outcome.table.can_be_written(first.recipe.channels):
+        return None
+    if count > 1 and any(it.patches for it in storages):
+        return None
+    first.origin.steps.update(*(it.origin.steps.copy() for it in storages))
+    recipes = join([recipe for it in storages for recipe in split(it.recipe)])
+    replay = ([it.replay for it in storages], _stock_stack, ())
+    return LazyStorage(recipes, outcome.table, first.patches, replay, first.origin, fetch).tensor(Tensor)
+
+
+def _stock_stack(*tensors: Tensor) -> Tensor:
+    return STACK(tensors)
+
+
+def _stack_recorded(
+    tensors: Sequence[Any], function: Callable[..., Tensor], fetch: Fetch
+) -> tuple[Tensor, list[tuple[Tensor, Tensor]]] | None:
+    """The batch; and the tensors that it still lacks, each after its place there."""
     storages = {index: storage for index, tensor in enumerate(tensors) if (storage := open_storage(tensor)) is not None}
-    if not storages or modes_are_active():
+    if not storages:
         return None
     index, first = next(iter(storages.items()))
     shape, dtype, kind = first.shape(), first.table.dtype, tensors[index]._stoker_kind
     forms = {(storage.table, tensors[index]._stoker_kind) for index, storage in storages.items()}
     if len({storage.recipe.size for storage in storages.values()}) > 1:
         return None
-    if any((table.channels, table.dtype) != (shape[0], dtype) for table, _ in forms):
+    if any((table.leading, table.dtype) != (shape[:-2], dtype) for table, _ in forms):
         return None
     others = {index: tensor for index, tensor in enumerate(tensors) if index not in storages}
     for tensor in others.values():
         plain = type(tensor) in (Tensor, kind) and tensor.is_cpu and tensor.layout == torch.strided
         if not plain or tensor.shape != shape or tensor.dtype != dtype or tensor.requires_grad:
             return None
-    trial = torch.stack([table.sample(kind) for table, kind in forms] * min(len(tensors), 2))
+    trial = function([table.sample(kind) for table, kind in forms] * min(len(tensors), 2))
     if type(trial) is not Tensor or trial.stride() != torch.empty(trial.shape).stride():
         return None
 
     # A dataset may keep any number of its own stacks, and each that is shared holds a descriptor.
     is_batch = fetch.collating or (not fetch.batched and batch_memory.few_are_shared())
-    batch = batch_memory.empty((len(tensors), *shape), dtype, shared=is_batch)
-    start, length = batch.data_ptr(), batch.nbytes // len(tensors)
+    whole = (len(tensors), *shape) if function is STACK else (len(tensors) * shape[0], *shape[1:])
+    batch = batch_memory.empty(whole, dtype, shared=is_batch)
+    start, length, by_sample = batch.data_ptr(), batch.nbytes // len(tensors), batch.view(len(tensors), *shape)
     rows = list(storages)
     spans = [(start + row * length, length) for row in rows]
-    write(list(storages.values()), spans, lambda index: batch[rows[index]], keep_layout=False)
-    return batch, others
+    write(list(storages.values()), spans, lambda index: by_sample[rows[index]], keep_layout=False)
+    return batch, [(by_sample[index], tensor) for index, tensor in others.items()]
 
 
 def copy_source(destination: Any, tensor: Any) -> Tensor | None:
@@ -77,10 +110,15 @@ def _planar(tensor: Any, fetch: Fetch) -> Tensor | None:
     if storage is None:
         return None
     if storage.planar is None:
-        alive = (reference() for reference in fetch.tensors)
+        # One that only a view keeps alive is not a sample.
+        alive = (
+            it
+            for reference in fetch.tensors
+            if (it := reference()) and any(held() is not None for held, _ in it.tensors)
+        )
         form = (storage.shape(), storage.table.dtype)
         storages = [
-            it for it in alive if it and it.real is None and it.planar is None and (it.shape(), it.table.dtype) == form
+            it for it in alive if it.real is None and it.planar is None and (it.shape(), it.table.dtype) == form
         ]
         outputs = batch_memory.empty((len(storages), *form[0]), form[1], shared=True).unbind()
         write(

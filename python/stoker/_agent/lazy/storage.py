@@ -1,6 +1,5 @@
 """The memory behind recorded tensors, and computing it."""
 
-import operator
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -13,7 +12,9 @@ from ..._native import Recipe, Step
 from ..report.timing import clock
 from ..verify.verifier import Origin
 from .fetch import Fetch, contain, current, engine
+from .frames import Recipes, split
 from .guards import raise_guards
+from .layout import Sizes
 from .lookup_table import LookupTable, bytes_of
 from .replay import Replay, correction, play
 
@@ -26,7 +27,6 @@ class LazyStorage:
 
     __slots__ = (
         "__weakref__",
-        "extent",
         "fetch",
         "generation",
         "inference",
@@ -45,7 +45,7 @@ class LazyStorage:
 
     def __init__(
         self,
-        recipe: Recipe,
+        recipe: Recipes,
         table: LookupTable,
         patches: tuple[Step, ...],
         replay: Replay,
@@ -55,8 +55,8 @@ class LazyStorage:
         self.recipe, self.table, self.patches, self.replay, self.origin = recipe, table, patches, replay, origin
         self.fetch, self.generation = fetch, fetch.generation
         self.inference = torch.is_inference_mode_enabled()
-        # The width and height that its strides follow from, and whether a view shows the same memory.
-        self.extent, self.is_shared = recipe.size, False
+        # Whether a view shows the same memory.
+        self.is_shared = False
         self.real: Tensor | None = None
         # A contiguous copy of its values, if one has been made.
         self.planar: Tensor | None = None
@@ -72,15 +72,22 @@ class LazyStorage:
         if origin.default_dtype is not torch.get_default_dtype():
             origin.default_dtype = None
 
-    def shape(self) -> tuple[int, int, int]:
+    def change(self, recipe: Recipes, table: LookupTable, patches: tuple[Step, ...], replay: Replay) -> None:
+        """Takes a step in place."""
+        self.recipe, self.table, self.patches, self.replay, self.planar = recipe, table, patches, replay, None
+
+    def shape(self) -> Sizes:
         width, height = self.recipe.size
-        return self.table.channels, height, width
+        return *self.table.leading, height, width
+
+    def strides(self) -> Sizes:
+        return self.table.strides(*self.recipe.size)
 
     def tensor(self, kind: type) -> Tensor:
         """A new tensor of this class over this memory."""
-        table, (width, height) = self.table, self.recipe.size
+        table = self.table
         tensor: Any = Tensor._make_wrapper_subclass(
-            RECORDED_KINDS[kind], (table.channels, height, width), table.strides(*self.extent), dtype=table.dtype
+            RECORDED_KINDS[kind], self.shape(), self.strides(), dtype=table.dtype
         )
         tensor._stoker_storage = self
         self.tensors.append((weakref.ref(tensor), table.is_view or bool(self.tensors)))
@@ -130,8 +137,7 @@ class LazyStorage:
 
     def new_output(self) -> Tensor:
         with self._as_when_recorded():
-            strides = self.table.strides(*self.extent)
-            return torch.empty_strided(self.shape(), strides, dtype=self.table.dtype, device="cpu")
+            return torch.empty_strided(self.shape(), self.strides(), dtype=self.table.dtype, device="cpu")
 
     def _as_when_recorded(self) -> AbstractContextManager[Any]:
         same = self.inference == torch.is_inference_mode_enabled()
@@ -139,25 +145,36 @@ class LazyStorage:
 
 
 class LazyView(LazyStorage):
-    """A slice of another's rows and columns. Steps that make a new tensor read only its own recipe. Its memory is
+    """A view of another, such as a slice. Steps that make a new tensor read only its own recipe. Its memory is
     the base's, so no step in place is recorded on either."""
 
-    __slots__ = ("base", "index")
+    __slots__ = ("_offset", "_strides", "base")
     base: LazyStorage
 
-    def __init__(self, base: LazyStorage, recipe: Recipe, top: int, left: int) -> None:
-        (width, height), (full_width, full_height) = recipe.size, base.extent
-        self.base, self.index = base, (..., slice(top, top + height), slice(left, left + width))
-        table = base.table.sliced(fewer_rows=height < full_height, fewer_columns=width < full_width)
-        super().__init__(recipe, table, (), (base.replay, operator.getitem, (self.index,)), base.origin, base.fetch)
-        self.extent, self.is_shared, base.is_shared = base.extent, True, True
+    def __init__(
+        self,
+        viewed: LazyStorage,
+        recipe: Recipes,
+        table: LookupTable,
+        patches: tuple[Step, ...],
+        replay: Replay,
+        strides: Sizes,
+        offset: int,
+    ) -> None:
+        self.base, self._strides = viewed.base or viewed, strides
+        self._offset: int = offset + (viewed._offset if isinstance(viewed, LazyView) else 0)
+        super().__init__(recipe, table, patches, replay, viewed.origin, viewed.fetch)
+        self.is_shared = viewed.is_shared = True
+
+    def strides(self) -> Sizes:
+        return self._strides
 
     @property
     def real(self) -> Tensor | None:
-        if self.base.real is None:
+        if (whole := self.base.real) is None:
             return None
         with self._as_when_recorded(), torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
-            return self.base.real[self.index]
+            return whole.as_strided(self.shape(), self._strides, whole.storage_offset() + self._offset)
 
     @real.setter
     def real(self, _: Tensor | None) -> None:
@@ -185,24 +202,28 @@ def write(
 ) -> None:
     """Computes each storage at its address and length, which `output` also gives as a tensor."""
     fetch = current.fetch
-    jobs = [
-        (it.recipe, (it.table.cast if keep_layout else it.table.planar_cast, *it.patches), *span)
-        for it, span in zip(storages, spans, strict=True)
-    ]
+    jobs: list[tuple[Recipe, tuple[Step, ...], int, int]] = []
+    ends = []
+    for storage, (address, length) in zip(storages, spans, strict=True):
+        frames, steps = split(storage.recipe), _last_steps(storage, keep_layout)
+        length //= len(frames)
+        jobs += [(recipe, steps, address + index * length, length) for index, recipe in enumerate(frames)]
+        ends.append(len(jobs))
     start = clock()
     try:
         outcomes = (fetch.engine() if fetch else engine()).write(jobs, bool(fetch and fetch.spare_time))
     except BaseException as error:
         contain(error)
         outcomes = [None] * len(jobs)
-    native, seconds = [], (clock() - start) / max(len(jobs), 1)
-    for index, (storage, cached) in enumerate(zip(storages, outcomes, strict=True)):
-        if cached is None:
+    native, seconds = [], (clock() - start) / max(len(storages), 1)
+    for index, storage in enumerate(storages):
+        own = outcomes[ends[index - 1] if index else 0 : ends[index]]
+        if None in own:
             _overwrite(output(index), play(storage.replay))
             if fetch is not None:
                 fetch.leave(storage.origin, "decoding a damaged JPEG")
         else:
-            storage.origin.cached |= cached
+            storage.origin.cached |= True in own
             storage.origin.seconds += seconds
             native.append(index)
     if fetch is not None and native:
@@ -213,6 +234,15 @@ def write(
             _check(storages[index], output, index)
 
 
+def _last_steps(storage: LazyStorage, keep_layout: bool) -> tuple[Step, ...]:
+    ending = storage.table.ending(storage.recipe.channels)
+    assert ending is not None
+    if not keep_layout:
+        return ending.planar + storage.patches
+    assert ending.own is not None
+    return ending.own + storage.patches + ending.last
+
+
 def _check(storage: LazyStorage, output: Callable[[int], Tensor], index: int) -> bool:
     """Compares its output with stock's and corrects it, if that is due. Says whether it was."""
     verifier = storage.origin.verifier
@@ -221,7 +251,7 @@ def _check(storage: LazyStorage, output: Callable[[int], Tensor], index: int) ->
     actual, earlier_checks = output(index), storage.origin.checks
 
     def matches(stock: Tensor) -> bool:
-        form = (actual.dtype, actual.shape, storage.table.strides(*storage.extent))
+        form = (actual.dtype, actual.shape, storage.strides())
         return (stock.dtype, stock.shape, stock.stride()) == form and bytes_of(stock) == bytes_of(actual)
 
     expected = correction(storage.origin, storage.replay, matches, "tensor")

@@ -12,8 +12,9 @@ from torch import Tensor
 from torch._C import DisableTorchFunctionSubclass
 from torch.utils._pytree import tree_leaves, tree_map
 
-from .stacking import copy_source, stack
+from .stacking import CAT, STACK, copy_source, stack
 from .storage import RECORDED_KINDS, LazyStorage, open_storage
+from .tensor_plans import Bind, record
 from .tensor_steps import record_assignment, record_call
 
 _METADATA = {
@@ -31,16 +32,19 @@ _POINTWISE = {
     *(getattr(Tensor, name) for name in ("__radd__", "__rsub__", "__rmul__", "contiguous", "clone")),
     *(getattr(Tensor, name) for name in ("to", "float", "double", "half", "bfloat16", "long")),
 }
+_EXACT_DTYPES = (torch.uint8, torch.float32, torch.float64, torch.bool, torch.int64)
+# By a function of torch: the operator that records its calls on a recorded tensor, and how that binds them.
+METHODS: dict[Any, tuple[str, Bind]] = {}
 
 
 class _PassesForPlain(type(Tensor)):  # type: ignore[misc]
     """torchvision, and scripts, look up `type(x)` in dictionaries, where a miss would silently take a default."""
 
     def __eq__(cls, other: object) -> bool:
-        return other is cls or other is cls._stoker_kind
+        return other is cls or (other is cls._stoker_kind and other is not None)
 
     def __hash__(cls) -> int:
-        return hash(cls._stoker_kind)
+        return hash(cls._stoker_kind or id(cls))
 
     def __subclasscheck__(cls, other: type) -> bool:
         # torch lists the classes of a call's tensors, and then a plain class's `__torch_function__` refuses any that
@@ -57,8 +61,11 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
-class RecordedTensor(Tensor, metaclass=_PassesForPlain):
-    _stoker_kind: type = Tensor
+class Recorded(Tensor, metaclass=_PassesForPlain):
+    """Each class that stands in for another derives from this. It must not pass for `Tensor` itself, or torchvision
+    would find an image's kernel among the bases of a mask."""
+
+    _stoker_kind: Any = None
     _stoker_storage: LazyStorage
 
     @classmethod
@@ -75,14 +82,16 @@ class RecordedTensor(Tensor, metaclass=_PassesForPlain):
             and len(arguments) <= 2
         ):
             storage = open_storage(arguments[0])
-            if storage is not None and storage.table.dtype in (torch.uint8, torch.float32, torch.float64):
+            if storage is not None and storage.table.dtype in _EXACT_DTYPES:
                 result = record_call(function, arguments, keywords)
-        elif function is torch.stack and arguments[1:] in ((), (0,)) and keywords in ({}, {"dim": 0}) and arguments:
-            result = stack(arguments[0])
+        elif function in (STACK, CAT) and arguments[1:] in ((), (0,)) and keywords in ({}, {"dim": 0}) and arguments:
+            result = stack(arguments[0], function)
         elif function is Tensor.copy_ and len(arguments) == 2 and (source := copy_source(*arguments)) is not None:
             return function(arguments[0], source, **keywords)
         elif function is Tensor.__setitem__ and record_assignment(*arguments):
             return None
+        if result is None and function in METHODS and arguments and open_storage(arguments[0]):
+            result = record(*METHODS[function], function, arguments, keywords)
         if result is not None:
             return result
         if make_real((arguments, keywords), _name(function)):
@@ -137,11 +146,15 @@ def stand_in(recorded: Any) -> None:
     RECORDED_KINDS[kind] = recorded
 
 
+class RecordedTensor(Recorded):
+    _stoker_kind = Tensor
+
+
 stand_in(RecordedTensor)
 
 
 def _storage_of(value: Any) -> LazyStorage | None:
-    return getattr(value, "_stoker_storage", None) if isinstance(value, RecordedTensor) else None
+    return getattr(value, "_stoker_storage", None) if isinstance(value, Recorded) else None
 
 
 def _may_be_constant(value: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Records the steps that can follow to-tensor: pointwise ones, and then erasing."""
+"""Records the steps that come after a tensor's recipe: pointwise ones, which change its table, and erasing."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -7,36 +7,59 @@ from typing import Any
 from torch import Tensor
 
 from ..._native import Step
-from .fetch import current
+from .adoption import adopt, form_of_real
+from .fetch import Fetch, current
 from .lookup_table import Function, bytes_of, constant
 from .replay import modes_are_active
 from .storage import RECORDED_KINDS, LazyStorage, open_storage
+from .tensor_plans import applied, as_kind
 
-# `Engine.write` takes 128 steps, and one is the cast.
-_MOST_PATCHES = 127
+# `Engine.write` takes 128 steps, and two may be for the table.
+_MOST_PATCHES = 126
 # Calls with their own copies of their arguments, which the script might change before a replay.
 _frozen_calls: dict[Any, Function] = {}
 
 
 def _record(tensor: Any, key: Any, function: Function, patch: Step | None = None, stock: Any = None) -> Tensor | None:
-    """Records `function`, which is pointwise, and then perhaps a patch; `stock` does both the stock way.
+    """Records `function`, which is pointwise; or, with a patch, `stock`, of which `function` is only a trial.
 
     The caller holds the fetch's lock.
     """
     storage, fetch = open_storage(tensor), current.fetch
-    if storage is None or fetch is None or (storage.patches and patch is None) or modes_are_active():
+    if fetch is None or modes_are_active():
         return None
-    kind = tensor._stoker_kind
-    step = storage.table.after(key, kind, function)
-    if step is None or step.kind not in RECORDED_KINDS or (storage.is_shared and step.same_memory):
+    if storage is None:
+        storage = _adopted_for(tensor, key, function, fetch)
+        if storage is None:
+            return None
+    kind, recipe, table = getattr(tensor, "_stoker_kind", None) or type(tensor), storage.recipe, storage.table
+    if storage.patches and patch is None:
+        if (start := applied(recipe, table, storage.patches)) is None:
+            return None
+        recipe, table = start
+    step = table.after(key, kind, function, None if patch is None else "the same")
+    if step is None or step.kind not in RECORDED_KINDS:
+        return None
+    if step.same_object and patch is None and step.table.values == table.values:
+        return tensor  # type: ignore[no-any-return]
+    if (storage.is_shared and step.same_memory) or not step.table.can_be_written(recipe.channels):
         return None
     replay = (storage.replay, as_kind, (kind, stock or function))
-    patches = storage.patches if patch is None else (*storage.patches, patch)
+    patches = () if patch is None else (*storage.patches, patch)
     storage.note_step("normalize" if patch is None else "erase")
     if not step.same_memory:
-        return LazyStorage(storage.recipe, step.table, patches, replay, storage.origin, fetch).tensor(step.kind)
-    storage.table, storage.patches, storage.replay, storage.planar = step.table, patches, replay, None
+        return LazyStorage(recipe, step.table, patches, replay, storage.origin, fetch).tensor(step.kind)
+    storage.change(recipe, step.table, patches, replay)
     return tensor if step.same_object else storage.tensor(step.kind)
+
+
+def _adopted_for(tensor: Any, key: Any, function: Function, fetch: Fetch) -> LazyStorage | None:
+    """Nothing is copied for a step that works in place, or that would be refused."""
+    form = form_of_real(tensor, fetch)
+    step = form and form.table.after(key, type(tensor), function)
+    if not form or not step or step.same_memory or not step.table.can_be_written(form.channels):
+        return None
+    return adopt(tensor, form, fetch)
 
 
 def record_patch(tensor: Any, erase: Callable[..., Any], box: tuple[Any, ...], values: Any, inplace: bool) -> Any:
@@ -52,7 +75,7 @@ def _record_patch(tensor: Any, erase: Callable[..., Any], box: tuple[Any, ...], 
     storage = open_storage(tensor)
     if storage is None or len(storage.patches) >= _MOST_PATCHES:
         return None
-    (channels, full_height, full_width), (top, left, height, width) = storage.shape(), box
+    channels, (full_width, full_height), (top, left, height, width) = storage.recipe.channels, storage.recipe.size, box
     if not all(type(number) is int for number in box) or values.requires_grad or not values.is_cpu:
         return None
     inside = 0 <= top < top + height <= full_height and 0 <= left < left + width <= full_width
@@ -77,6 +100,8 @@ def record_assignment(tensor: Any, index: Any, values: Any) -> bool:
     """Records `tensor[:, top:bottom, left:right] = values`, which is how timm erases."""
     if type(index) is not tuple or [type(part) for part in index] != [slice] * 3 or index[0] != slice(None):
         return False
+    if getattr(tensor, "ndim", None) != 3:
+        return False
     _, rows, columns = index
     if not all(type(part.start) is type(part.stop) is int and part.step is None for part in (rows, columns)):
         return False
@@ -84,12 +109,8 @@ def record_assignment(tensor: Any, index: Any, values: Any) -> bool:
     return record_patch(tensor, _assign, box, values, True) is not None
 
 
-def as_kind(tensor: Tensor, kind: type, function: Function) -> Any:
-    return function(tensor.as_subclass(kind)).as_subclass(Tensor)
-
-
 def record_call(function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]) -> Tensor | None:
-    """Records a pointwise `function` of a recorded tensor, which comes first, and constants."""
+    """Records a pointwise `function` of a tensor, which is recorded or can be adopted, and then constants."""
     fetch = current.fetch
     if fetch is None or not fetch.variant("normalize"):
         return None

@@ -92,6 +92,6 @@ def describe(value: Any) -> tuple[Any, ...]:
     if isinstance(value, tuple):
         return value
     if isinstance(value, torch.Tensor):
-        return value.dtype, value.shape, value.stride(), repr(value)[:6], bytes_of(value), type(value)
+        return value.dtype, value.shape, value.stride(), bytes_of(value), type(value)
     pixels = value.tobytes()
     return pixels, value.mode, value.size, value.info, bool(value.readonly), getattr(value, "fp", None), type(value)

@@ -7,7 +7,8 @@ use crate::arguments::{Argument, parse};
 use crate::operator::{Call, Op, Operator, Properties, single};
 use crate::shape::Shape;
 
-/// One that stays inside takes any type, and only tells its input which region to make.
+/// One that stays inside takes any type, and only tells its input which region to make. One that is filled with zeros
+/// takes any type too, in up to three channels.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Crop {
     /// The position in the input of its first pixel.
@@ -50,7 +51,8 @@ impl Operator for Crop {
     fn output(&self, inputs: &[Shape]) -> Option<Shape> {
         let (input, whole) = (single(inputs)?, Rect::of_size(self.size.0, self.size.1));
         let is_inside = self.overlap(whole, input).is_some_and(|(_, within)| within == whole);
-        (is_inside || input.is_gray_or_rgb()).then(|| input.sized(whole.width, whole.height))
+        let can_fill = input.is_gray_or_rgb() || (self.fill == [0; 3] && input.channels <= 3);
+        (is_inside || can_fill).then(|| input.sized(whole.width, whole.height))
     }
 
     fn properties(&self) -> Properties {
@@ -67,7 +69,8 @@ impl Operator for Crop {
             out.planes_mut().zip(self.fill).for_each(|(plane, fill)| plane.fill(fill));
             return out;
         };
-        let sides = [within.x, within.y, call.region.width - within.right(), call.region.height - within.bottom()];
+        let (within, whole) = (call.output.in_planes(within), call.output.in_planes(call.region));
+        let sides = [within.x, within.y, whole.width - within.right(), whole.height - within.bottom()];
         if sides == [0; 4] { image } else { pad(&image, sides, Border::Constant(self.fill)) }
     }
 }

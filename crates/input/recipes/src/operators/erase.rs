@@ -24,8 +24,18 @@ impl Erase {
             Layout::Planar => (bounds.area(), 1),
             Layout::Interleaved => (1, channels),
         };
+        let columns = rect.x * pixel_step * size..rect.right() * pixel_step * size;
+        if self.values.len() == channels * size {
+            let planes = out.chunks_mut(bounds.area() * pixel_step * size);
+            for (plane, pixel) in planes.zip(self.values.chunks(pixel_step * size)) {
+                let line = pixel.repeat(rect.width);
+                let rows = plane.chunks_mut(bounds.width * pixel.len()).take(rect.bottom()).skip(rect.y);
+                rows.for_each(|row| row[columns.clone()].copy_from_slice(&line));
+            }
+            return;
+        }
         for (channel, values) in self.values.chunks(self.values.len() / channels).enumerate() {
-            let mut values = values.chunks(size).cycle();
+            let mut values = values.chunks(size);
             for y in rect.y..rect.bottom() {
                 let row = &mut out[(channel * channel_step + (y * bounds.width + rect.x) * pixel_step) * size..];
                 for (element, value) in row.chunks_mut(pixel_step * size).take(rect.width).zip(&mut values) {

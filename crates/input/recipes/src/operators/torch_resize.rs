@@ -1,23 +1,25 @@
-//! torch's antialiased resize of bytes: Pillow's two passes, with weights of 16 bits.
+//! torch's resize of bytes: Pillow's two passes, with weights of 16 bits.
 
 use stoker_kernels::image::resize::{Axis, Filter, Resampling};
 use stoker_kernels::image::{Image, Rect};
 
 use crate::arguments::{Argument, parse};
-use crate::operator::{Call, Gray, Op, Operator, Properties, gray_or_rgb};
+use crate::operator::{Call, Gray, Op, Operator, Properties, single};
 use crate::shape::Shape;
 
-/// Bilinear or bicubic, of the whole image.
+/// Bilinear, bicubic or Lanczos, of the whole image.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct TorchResize {
     size: [u16; 2],
     filter: Filter,
+    antialiases: bool,
 }
 
 impl TorchResize {
     fn resampling(&self, input: Shape) -> Option<Resampling> {
         let axis = |from: usize, to: u16| {
-            Axis::new(self.filter, from, (0.0, from as f32), to.into()).map(Axis::with_short_weights)
+            let axis = Axis::new(self.filter, from, (0.0, from as f32), to.into())?.with_short_weights();
+            Some(if self.antialiases { axis } else { axis.without_antialiasing() })
         };
         let (across, down) = (axis(input.width, self.size[0])?, axis(input.height, self.size[1])?);
         Some(Resampling { across, down, down_first: false })
@@ -28,22 +30,25 @@ impl TorchResize {
     }
 }
 
+/// Takes the size, the filter's name, and optionally whether it antialiases.
 pub(super) fn read(arguments: &[Argument]) -> Option<Op> {
-    let (size, filter) = parse(arguments)?;
+    let (size, filter, antialiases) =
+        parse(arguments).or_else(|| parse(arguments).map(|(size, filter)| (size, filter, true)))?;
     let filter = match filter {
         "BILINEAR" => Filter::Bilinear,
         "BICUBIC" => Filter::Bicubic,
+        "LANCZOS" if antialiases => Filter::Lanczos,
         _ => return None,
     };
-    Some(TorchResize { size, filter }.into())
+    Some(TorchResize { size, filter, antialiases }.into())
 }
 
 impl Operator for TorchResize {
     fn output(&self, inputs: &[Shape]) -> Option<Shape> {
-        let input = gray_or_rgb(inputs)?;
+        let input = single(inputs).filter(|input| input.is_pixels())?;
         let resampling = self.resampling(input).filter(Resampling::fits)?;
-        // A bicubic weight on a tie rounds either way, by whether torch was compiled to fuse multiplies and adds.
-        let is_doubtful = self.filter == Filter::Bicubic && (resampling.across.has_tie() || resampling.down.has_tie());
+        // A curved filter's weight on a tie rounds either way, by whether torch fuses multiplies and adds.
+        let is_doubtful = self.filter != Filter::Bilinear && (resampling.across.has_tie() || resampling.down.has_tie());
         (!is_doubtful).then(|| input.sized(self.size[0].into(), self.size[1].into()))
     }
 

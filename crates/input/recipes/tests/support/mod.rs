@@ -1,5 +1,7 @@
 #![allow(dead_code, reason = "each test file uses its own part")]
 
+mod torch;
+
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -11,9 +13,8 @@ use stoker_recipes::arguments::Argument::{self, Float, Integer, List, Text};
 use stoker_recipes::operator::{Call, Op, Reach};
 use stoker_recipes::operators::affine::{Affine, Interpolation};
 use stoker_recipes::operators::{
-    box_blur::BoxBlur, cast::Cast, center_crop::CenterCrop, convert::Convert, convolve::Convolve, crop::Crop,
-    erase::Erase, gaussian_blur::GaussianBlur, pad::Pad, paste::Paste, permute::Permute, reader, resize::Resize,
-    table::LookUp,
+    box_blur::BoxBlur, cast::Cast, convert::Convert, convolve::Convolve, crop::Crop, erase::Erase,
+    gaussian_blur::GaussianBlur, pad::Pad, paste::Paste, permute::Permute, reader, resize::Resize, table::LookUp,
 };
 use stoker_recipes::recipe::{Definition, Recipe};
 use stoker_recipes::schedule::Schedule;
@@ -71,7 +72,7 @@ fn random_op(random: &mut Rng, shape: Shape) -> Op {
     match random.u8(..31) {
         0..=3 => Crop::to(random_rect(random, shape.bounds())).into(),
         4 => Crop { corner, size, fill }.into(),
-        5 => CenterCrop(size.0, size.1).into(),
+        5 => Crop { corner, size, fill: [0; 3] }.into(),
         6 | 7 => {
             let border = [Border::Constant(fill), Border::Edge, Border::Reflect, Border::Symmetric][random.usize(..4)];
             Pad { sides: [0; 4].map(|_| random.usize(..9)), border }.into()
@@ -85,7 +86,8 @@ fn random_op(random: &mut Rng, shape: Shape) -> Op {
         }
         10 => {
             let size = List(vec![Integer(size.0 as i64), Integer(size.1 as i64)]);
-            named("torch_resize", &[size, Text(if random.bool() { "BILINEAR" } else { "BICUBIC" })])
+            let filter = Text(if random.bool() { "BILINEAR" } else { "BICUBIC" });
+            named("torch_resize", &[size, filter, Integer(random.bool().into())])
         }
         11 => {
             let kinds = [Interpolation::Nearest, Interpolation::Bilinear, Interpolation::Bicubic];
@@ -124,7 +126,9 @@ fn random_op(random: &mut Rng, shape: Shape) -> Op {
 fn random_erase(random: &mut Rng, shape: Shape) -> Erase {
     let rect = random_rect(random, shape.bounds());
     let pixels = if random.bool() { 1 } else { rect.area() };
-    Erase { rect, values: random_bytes(random, pixels * shape.channels * shape.element.size()) }
+    // Such bytes make no float that is not a number, whose bits would depend on the instructions.
+    let values = random_bytes(random, pixels * shape.channels * shape.element.size());
+    Erase { rect, values: values.iter().map(|byte| byte & 0x3F).collect() }
 }
 
 pub fn random_source(random: &mut Rng, side: usize) -> Recipe {
@@ -143,6 +147,8 @@ pub fn random_view(random: &mut Rng, nodes: &mut Vec<Recipe>) -> Recipe {
             let corner = (random.isize(-20..40), random.isize(-20..40));
             let paste = Paste { corner, size: (pasted.shape().width, pasted.shape().height), color: None };
             Recipe::combine(paste.into(), [recipe.clone(), pasted.clone()].into_iter().chain(mask).collect())
+        } else if random.u8(..4) == 0 {
+            recipe.finish(torch::random_ops(random, recipe.shape()))
         } else {
             recipe.then(random_op(random, recipe.shape()))
         };

@@ -1,19 +1,22 @@
-"""torchvision's Gaussian blur of Pillow images, which is a float convolution in torch."""
+"""torchvision's Gaussian blur of Pillow images and of bytes, which is a float convolution in torch."""
 
+import sys
 from typing import Any
 
 import torch
 from PIL import Image
 
-from ...._native import Engine, Recipe
+from ...._native import Engine, Recipe, Step
+from ...lazy.adoption import Form
 from ...lazy.image import snapshot
 from ...lazy.lookup_table import bytes_of
 from ...lazy.replay import modes_are_active
+from ...lazy.tensor_plans import NewTensor
 from ...patching import Function, wrap
 from ..declaration import Binding, Operator, calls, declare
 from ..pillow.bindings import from_array, hook
 from ..samples import noise
-from .bindings import V1, V2
+from .bindings import V1, V2, computes_as_usual, image_kernel, is_whole_image, precision, probe_tensors
 
 # Each check costs one stock blur, so images of ever-changing sizes are left to torch after this many.
 _MOST_CHECKS = 32
@@ -45,11 +48,39 @@ def _hook(operator: str, stock: Function, make_kernel: Function, blur_tensor: Fu
         fits = all(size // 2 < side for size, side in zip(sizes, recipe.size, strict=True))
         if not fits or recipe.channels > 3 or torch.is_autocast_enabled("cpu") or modes_are_active():
             return None
-        if not _check_order(recipe, sizes, make_kernel, blur_tensor):
+        if not _check_order(recipe.size, recipe.channels, sizes, make_kernel, blur_tensor):
             return None
         return recipe.then("gaussian_blur", sizes[0], bytes_of(make_kernel(sizes, sigmas, torch.float32, _CPU)))
 
     return wrap(stock, hook(operator, stock, _bind, step, from_array))
+
+
+def _bind_tensor(stock: Function, form: Form, kernel_size: Any, sigma: Any = None) -> NewTensor | None:
+    (sizes, sigmas), make_kernel = (
+        _pairs(snapshot(kernel_size), snapshot(sigma)),
+        sys.modules[V2]._misc._get_gaussian_kernel2d,
+    )
+    if (
+        form.table.dtype != torch.uint8
+        or len(form.shape) != 3
+        or not is_whole_image(form)
+        or not form.table.is_row_major
+    ):
+        return None
+    if any(size // 2 >= side for size, side in zip(sizes, form.size, strict=True)) or not computes_as_usual():
+        return None
+    is_planar = form.strides[0] > form.strides[1]
+    if not _check_order(form.size, form.channels, sizes, make_kernel, stock, is_planar=is_planar):
+        return None
+    step = Step("gaussian_blur", sizes[0], bytes_of(make_kernel(sizes, sigmas, torch.float32, _CPU)))
+
+    def trial(_: torch.Tensor) -> Any:
+        # The layout of a convolution's result depends on its size.
+        return stock(torch.empty_strided(form.shape, form.strides, dtype=torch.uint8), sizes)
+
+    return NewTensor(
+        [step], trial, (form.size, *sizes, torch.get_num_threads(), torch._C._get_mkldnn_enabled()), "bytes"
+    )
 
 
 def _pairs(kernel_size: Any, sigma: Any) -> tuple[list[int], list[float]]:
@@ -65,13 +96,22 @@ def _pairs(kernel_size: Any, sigma: Any) -> tuple[list[int], list[float]]:
     return sizes, [float(sigmas[0]), float(sigmas[-1])]
 
 
-def _check_order(recipe: Recipe, sizes: list[int], make_kernel: Function, blur_tensor: Function) -> bool:
+def _check_order(
+    size: tuple[int, int],
+    channels: int,
+    sizes: list[int],
+    make_kernel: Function,
+    blur_tensor: Function,
+    *,
+    is_planar: bool = False,
+) -> bool:
     """torch picks a convolution by shape, threads and CPU. Checks that this one adds in the order that ours does."""
-    key = (recipe.size, recipe.channels, *sizes, torch.get_num_threads(), torch._C._get_mkldnn_enabled(), blur_tensor)
+    settings = torch.get_num_threads(), torch._C._get_mkldnn_enabled(), precision("conv")
+    key = (size, channels, *sizes, is_planar, settings, blur_tensor)
     if key not in _sums_in_order and len(_sums_in_order) < _MOST_CHECKS:
-        (width, height), channels, sigmas = recipe.size, recipe.channels, [size / 3 for size in sizes]
+        (width, height), sigmas = size, [side / 3 for side in sizes]
         pixels = torch.frombuffer(bytearray(noise(width * height * channels)), dtype=torch.uint8)
-        image = pixels.view(height, width, channels).permute(2, 0, 1)
+        image = pixels.view(-1, height, width) if is_planar else pixels.view(height, width, -1).permute(2, 0, 1)
         expected = blur_tensor(image.unsqueeze(0).to(torch.float32), sizes, sigmas)[0]
         weights = bytes_of(make_kernel(sizes, sigmas, torch.float32, _CPU))
         step = (width * height // 500) | 1
@@ -98,5 +138,16 @@ declare(
         native=["gaussian_blur", "blur_sums"],
         bindings=[Binding(V1, _install_v1), Binding(V2, _install_v2)],
         probe=calls([V1, V2], "gaussian_blur", ([5, 7], [1.3, 0.7]), ([9, 9], [0.1, 2.0])),
+    )
+)
+declare(
+    Operator(
+        "tensor blur",
+        takes="tensor",
+        covers="v2's `gaussian_blur`",
+        refuses="Other than one image of `uint8`; and as for Pillow's images",
+        native=["gaussian_blur"],
+        bindings=[image_kernel("gaussian_blur", _bind_tensor)],
+        probe=lambda image: [sys.modules[V2].gaussian_blur(it, [5, 7], [1.3, 0.7]) for it in probe_tensors(image)],
     )
 )

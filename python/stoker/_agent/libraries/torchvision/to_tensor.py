@@ -1,10 +1,12 @@
-"""Where torchvision turns a Pillow image into a tensor."""
+"""Where torchvision turns a Pillow image or an array into a tensor."""
 
 import sys
 from typing import Any
 
+import numpy as np
 import torch
 from PIL import Image
+from torch.compiler import is_compiling
 
 from ...lazy.class_tests import why_tensors_are_plain
 from ...lazy.fetch import Fetch, current, within
@@ -12,7 +14,8 @@ from ...lazy.image import CORE, RecordedCore, adopt, image_of
 from ...lazy.lookup_table import SIDE, LookupTable
 from ...lazy.replay import modes_are_active
 from ...lazy.storage import LazyStorage, open_storage
-from ...lazy.tensor import RecordedTensor, stand_in
+from ...lazy.tensor import Recorded, stand_in
+from ...lazy.tensor_steps import record_call
 from ...patching import Function, wrap
 from ..declaration import Binding, Operator, calls, declare, hook
 from ..pillow.core import recorded_core
@@ -20,9 +23,15 @@ from .bindings import V1, V2
 
 
 def _install_tv_tensors(module: Any, _: str) -> None:
-    kind, stock = module.Image, module.Image.__new__
+    for kind, dimensions in ((module.Image, 3), (module.Mask, 2), (module.Video, 4)):
+        _stand_in_for(kind, dimensions)
 
-    class RecordedImage(RecordedTensor, kind):  # type: ignore[misc, valid-type]
+
+def _stand_in_for(kind: Any, dimensions: int) -> None:
+    """Its constructor leaves a tensor with at least so many `dimensions` as it is."""
+    stock = kind.__new__
+
+    class RecordedKind(Recorded, kind):  # type: ignore[misc]
         _stoker_kind = kind
 
         @classmethod
@@ -30,15 +39,33 @@ def _install_tv_tensors(module: Any, _: str) -> None:
             return tensor.as_subclass(kind)
 
     def construct(cls: type, data: Any, **keywords: Any) -> Any:
-        if cls is kind and not keywords:
-            if isinstance(data, Image.Image) and recorded_core(data):
+        dtype = keywords.get("dtype")
+        if cls is kind and not is_compiling() and current.fetch and keywords.keys() <= {"dtype"}:
+            if isinstance(data, Image.Image) and dimensions <= 3:
                 data = sys.modules[V1].pil_to_tensor(data)
-            if open_storage(data):
-                return data.as_subclass(kind)
+            if open_storage(data) and data.ndim >= dimensions and (dtype is None or type(dtype) is torch.dtype):
+                return (data if dtype is None else data.to(dtype)).as_subclass(kind)
         return stock(getattr(cls, "_stoker_kind", cls), data, **keywords)
 
-    stand_in(RecordedImage)
+    stand_in(RecordedKind)
     kind.__new__ = staticmethod(wrap(stock, construct))
+
+
+def _hook_arrays(stock: Function) -> Function:
+    """`to_tensor` of NumPy's bytes is a copy into planes, and then a pointwise step."""
+
+    def convert(planes: torch.Tensor) -> Any:
+        return stock(planes.permute(1, 2, 0).numpy())
+
+    def recording(pic: Any) -> Any:
+        if type(pic) is np.ndarray and pic.dtype == np.uint8 and pic.ndim == 3 and current.fetch is not None:
+            # torch refuses negative strides, and warns of an array that it can't write.
+            is_plain = pic.flags.writeable and min(pic.strides) > 0
+            if is_plain and (tensor := record_call(convert, [torch.from_numpy(pic).permute(2, 0, 1)], {})) is not None:
+                return tensor
+        return stock(pic)
+
+    return recording
 
 
 def _hook_to_tensor(stock: Function) -> Function:
@@ -66,7 +93,12 @@ def _hook_to_tensor(stock: Function) -> Function:
 def _core_for_tensor(image: Any, fetch: Fetch) -> RecordedCore | None:
     core = recorded_core(image)
     # With a side of 1, torch is free to choose other strides than the table's.
-    if image.mode not in ("L", "RGB") or min(image.size) < 2 or modes_are_active() or not fetch.variant("to tensor"):
+    if (
+        image.mode not in ("L", "RGB", "P")
+        or min(image.size) < 2
+        or modes_are_active()
+        or not fetch.variant("to tensor")
+    ):
         return None
     if (reason := why_tensors_are_plain(fetch)) is not None:
         if core is not None:
@@ -87,11 +119,11 @@ declare(
     Operator(
         "to tensor",
         takes="tensor",
-        covers="`ToTensor`, `PILToTensor`, `ToImage`",
+        covers="`ToTensor`, also of an array; `PILToTensor`; `ToImage`; `tv_tensors.Image`, `Mask` and `Video`",
         refuses="A side of one pixel",
         native=["cast"],
         bindings=[
-            hook(V1, "to_tensor", _hook_to_tensor),
+            hook(V1, "to_tensor", lambda stock: _hook_to_tensor(_hook_arrays(stock))),
             hook(V1, "pil_to_tensor", _hook_to_tensor),
             Binding("torchvision.tv_tensors", _install_tv_tensors),
         ],

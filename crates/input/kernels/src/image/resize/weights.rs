@@ -68,18 +68,26 @@ pub struct Axis {
     /// The outputs that are wanted.
     window: Range<usize>,
     has_short_weights: bool,
+    is_antialiased: bool,
 }
 
 impl Axis {
     /// Stretches `span` of `source_length` pixels over `length`. `None` if any is empty or `span` reaches outside.
     pub fn new(filter: Filter, source_length: usize, span: (f32, f32), length: usize) -> Option<Self> {
         let valid = length > 0 && 0.0 <= span.0 && span.0 < span.1 && f64::from(span.1) <= source_length as f64;
-        valid.then_some(Self { filter, source_length, span, length, window: 0..length, has_short_weights: false })
+        let (window, has_short_weights, is_antialiased) = (0..length, false, true);
+        valid.then_some(Self { filter, source_length, span, length, window, has_short_weights, is_antialiased })
     }
 
     /// The same, with weights rounded as torch rounds them for bytes: as finely as lets the largest fit in 16 bits.
     pub fn with_short_weights(self) -> Self {
         Self { has_short_weights: true, ..self }
+    }
+
+    /// The same, as torch does it without antialiasing: a bilinear or bicubic filter keeps its width when shrinking,
+    /// and the edge pixels repeat. Its bicubic filter is also sharper than Pillow's.
+    pub fn without_antialiasing(self) -> Self {
+        Self { is_antialiased: false, ..self }
     }
 
     /// Whether a short weight lies so near halfway between two values that the last bits of its arithmetic decide.
@@ -122,7 +130,7 @@ impl Axis {
     #[inline(always)]
     fn footprint(&self, index: usize, scale: f64) -> (f64, Range<usize>) {
         let centre = f64::from(self.span.0) + (index as f64 + 0.5) * scale;
-        let support = self.filter.support() * scale.max(1.0);
+        let support = self.filter.support() * if self.is_antialiased { scale.max(1.0) } else { 1.0 };
         let bound = |position: f64| ((position + 0.5) as i32).clamp(0, self.source_length as i32) as usize;
         (centre, bound(centre - support)..bound(centre + support))
     }
@@ -159,12 +167,31 @@ impl Axis {
     fn exact_weights(&self, index: usize, scale: f64, exact: &mut Vec<f64>) -> usize {
         let ((centre, taps), shrink) = (self.footprint(index, scale), 1.0 / scale.max(1.0));
         exact.clear();
+        if !self.is_antialiased {
+            self.repeating_weights(centre, &taps, exact);
+            return taps.start;
+        }
         exact.extend(taps.clone().map(|x| self.filter.at((f64::from(x as i32) - centre + 0.5) * shrink)));
         let sum: f64 = exact.iter().sum();
         if sum != 0.0 {
             exact.iter_mut().for_each(|weight| *weight /= sum);
         }
         taps.start
+    }
+
+    /// The weights without antialiasing. Those of pixels past an edge go to the pixel at the edge.
+    fn repeating_weights(&self, centre: f64, taps: &Range<usize>, exact: &mut Vec<f64>) {
+        let (support, position) = (self.filter.support(), centre - 0.5);
+        exact.resize(taps.len(), 0.0);
+        for tap in 0..2 * support as u8 {
+            let pixel = position.floor() + f64::from(tap) + 1.0 - support;
+            let x = (pixel - position).abs();
+            exact[(pixel as usize).clamp(taps.start, taps.end - 1) - taps.start] += match self.filter {
+                Filter::Bicubic if x < 1.0 => (1.25 * x - 2.25) * x * x + 1.0,
+                Filter::Bicubic => ((-0.75 * x + 3.75) * x - 6.0) * x + 3.0,
+                filter => filter.at(x),
+            };
+        }
     }
 
     fn short_bits(&self, scale: f64, exact: &mut Vec<f64>) -> i32 {
