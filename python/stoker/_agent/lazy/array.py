@@ -303,6 +303,14 @@ class RecordedArray:
                 return self._with(recipe, self.table, tuple(patches), _filled, boxes, value)
         return self.by_stock(_filled, boxes, value)
 
+    def pad(self, left: int, top: int, right: int, bottom: int, value: Array) -> "RecordedArray":
+        """`np.pad` with a constant, which is a number of this type."""
+        widths = ((top, bottom), (left, right), (0, 0))[: self.ndim]
+        padded = self._moved(("pad", (left, top, right, bottom), "constant", (0, 0, 0)), np.pad, widths)
+        height, width = padded.shape[:2]
+        sides = [(0, 0, left, height), (width - right, 0, width, height)]
+        return padded.fill([*sides, (0, 0, width, top), (0, height - bottom, width, height)], value)
+
     def pointwise(self, function: Callable[[Array], Array]) -> "RecordedArray":
         """`function` maps each value of each channel alone, such as `cv2.LUT` or exactly rounded arithmetic, to any
         type. It is run on an image of all 256 values."""

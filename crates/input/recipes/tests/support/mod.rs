@@ -123,6 +123,15 @@ fn random_op(random: &mut Rng, shape: Shape) -> Op {
     }
 }
 
+fn random_hsv(random: &mut Rng) -> Op {
+    let [blue_first, lanes, fuses] = [random.i64(0..2), 16 * random.i64(0..3), random.i64(0..2)].map(Integer);
+    if random.bool() {
+        named("opencv_to_hsv", &[blue_first])
+    } else {
+        named("opencv_from_hsv", &[blue_first, lanes, fuses])
+    }
+}
+
 fn random_erase(random: &mut Rng, shape: Shape) -> Erase {
     let rect = random_rect(random, shape.bounds());
     let pixels = if random.bool() { 1 } else { rect.area() };
@@ -147,6 +156,12 @@ pub fn random_view(random: &mut Rng, nodes: &mut Vec<Recipe>) -> Recipe {
             let corner = (random.isize(-20..40), random.isize(-20..40));
             let paste = Paste { corner, size: (pasted.shape().width, pasted.shape().height), color: None };
             Recipe::combine(paste.into(), [recipe.clone(), pasted.clone()].into_iter().chain(mask).collect())
+        } else if random.u8(..20) == 0 {
+            let (weight, other) = (random.f64(), recipe.then(named("transpose", &[Integer(0)])));
+            let sum = named("weighted_sum", &[Argument::Input, Float(weight), Float(1.0 - weight)]);
+            other.and_then(|other| Recipe::combine(sum, vec![recipe.clone(), other]))
+        } else if random.u8(..8) == 0 {
+            recipe.then(random_hsv(random))
         } else if random.u8(..4) == 0 {
             recipe.finish(torch::random_ops(random, recipe.shape()))
         } else {
