@@ -17,8 +17,11 @@ use crate::source::Source;
 
 /// The bytes of pixels that are worth starting a thread for.
 const WORK_PER_THREAD: usize = 256 << 10;
-/// How often the caller looks for cores that have come free.
+/// More would take the cores that the training process's own threads and the other workers are about to need.
+pub const MOST_HELPERS: usize = 8;
+/// How often the caller looks for cores that have come free. Each look that finds too few doubles the wait.
 const RECRUIT_EVERY: Duration = Duration::from_millis(5);
+const LONGEST_WAIT: Duration = Duration::from_millis(80);
 
 /// One result to write.
 pub struct Job<'a> {
@@ -101,15 +104,16 @@ pub fn compute<E>(
     };
     std::thread::scope(|scope| {
         let mut helpers = Vec::<std::thread::ScopedJoinHandle<()>>::new();
-        let mut recruited: Option<Instant> = None;
+        let (mut next_look, mut wait) = (Instant::now(), RECRUIT_EVERY);
         // A helper that is refused memory puts its group back, so the queue is only done once they have all ended.
         loop {
             while let Some(group) = next() {
                 if let Some(budget) = resources.budget.filter(|_| !resources.spare_time)
-                    && recruited.is_none_or(|time| time.elapsed() > RECRUIT_EVERY)
+                    && Instant::now() >= next_look
                 {
-                    let wanted = helpers_wanted(&queue.lock().unwrap()).min(budget.cores() - 1);
+                    let wanted = helpers_wanted(&queue.lock().unwrap()).min(budget.cores() - 1).min(MOST_HELPERS);
                     let working = helpers.iter().filter(|helper| !helper.is_finished()).count();
+                    let hoped = helpers.len() + wanted.saturating_sub(working);
                     helpers.extend((working..wanted).map_while(|_| {
                         let core = budget.claim_core()?;
                         let work = move || {
@@ -118,7 +122,8 @@ pub fn compute<E>(
                         };
                         std::thread::Builder::new().name("stoker".into()).spawn_scoped(scope, work).ok()
                     }));
-                    recruited = Some(Instant::now());
+                    next_look = Instant::now() + wait;
+                    wait = if helpers.len() < hoped { (wait * 2).min(LONGEST_WAIT) } else { RECRUIT_EVERY };
                 }
                 group.run(resources, &outcomes);
                 check().inspect_err(|_| queue.lock().unwrap().clear())?;

@@ -1,19 +1,25 @@
 //! One budget of threads and memory for all the processes of a run.
 //!
-//! Each core, and each share of memory, is a byte of one file, and using it means holding a lock on that byte. The
+//! Each core, and each share of memory, is a byte of a file, and using it means holding a lock on that byte. The
 //! kernel drops the locks of a process that dies, so nothing leaks.
+//!
+//! For each try the kernel walks all the locks of a file, and other processes wait meanwhile. So the cores are in
+//! small *groups*, with a file each, and a claim looks at only a few groups, starting where it last succeeded.
 
+use std::fmt::Display;
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use rustix::thread::CpuSet;
-
 /// The memory that extra threads may use between them for large images.
 pub const MEMORY: usize = 512 << 20;
 /// What each extra thread may use without asking.
 pub const MEMORY_PER_THREAD: usize = 16 << 20;
+
+/// The cores with numbers in one such range are a group.
+const GROUP: usize = 16;
+const GROUPS_PER_CLAIM: usize = 2;
 
 /// The cores of an elastic job; otherwise 0.
 static GRANT: AtomicUsize = AtomicUsize::new(0);
@@ -32,15 +38,19 @@ pub fn grant() -> Option<usize> {
 pub struct Budget {
     path: PathBuf,
     cores: Vec<usize>,
+    /// Where among the cores the next search starts.
+    next: AtomicUsize,
 }
 
 /// A part of the budget, given back when dropped.
 pub struct Claim(File);
 
 impl Budget {
-    /// Joins the budget kept in the file at `path`. Processes with different `cores` compete only for those in common.
+    /// Joins the budget kept in files whose names start with `path`. Processes with different `cores` compete only for
+    /// those in common.
     pub fn new(path: PathBuf, cores: Vec<usize>) -> Self {
-        Self { path, cores }
+        // A loader's workers have neighbouring ids, and should start in different groups.
+        Self { path, cores, next: AtomicUsize::new(std::process::id() as usize * (GROUP + 1)) }
     }
 
     /// How many cores this process could use.
@@ -48,22 +58,40 @@ impl Budget {
         grant().unwrap_or(self.cores.len())
     }
 
-    /// A core, if one is free.
+    /// A core, if one is free. With many cores it may miss one, which a later call will find.
     pub fn claim_core(&self) -> Option<Claim> {
-        grant().map_or_else(|| self.claim(self.cores.iter().copied(), 1), |cores| self.claim(0..cores, 1))
+        let granted = grant();
+        let count = granted.unwrap_or(self.cores.len());
+        let core_at = |position: usize| if granted.is_some() { position % count } else { self.cores[position % count] };
+        let start = self.next.load(Relaxed);
+        let mut positions = (start..start + count).peekable();
+        // The group that it starts in the middle of is one more.
+        for _ in 0..=GROUPS_PER_CLAIM {
+            let group = core_at(*positions.peek()?) / GROUP;
+            let claim = self.open(group)?;
+            while let Some(position) = positions.next_if(|&position| core_at(position) / GROUP == group) {
+                let is_ours = claim.lock(libc::F_WRLCK, core_at(position) % GROUP, 1);
+                self.next.store((position + usize::from(!is_ours)) % count, Relaxed);
+                if is_ours {
+                    return Some(claim);
+                }
+            }
+        }
+        None
     }
 
     /// At least `bytes` of [`MEMORY`], if that much is free.
     pub fn claim_memory(&self, bytes: usize) -> Option<Claim> {
-        let shares = CpuSet::MAX_CPU..CpuSet::MAX_CPU + MEMORY / MEMORY_PER_THREAD;
-        self.claim(shares, bytes.div_ceil(MEMORY_PER_THREAD))
+        let (claim, count) = (self.open("memory")?, bytes.div_ceil(MEMORY_PER_THREAD));
+        let taken = (0..MEMORY / MEMORY_PER_THREAD).filter(|&byte| claim.lock(libc::F_WRLCK, byte, 1)).take(count);
+        (taken.count() == count).then_some(claim)
     }
 
-    fn claim(&self, candidates: impl Iterator<Item = usize>, count: usize) -> Option<Claim> {
-        // These locks belong to the open file, so a claim that opens its own also excludes this process's others.
-        let claim = Claim(File::options().write(true).create(true).truncate(false).open(&self.path).ok()?);
-        let taken = candidates.filter(|&byte| claim.lock(libc::F_WRLCK, byte, 1)).take(count).count();
-        (taken == count).then_some(claim)
+    /// These locks belong to the open file, so a claim that opens its own also excludes this process's others.
+    fn open(&self, part: impl Display) -> Option<Claim> {
+        let mut path = self.path.clone().into_os_string();
+        path.push(format!("-{part}"));
+        File::options().write(true).create(true).truncate(false).open(path).ok().map(Claim)
     }
 }
 

@@ -2,11 +2,12 @@
 
 mod support;
 
+use std::os::unix::fs::DirEntryExt;
 use std::path::Path;
 
 use fastrand::Rng;
 use stoker_kernels::image::{Image, Rect};
-use stoker_recipes::batch::{Job, Resources, compute};
+use stoker_recipes::batch::{Job, MOST_HELPERS, Resources, compute};
 use stoker_recipes::budget::{Budget, MEMORY};
 use stoker_recipes::operators::crop::Crop;
 use stoker_recipes::recipe::Recipe;
@@ -64,4 +65,37 @@ fn eight_ranks_share_one_budget() {
     let memory: Vec<_> = ranks.iter().filter_map(|rank| rank.claim_memory(MEMORY / 3)).collect();
     assert_eq!(memory.len(), 2);
     assert!(ranks[0].claim_memory(MEMORY / 4).is_some(), "a refused claim keeps nothing");
+}
+
+#[test]
+fn many_workers_find_every_core_of_a_large_machine() {
+    let (folder, cores) = (tempfile::tempdir().unwrap(), Vec::from_iter(0..224));
+    let workers: Vec<_> = (0..96).map(|_| budget(folder.path(), &cores)).collect();
+    let mut claims = Vec::new();
+    for _ in 0..12 {
+        claims.extend(workers.iter().filter_map(Budget::claim_core));
+    }
+    assert_eq!(claims.len(), cores.len());
+    assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 14, "a file for each 16 cores");
+
+    // A claim searches only some groups, and the next goes on from there.
+    claims.swap_remove(100);
+    let tries = (1..=7).find_map(|tries| Some((tries, workers[0].claim_core()?)));
+    assert!(tries.is_some());
+}
+
+#[test]
+fn a_batch_on_a_large_machine_takes_few_helpers() {
+    let (folder, cores) = (tempfile::tempdir().unwrap(), Vec::from_iter(0..128));
+    let pixels = || Recipe::new(Source::from_pixels(Image::new(600, 600, 1)));
+    let views: Vec<_> = (0..256).map(|_| pixels()).collect();
+    let claimed = || {
+        let files = std::fs::read_dir(folder.path()).unwrap().map(|file| format!(":{} ", file.unwrap().ino()));
+        let locks = std::fs::read_to_string("/proc/locks").unwrap();
+        files.map(|inode| locks.matches(&inode).count()).sum::<usize>()
+    };
+    let check = || (claimed() <= MOST_HELPERS).then_some(()).ok_or(());
+    assert!(run(&views, &budget(folder.path(), &cores), check).is_ok());
+    let one = budget(folder.path(), &cores).claim_core();
+    assert!(one.is_some() && claimed() == 1);
 }
