@@ -2,6 +2,7 @@
 
 import json
 import os
+import struct
 import subprocess
 import sys
 import tempfile
@@ -41,6 +42,16 @@ def script(folder, text, name="script.py"):
     path = folder / name
     path.write_text(textwrap.dedent(text))
     return path
+
+
+def cache_entries(home):
+    """The lengths of the entries that outlive a run, apart from empty ones. See `segment.rs` for the format."""
+    lengths = []
+    for path in home.glob("cache/pixels-2/segment-*"):
+        if contents := path.read_bytes():
+            _, table, buckets = struct.unpack_from("<3Q", contents)
+            lengths += [slot[2] for slot in struct.iter_unpack("<4Q", contents[table : table + 1024 * buckets])]
+    return sorted(filter(None, lengths))
 
 
 def wait_for(condition):

@@ -65,7 +65,7 @@ def test_its_arguments_apply_within_a_run(tmp_path, images, home):
     main = "import stoker, sys\nstoker.attach(cache=0, verify=6)\n"
     main += "digest(sys.argv[1], num_workers=1), digest(sys.argv[1], num_workers=1)\n"
     assert "verified 6 images" in run(STOKER, "run", PYTHON, script(tmp_path, LOADER + main), images).stderr
-    assert not (home / "cache/pixels-1").exists()
+    assert not (home / "cache/pixels-2").exists()
 
 
 def test_a_bad_argument_and_the_cases_where_it_does_nothing():

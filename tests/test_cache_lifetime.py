@@ -5,15 +5,16 @@ import signal
 import subprocess
 import time
 
-from support import PYTHON, STOKER, run, script
+from support import PYTHON, ROOT, STOKER, cache_entries, run, script
 
 # Decodes files in every way that is cached, and prints how many entries have names after each.
 READERS = """
 import io, os, re, sys, cv2, numpy, stoker, torch, torchvision
 from pathlib import Path
 from PIL import Image
+from support import cache_entries
 
-photo, entries = Image.effect_noise((160, 160), 60).convert("RGB"), Path(sys.argv[1], "cache/pixels-1/entries")
+photo, home = Image.effect_noise((160, 160), 60).convert("RGB"), Path(sys.argv[1])
 decode, read = torchvision.io.decode_image, torchvision.io.read_file
 pillow = lambda file: numpy.array(Image.open(file).convert("RGB"))
 in_memory = lambda path: pillow(io.BytesIO(Path(path).read_bytes()))
@@ -44,7 +45,7 @@ for number, (name, reader) in enumerate(readers.items()):
     # Each epoch has a new worker, and the third finds what the second left.
     loader, expected = torch.utils.data.DataLoader(dataset, num_workers=1), torch.as_tensor(reader(name))
     assert all(batch[0].equal(expected) for epoch in range(3) for batch in loader)
-    print(name, len(list(entries.iterdir())), flush=True)
+    print(name, len(cache_entries(home)), flush=True)
     if name == "tensor.jpg":
         print(*re.findall(r"(\\d+) cache hit", stoker.report()), flush=True)
 sys.stdin.read()
@@ -55,7 +56,8 @@ def test_only_the_pixels_of_files_outlive_a_run_that_is_killed(tmp_path, home):
     options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "start_new_session": True}
     temporary = tmp_path / "tmp"
     temporary.mkdir()
-    command, environment = [STOKER, "run", PYTHON, script(tmp_path, READERS), home], {"TMPDIR": str(temporary)}
+    command = [STOKER, "run", PYTHON, script(tmp_path, READERS), home]
+    environment = {"TMPDIR": str(temporary), "PYTHONPATH": str(ROOT / "tests")}
     with subprocess.Popen(command, cwd=tmp_path, env=os.environ | environment, **options) as process:
         try:
             lines = [process.stdout.readline().split() for _ in range(14)]
@@ -65,7 +67,8 @@ def test_only_the_pixels_of_files_outlive_a_run_that_is_killed(tmp_path, home):
     assert len(hits) == 7 and all(hits), hits
     assert [int(count) for _, count in lines] == [0] * 7 + [1, 2, 3, 4, 5, 6], lines
     left = [path for folder in (home, temporary) for path in folder.rglob("*") if path.is_file()]
-    assert len([path for path in left if path.stat().st_size > 160 * 160 and path.name != "seen"]) == 6
+    assert len(cache_entries(home)) == 6
+    assert sum(path.stat().st_blocks * 512 for path in left if path.name != "seen") < 9 * 160 * 160 * 3
 
 
 def test_any_run_deletes_what_has_expired(home):

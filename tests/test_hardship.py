@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
-from support import PYTHON, STOKER, run, run_with_report, script, state_of, wait_for
+from support import PYTHON, STOKER, cache_entries, run, run_with_report, script, state_of, wait_for
 
 # Runs an epoch for each line of its input, and says whether every batch was what Pillow makes outside a loader.
 EPOCHS = """
@@ -36,10 +36,6 @@ def started(*command):
                 os.killpg(process.pid, signal.SIGKILL)
 
 
-def entries(home):
-    return sorted(home.glob("cache/pixels-1/entries/*"))
-
-
 def test_the_cache_is_never_stale_and_survives_damage(tmp_path, images, home):
     folder, report = Path(shutil.copytree(images, tmp_path / "images")), tmp_path / "report.json"
     progressive = folder / "0" / "00.jpg"
@@ -52,7 +48,7 @@ def test_the_cache_is_never_stale_and_survives_damage(tmp_path, images, home):
                 assert process.stdout.readline() == "True\n"
 
         epochs(3)
-        assert len(entries(home)) == 15
+        assert len(cache_entries(home)) >= 15
 
         # The same path, inode, length and modification time, and another picture.
         changed = folder / "1" / "01.jpg"
@@ -62,9 +58,9 @@ def test_the_cache_is_never_stale_and_survives_damage(tmp_path, images, home):
         os.utime(changed, ns=(before.st_atime_ns, before.st_mtime_ns))
         epochs(2)
 
-        draw, neighbour = random.Random(0), entries(home)[0].read_bytes()
+        draw, neighbour = random.Random(0), max(map(Path.read_bytes, home.glob("cache/pixels-2/segment-*")), key=len)
         for damage in (lambda it: it[: len(it) // 2], lambda it: draw.randbytes(len(it)), lambda it: neighbour):
-            for path in [*entries(home), *home.glob("cache/pixels-1/[ls]*"), *home.glob("cache/checks-1/*")]:
+            for path in [*home.glob("cache/pixels-2/*"), *home.glob("cache/checks-1/*")]:
                 path.write_bytes(damage(path.read_bytes()))
             epochs(3)
 
@@ -80,7 +76,7 @@ def test_the_cache_is_never_stale_and_survives_damage(tmp_path, images, home):
 def test_the_cache_keeps_to_its_size(tmp_path, images, home, size, limit):
     result, report = run_with_report(PYTHON, script(tmp_path, EPOCHS), images, flags=["--cache", size], input="\n" * 3)
     assert result.stdout == "True\n" * 3
-    assert sum(path.stat().st_size for path in home.glob("cache/pixels-1/**/*") if path.is_file()) <= limit
+    assert sum(path.stat().st_blocks * 512 for path in home.glob("cache/pixels-2/*")) <= limit
     assert (report["loaders"][0]["cache_hits"] > 0) == (limit > 0)
 
 
@@ -149,12 +145,12 @@ def test_a_dead_worker_or_ctrl_c_ends_the_job(tmp_path, images, workers, end):
 def test_kills_while_the_cache_fills(tmp_path, images, home):
     draw = random.Random(0)
     for _ in range(10):
-        for path in entries(home)[::2]:
+        for path in sorted(home.glob("cache/pixels-2/segment-*"))[::2]:
             path.unlink()
         with started(PYTHON, script(tmp_path, ENDLESS), images, 2, 0) as process:
             process.stdout.readline()
-            for path in entries(home):
-                path.unlink()
+            for path in home.glob("cache/pixels-2/segment-*"):
+                path.write_bytes(b"")
             time.sleep(draw.uniform(0, 0.02))
         assert run(STOKER, "run", PYTHON, script(tmp_path, EPOCHS), images, input="\n\n").stdout == "True\nTrue\n"
 

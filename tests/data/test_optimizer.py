@@ -9,7 +9,7 @@ from PIL import Image
 from stoker import data
 from stoker.data import image
 from streams import digest, read, samples
-from support import PYTHON, run, script, wait_for
+from support import PYTHON, cache_entries, run, script, wait_for
 
 
 def on_images(folder, *steps, **marks):
@@ -179,7 +179,7 @@ def test_only_results_of_local_files_stay_on_disk(images, home):
             for _ in range(4):
                 list(loader)
             assert loader.stats()["cache_hits"] >= 15
-        assert len(list(home.glob("cache/*/entries/*"))) == entries
+        assert len(cache_entries(home)) == entries
 
 
 def test_a_changed_file_is_not_served_from_the_cache(tmp_path):

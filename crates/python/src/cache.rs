@@ -4,6 +4,7 @@ use std::fs::File;
 use std::mem::ManuallyDrop;
 use std::os::fd::{FromRawFd, RawFd};
 use std::os::unix::fs::FileExt;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use pyo3::exceptions::PyValueError;
@@ -81,6 +82,8 @@ pub fn digest_file(py: Python, descriptor: RawFd, start: u64, length: u64) -> Py
 pub struct Store {
     engine: Py<Engine>,
     is_on_disk: bool,
+    /// What `wants` last admitted.
+    admitted: Mutex<Option<Offer>>,
 }
 
 impl Store {
@@ -93,7 +96,7 @@ impl Store {
 impl Store {
     #[new]
     fn new(engine: Py<Engine>, is_on_disk: bool) -> Self {
-        Self { engine, is_on_disk }
+        Self { engine, is_on_disk, admitted: Mutex::default() }
     }
 
     #[getter]
@@ -102,12 +105,12 @@ impl Store {
     }
 
     fn find(this: Bound<Self>, key: Key) -> Option<Entry> {
-        let value = this.get().cache()?.find_value(u128::from_le_bytes(key))?;
+        let value = this.get().cache()?.find(u128::from_le_bytes(key))?;
         Some(Entry { store: this.unbind(), value })
     }
 
     fn contains(&self, key: Key) -> bool {
-        self.cache().is_some_and(|cache| cache.has(u128::from_le_bytes(key)))
+        self.cache().is_some_and(|cache| cache.contains(u128::from_le_bytes(key)))
     }
 
     fn remove(&self, key: Key) {
@@ -125,13 +128,17 @@ impl Store {
     fn wants(&self, length: u64, seconds: f64, repeats: bool, spare_time: bool, extra_seconds: f64) -> bool {
         let offer =
             Offer { length, saves: duration(seconds), extra: duration(extra_seconds), repeats, is_free: spare_time };
-        self.cache().is_some_and(|cache| cache.wants(&offer))
+        let is_admitted = self.cache().is_some_and(|cache| cache.admit(&offer).is_ok());
+        *self.admitted.lock().unwrap() = is_admitted.then_some(offer);
+        is_admitted
     }
 
     /// Says whether there was room. The body is the `parts`, one after another.
     fn put(&self, py: Python, key: Key, head: &[u8], parts: Vec<Bound<PyAny>>, seconds: f64) -> PyResult<bool> {
         let (parts, key) = (parts.iter().map(bytes_of).collect::<PyResult<Vec<_>>>()?, u128::from_le_bytes(key));
-        Ok(self.cache().is_some_and(|cache| py.detach(|| cache.write_value(key, head, &parts, duration(seconds)))))
+        let unasked = Offer { length: 0, saves: Duration::ZERO, extra: Duration::ZERO, repeats: true, is_free: false };
+        let offer = Offer { saves: duration(seconds), ..self.admitted.lock().unwrap().take().unwrap_or(unasked) };
+        Ok(self.cache().is_some_and(|cache| py.detach(|| cache.write(key, head, &parts, &offer))))
     }
 }
 
@@ -139,7 +146,7 @@ impl Store {
 #[pyclass(frozen)]
 pub struct Entry {
     store: Py<Store>,
-    value: cache::Value,
+    value: cache::Entry,
 }
 
 #[pymethods]
@@ -151,7 +158,7 @@ impl Entry {
 
     /// Of the body.
     #[getter]
-    fn length(&self) -> u64 {
+    fn length(&self) -> usize {
         self.value.length()
     }
 
@@ -162,10 +169,10 @@ impl Entry {
 
     /// Fills each address and length in turn with the body, from `start` on. False means a miss, and spoiled `parts`.
     #[pyo3(signature = (parts, start = 0))]
-    fn read_into(&self, py: Python, parts: Vec<(usize, usize)>, start: u64) -> PyResult<bool> {
+    fn read_into(&self, py: Python, parts: Vec<(usize, usize)>, start: usize) -> PyResult<bool> {
         // SAFETY: the agent passes distinct arrays that it has just made, and holds them meanwhile.
         let parts = parts.into_iter().map(|part| memory(part).map(|memory| unsafe { &mut *memory }));
         let mut parts = parts.collect::<PyResult<Vec<_>>>()?;
-        Ok(self.store.get().cache().is_some_and(|cache| py.detach(|| cache.read_value(&self.value, start, &mut parts))))
+        Ok(self.store.get().cache().is_some_and(|cache| py.detach(|| cache.read(&self.value, start, &mut parts))))
     }
 }

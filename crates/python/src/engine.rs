@@ -13,7 +13,7 @@ use stoker_recipes::budget::{self, Budget};
 use stoker_recipes::cache::Cache;
 use stoker_recipes::operators::pillow_pixels::PillowPixels;
 use stoker_recipes::shape::Shape;
-use stoker_recipes::source::{Format, Source};
+use stoker_recipes::source::{Format, Source, admit_foreign};
 
 use crate::Unusual;
 use crate::recipe::{Recipe, Step, image_of};
@@ -132,9 +132,11 @@ impl Engine {
     ) -> PyResult<()> {
         let shape = Shape::pixels(size.0, size.1, channels);
         let cache = self.cache_for(is_on_disk).filter(|_| shape.is_valid());
-        if let Some(slot) = cache.and_then(|cache| cache.admit(cache.foreign_key(file, shape)?, false).ok()) {
+        if let Some(cache) = cache
+            && let Some((key, offer)) = admit_foreign(cache, file, shape)
+        {
             let image = image_of(&pixels.call0()?.extract::<PyBackedBytes>()?, shape)?;
-            py.detach(|| slot.fill(&image));
+            py.detach(|| cache.write(key.hash, &[], &[image.samples()], &offer));
         }
         Ok(())
     }

@@ -7,14 +7,16 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, openat, statat, unlinkat};
 
+use crate::segment::{self, Segment};
+
 const DAY: Duration = Duration::from_secs(24 * 3600);
 /// How long an unused entry of the cache is kept.
 pub const CACHE_LIFETIME: Duration = Duration::from_secs(7 * DAY.as_secs());
-/// Looking at files takes time, so each hundred of them put the next look off by a minute, up to a day.
+/// Looking at files and entries takes time, so each hundred of them put the next look off by a minute, up to a day.
 const FILES_PER_MINUTE: u64 = 100;
 /// Its modification time is when the next look is due.
 const SCHEDULE: &str = "expiry-1";
-/// Reaches `containers-1/NAME/pixels-1/entries`.
+/// Reaches every folder of a container's cache.
 const DEPTH: u32 = 4;
 
 /// The folders in the cache that are of these `kinds`, in any version. Anything else there is someone else's.
@@ -47,7 +49,7 @@ pub fn expire_cache(cache: &Path) {
     }
 }
 
-/// Gives the number of files that remain. It goes by descriptors, and not by paths as `walkdir` does, since a container
+/// Gives the number of files and entries that remain. It goes by descriptors, and not by paths as `walkdir` does, since a container
 /// may swap a folder for a link meanwhile.
 fn expire(parent: BorrowedFd, name: impl rustix::path::Arg, oldest: i64, depth: u32) -> rustix::io::Result<u64> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
@@ -63,6 +65,12 @@ fn expire(parent: BorrowedFd, name: impl rustix::path::Arg, oldest: i64, depth: 
         let kind = if is_folder { AtFlags::REMOVEDIR } else { AtFlags::empty() };
         let is_deleted = status.st_mtime < oldest && unlinkat(&folder, name, kind).is_ok();
         kept += u64::from(!is_deleted && !is_folder);
+        let is_file = FileType::from_raw_mode(status.st_mode) == FileType::RegularFile;
+        if is_file && !is_deleted && name.to_bytes().starts_with(segment::PREFIX.as_bytes()) {
+            let flags = OFlags::RDWR | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+            let file = openat(&folder, name, flags, Mode::empty());
+            kept += file.map_or(0, |file| Segment::new(file.into(), 0).expire(oldest));
+        }
     }
     Ok(kept)
 }

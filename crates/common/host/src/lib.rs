@@ -25,6 +25,7 @@ mod heap;
 mod memory;
 pub mod proc;
 mod random;
+pub mod segment;
 mod size;
 
 pub use allocator::{keep_freed_memory, release_freed_memory};

@@ -11,6 +11,7 @@ use stoker_kernels::codec::Unusual;
 
 use crate::budget::{Budget, MEMORY_PER_THREAD};
 use crate::cache::Cache;
+use crate::prefix::Caching;
 use crate::recipe::Recipe;
 use crate::schedule::Schedule;
 use crate::source::Source;
@@ -59,10 +60,9 @@ impl Group<'_> {
     }
 
     fn run(self, resources: Resources, outcomes: &Mutex<Vec<Outcome>>) {
-        let schedule = Schedule::new(self.jobs.iter().map(|job| job.recipe), resources.cache);
-        let destinations = self.jobs.into_iter().map(|job| job.destination);
-        let outcome =
-            schedule.write(destinations, |source, region| source.read(region, resources.cache, resources.spare_time));
+        let caching = resources.cache.map(|cache| Caching { cache, spare_time: resources.spare_time });
+        let schedule = Schedule::new(self.jobs.iter().map(|job| job.recipe), caching);
+        let outcome = schedule.write(self.jobs.into_iter().map(|job| job.destination), Source::read);
         let mut outcomes = outcomes.lock().unwrap();
         self.indices.into_iter().for_each(|index| outcomes[index] = outcome);
     }

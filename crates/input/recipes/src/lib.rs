@@ -13,7 +13,7 @@
 //! 2. [`batch`] groups the recipes that start from the same source, and gives the groups to the threads that the
 //!    [`budget`] allows.
 //! 3. Each group becomes a schedule. Rules drop and fuse steps, and then regions flow back from the outputs to the
-//!    sources, so a crop reaches the JPEG decoder or the [`cache`].
+//!    sources, so a crop reaches the JPEG decoder, or the [`cache`]'s entry for the longest [`prefix`] that repeats.
 //! 4. Each node is computed once. If other consumers will want it later, it keeps its pixels for them. The last
 //!    operator writes into the caller's memory, which is often a [`slab`].
 //!
@@ -32,7 +32,7 @@
 //! assert_eq!(schedule.to_string(), "Source 2x1x1 at 2,0; Transpose 2x1x1 at 0,0; Crop 2x1x1 at 0,0");
 //!
 //! let mut out = [0; 2];
-//! schedule.write([&mut out[..]], |source, region| source.read(region, None, false)).unwrap();
+//! schedule.write([&mut out[..]], Source::read).unwrap();
 //! assert_eq!(out, [4, 3]);
 //! ```
 
@@ -42,6 +42,7 @@ pub mod budget;
 pub mod cache;
 pub mod operator;
 pub mod operators;
+pub mod prefix;
 pub mod recipe;
 mod rules;
 mod sample;

@@ -1,16 +1,18 @@
 //! What every operator provides.
 
 use std::any::{Any, type_name};
-use std::fmt::Debug;
+use std::fmt::{self, Debug, Write};
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use stoker_kernels::image::color::Table;
 use stoker_kernels::image::{Image, Rect};
+use twox_hash::XxHash3_128;
 
 use crate::shape::Shape;
 
-/// One step, with its parameters. It is plain data: its result depends only on its fields and its inputs.
+/// One step, with its parameters. It is plain data: its result depends only on its fields and its inputs. Its
+/// derived [`Debug`] text stands for it in the cache's keys.
 ///
 /// Only [`output`](Self::output) may refuse. The other methods are given only inputs that it accepted, or a gray
 /// image in place of RGB where [`Gray`] allows that.
@@ -122,20 +124,55 @@ pub fn gray_or_rgb(inputs: &[Shape]) -> Option<Shape> {
     single(inputs).filter(|input| input.is_gray_or_rgb())
 }
 
+/// The longest text that is hashed. Writing more would take a good part of the time that an entry saves.
+const MOST_TEXT: usize = 24 << 10;
+/// Text that may be the same for different values: a NaN's bits, an image's pixels, an address and fields left out.
+const INCOMPLETE: [&str; 4] = ["NaN", " starting [", "0x", ".. }"];
+
+struct Described<T: ?Sized> {
+    path: &'static str,
+    digest: OnceLock<Option<u128>>,
+    operator: T,
+}
+
 /// Any operator. Cloning one is cheap.
-#[derive(Debug, Clone)]
-pub struct Op(Arc<dyn Operator>);
+#[derive(Clone)]
+pub struct Op(Arc<Described<dyn Operator>>);
+
+struct ShortText(String);
+
+impl Write for ShortText {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > MOST_TEXT { Err(fmt::Error) } else { Ok(()) }
+    }
+}
 
 impl Op {
     /// The operator, if it has this type.
     pub fn downcast<T: Operator>(&self) -> Option<&T> {
-        (&*self.0 as &dyn Any).downcast_ref()
+        (&self.0.operator as &dyn Any).downcast_ref()
+    }
+
+    /// A hash of its type and all its parameters. Without one, neither its result nor a later one is cached.
+    pub fn digest(&self) -> Option<u128> {
+        *self.0.digest.get_or_init(|| {
+            let mut text = ShortText(String::with_capacity(256));
+            write!(text, "{self:?}").ok()?;
+            (!INCOMPLETE.iter().any(|sign| text.0.contains(sign))).then(|| XxHash3_128::oneshot(text.0.as_bytes()))
+        })
+    }
+}
+
+impl Debug for Op {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}: {:?}", self.0.path, &self.0.operator)
     }
 }
 
 impl<T: Operator> From<T> for Op {
     fn from(operator: T) -> Self {
-        Self(Arc::new(operator))
+        Self(Arc::new(Described { path: type_name::<T>(), digest: OnceLock::new(), operator }))
     }
 }
 
@@ -143,6 +180,6 @@ impl Deref for Op {
     type Target = dyn Operator;
 
     fn deref(&self) -> &Self::Target {
-        &*self.0
+        &self.0.operator
     }
 }

@@ -1,10 +1,12 @@
 //! Where a recipe's pixels come from: a snapshot of a file, or pixels given outright.
 
+use std::time::Duration;
+
 use stoker_kernels::codec::{Unusual, jpeg, png, webp};
 use stoker_kernels::image::geometry::crop;
 use stoker_kernels::image::{Image, Rect};
 
-use crate::cache::{Cache, Key, NoSlot};
+use crate::cache::{Cache, Key, Offer, Stopwatch};
 use crate::shape::Shape;
 
 const DISPUTED: Unusual = Unusual("file whose header can be read two ways");
@@ -36,14 +38,26 @@ pub struct Source {
     decoder: Decoder,
     key: Option<Key>,
     pixels: Option<Image>,
+    /// What decoding the file to those took.
+    decoded_in: Option<Duration>,
 }
 
-/// A region of a source.
-pub struct Read {
-    /// Its pixels.
-    pub image: Image,
-    /// Whether the cache had them.
-    pub cached: bool,
+/// About what decoding a baseline JPEG of this `length` takes. Other files take several times as long.
+fn jpeg_time(length: usize, shape: Shape) -> Duration {
+    Duration::from_nanos((4 * length + shape.bytes() / 2) as u64)
+}
+
+fn other_time(length: usize, shape: Shape) -> Duration {
+    3 * jpeg_time(length, shape)
+}
+
+/// The key and the offer with which to [write](Cache::write) the pixels of a `file` that the caller has decoded itself,
+/// if the cache wants them.
+pub fn admit_foreign(cache: &Cache, file: &[u8], shape: Shape) -> Option<(Key, Offer)> {
+    let key = cache.foreign_key(file, shape)?;
+    let (length, saves, repeats) = (shape.bytes() as u64, other_time(file.len(), shape), cache.was_wanted(key.hash));
+    let offer = Offer { length, saves, extra: Duration::ZERO, repeats, is_free: false };
+    cache.admit(&offer).ok().map(|()| (key, offer))
 }
 
 impl Source {
@@ -55,11 +69,18 @@ impl Source {
 
     /// Only a shape, for trying steps on. It can't be read.
     pub fn outline(shape: Shape) -> Self {
-        Self { shape, bytes: Box::new([]), decoder: Decoder::None(Unusual("missing file")), key: None, pixels: None }
+        Self {
+            shape,
+            bytes: Box::new([]),
+            decoder: Decoder::None(Unusual("missing file")),
+            key: None,
+            pixels: None,
+            decoded_in: None,
+        }
     }
 
     /// A file that the caller expects to have this `shape`. Whatever can't be shown sound without decoding it is
-    /// decoded now, unless the cache has it, so that a bad file fails here and not in a later batch.
+    /// decoded now, unless the cache shows that it decodes, so that a bad file fails here and not in a later batch.
     pub fn from_file(format: Format, bytes: Bytes, shape: Shape, cache: Option<&Cache>) -> Result<Self, Unusual> {
         if !shape.is_valid() {
             return Err(Unusual("very large image"));
@@ -78,12 +99,12 @@ impl Source {
         };
         let key_of = if matches!(decoder, Decoder::None(_)) { Cache::foreign_key } else { Cache::key };
         let key = cache.and_then(|cache| key_of(cache, data, shape));
-        let mut source = Self { shape, bytes, decoder, key, pixels: None };
-        let entry = cache.zip(key);
-        if !entry.is_some_and(|(cache, key)| cache.contains(key)) {
-            let image = source.decode(shape.bounds(), None)?;
-            entry.and_then(|(cache, key)| cache.admit(key, true).ok()).inspect(|slot| slot.fill(&image));
-            source.pixels = Some(image);
+        let mut source = Self { shape, bytes, decoder, key, pixels: None, decoded_in: None };
+        let is_sound = |(cache, key): (&Cache, Key)| cache.contains(key.proof()) || cache.contains(key.hash);
+        if !cache.zip(key).is_some_and(is_sound) {
+            let stopwatch = key.map(|_| Stopwatch::start());
+            source.pixels = Some(source.read(shape.bounds(), None)?);
+            source.decoded_in = stopwatch.map(|stopwatch| stopwatch.elapsed());
         }
         Ok(source)
     }
@@ -92,7 +113,7 @@ impl Source {
     pub fn from_jpeg(bytes: Bytes, header: jpeg::Header, cache: Option<&Cache>) -> Self {
         let shape = Shape::pixels(header.width, header.height, header.channels());
         let key = cache.and_then(|cache| cache.key((*bytes).as_ref(), shape));
-        Self { shape, bytes, decoder: Decoder::Jpeg(header), key, pixels: None }
+        Self { shape, bytes, decoder: Decoder::Jpeg(header), key, pixels: None, decoded_in: None }
     }
 
     /// Its dimensions.
@@ -110,35 +131,45 @@ impl Source {
     }
 
     /// Whether reading it is only a copy.
-    pub(crate) fn is_decoded(&self, cache: Option<&Cache>) -> bool {
-        let is_cached = |(cache, key): (&Cache, Key)| cache.holder_of(key).is_some_and(|cache| cache.contains(key));
-        self.pixels.is_some() || cache.zip(self.key).is_some_and(is_cached)
+    pub(crate) fn is_decoded(&self) -> bool {
+        self.pixels.is_some()
     }
 
-    /// Filling the cache takes a whole decode, so it waits for a file's second use unless there is time to `spare`.
-    pub fn read(&self, region: Rect, cache: Option<&Cache>, spare: bool) -> Result<Read, Unusual> {
+    /// Names its contents, if it may be cached.
+    pub fn key(&self) -> Option<Key> {
+        self.key
+    }
+
+    pub(crate) fn decoded_in(&self) -> Option<Duration> {
+        self.decoded_in
+    }
+
+    /// For all of it: measured, or else guessed.
+    pub(crate) fn decoding_time(&self) -> Duration {
+        let guess = if self.jpeg().is_some() { jpeg_time } else { other_time };
+        self.decoded_in.unwrap_or_else(|| guess(self.bytes().len(), self.shape))
+    }
+
+    /// Whether only the caller can decode it, so that it opens only while its own pixels are cached.
+    pub(crate) fn is_foreign(&self) -> bool {
+        matches!(self.decoder, Decoder::None(_))
+    }
+
+    /// Whether it must be decoded to be opened, unless the cache has a [proof](Key::proof).
+    pub(crate) fn needs_proof(&self) -> bool {
+        matches!(self.decoder, Decoder::Whole(_))
+    }
+
+    /// The file and its header, if it is a JPEG that is decoded natively.
+    pub(crate) fn jpeg(&self) -> Option<(&[u8], &jpeg::Header)> {
+        if let Decoder::Jpeg(header) = &self.decoder { Some((self.bytes(), header)) } else { None }
+    }
+
+    /// Decodes a region. A JPEG's `index` makes that faster.
+    pub fn read(&self, region: Rect, index: Option<&jpeg::Index>) -> Result<Image, Unusual> {
         if let Some(pixels) = &self.pixels {
-            return Ok(Read { image: crop(pixels, region), cached: false });
+            return Ok(crop(pixels, region));
         }
-        let mut index = None;
-        if let Some((cache, key)) = cache.zip(self.key).and_then(|(cache, key)| Some((cache.holder_of(key)?, key))) {
-            if let Some(image) = cache.read(key, region) {
-                return Ok(Read { image, cached: true });
-            }
-            match (cache.admit(key, spare), &self.decoder) {
-                (Ok(slot), _) => {
-                    let whole = self.decode(self.shape.bounds(), None)?;
-                    slot.fill(&whole);
-                    return Ok(Read { image: cropped(whole, region), cached: false });
-                }
-                (Err(NoSlot::Full), Decoder::Jpeg(header)) => index = cache.index(key, self.bytes(), header),
-                _ => {}
-            }
-        }
-        Ok(Read { image: self.decode(region, index.as_ref())?, cached: false })
-    }
-
-    fn decode(&self, region: Rect, index: Option<&jpeg::Index>) -> Result<Image, Unusual> {
         match &self.decoder {
             Decoder::Jpeg(header) => jpeg::decode(self.bytes(), header, region, index),
             Decoder::Whole(decode) => {

@@ -4,8 +4,10 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use stoker_diagnostic::Diagnostic;
+use stoker_recipes::cache::{Cache as Disk, Offer};
 use stoker_values::{Value, wire};
 use twox_hash::XxHash3_128;
 
@@ -43,6 +45,23 @@ pub fn disk_key(meaning: &str, input: u128) -> u128 {
     XxHash3_128::oneshot(format!("{} {} {input:x} {meaning}", env!("CARGO_PKG_VERSION"), wire::VERSION).as_bytes())
 }
 
+/// The optimizer has chosen when to keep a result, so the disk's policy only finds room for it.
+pub fn write(disk: &Disk, key: u128, bytes: &[u8], saves: Duration) {
+    let offer = Offer { length: bytes.len() as u64, saves, extra: Duration::ZERO, repeats: true, is_free: true };
+    disk.write(key, &[], &[bytes], &offer);
+}
+
+/// What a sample has taken so far in the steps that are cached, with the work that they only described.
+fn time_saved(engine: &Engine, stage: &Stage, after: usize) -> Duration {
+    let steps = &stage.steps[stage.cacheable.start..after];
+    let meters = steps.iter().map(|&id| &engine.meters.steps[id]);
+    let samples = meters.clone().map(|meter| meter.samples()).max().unwrap_or(0).max(1);
+    let deferred =
+        if steps.iter().any(|&id| engine.steps[id].deferred) { engine.meters.deferred.seconds() } else { 0.0 };
+    let each = meters.map(|meter| meter.seconds() / meter.samples().max(1) as f64).sum::<f64>();
+    Duration::from_secs_f64(each + deferred / samples as f64)
+}
+
 /// Stands for the input of a stage's cacheable steps, and for what the Python ones among them hold in this pass.
 pub fn key_of(engine: &Engine, fingerprints: &[Option<String>], stage: &Stage, input: &Value) -> Option<u128> {
     let held = stage.steps[stage.cacheable.clone()].iter().filter_map(|&id| fingerprints.get(id)?.as_ref());
@@ -73,7 +92,7 @@ fn stage_key(engine: &Engine, stage: &Stage, after: usize, input: u128) -> u128 
 
 /// A result outlives the run only if it comes from this machine's files, or a `version` asks for that. A Python step
 /// may have downloaded or decrypted it.
-fn disk_for<'a>(engine: &'a Engine, stage: &Stage, after: usize) -> Option<&'a stoker_recipes::cache::Cache> {
+fn disk_for<'a>(engine: &'a Engine, stage: &Stage, after: usize) -> Option<&'a Disk> {
     let cached = &stage.steps[stage.cacheable.start..after];
     let is_local = engine.sources.iter().all(|source| source.listing().is_some_and(|listing| !listing.is_remote()));
     // Steps are numbered as they were written.
@@ -91,7 +110,7 @@ impl Cache {
             Tier::Memory => self.memory.lock().unwrap().values.get(&(stage.id, key)).cloned(),
             Tier::Disk => BUFFER.with_borrow_mut(|bytes| {
                 disk_for(engine, stage, caching.after)?
-                    .read_blob(stage_key(engine, stage, caching.after, key), bytes)
+                    .read_whole(stage_key(engine, stage, caching.after, key), bytes)
                     .then(|| wire::get(&mut &bytes[..]).ok())?
             }),
         };
@@ -106,8 +125,9 @@ impl Cache {
             return self.offer_to_memory(engine, (stage.id, key), at_once, value);
         }
         let key = stage_key(engine, stage, caching.after, key);
+        let saves = time_saved(engine, stage, caching.after);
         let Some(disk) = disk_for(engine, stage, caching.after)
-            .filter(|disk| (at_once || disk.was_wanted(key)) && disk.has_room(value.size() as u64))
+            .filter(|disk| (at_once || disk.was_wanted(key)) && disk.has_room(value.size() as u64, saves, true))
         else {
             return Ok(());
         };
@@ -115,7 +135,9 @@ impl Cache {
         BUFFER.with_borrow_mut(|bytes| {
             bytes.clear();
             engine.meters.caching.time(|| {
-                wire::put(bytes, value).map(|()| disk.write_blob(key, bytes)).map_err(|error| error.to_string().into())
+                wire::put(bytes, value)
+                    .map(|()| write(disk, key, bytes, saves))
+                    .map_err(|error| error.to_string().into())
             })
         })
     }

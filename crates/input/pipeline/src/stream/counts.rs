@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Instant;
 
 use stoker_diagnostic::Diagnostic;
 use stoker_formats::{Format, Position};
@@ -52,12 +53,13 @@ pub fn remembered<E>(
     let meaning = format!("{what} {} {} {}", pass.is_as_version_1(), source.settings(), listing.unique_name(index));
     let key = crate::run::cache::disk_key(&meaning, version.into());
     let (disk, mut bytes) = (engine.disk().filter(|_| version != 0), Vec::new());
-    if disk.is_some_and(|disk| disk.read_blob(key, &mut bytes)) {
+    if disk.is_some_and(|disk| disk.read_whole(key, &mut bytes)) {
         return Ok(bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect());
     }
     engine.watch.reading(Origin { source: id, file: index, record: 0 });
-    let numbers = find(&listing.file(index))?;
-    disk.inspect(|disk| disk.write_blob(key, &numbers.iter().flat_map(|it| it.to_le_bytes()).collect::<Vec<_>>()));
+    let (started, numbers) = (Instant::now(), find(&listing.file(index))?);
+    let bytes = Vec::from_iter(numbers.iter().flat_map(|it| it.to_le_bytes()));
+    disk.inspect(|disk| crate::run::cache::write(disk, key, &bytes, started.elapsed()));
     Ok(numbers)
 }
 

@@ -1,88 +1,199 @@
-//! An entry's format: bands of rows from the top. A band has each channel's rows in turn, then a checksum.
+//! An entry's format: a small *head* that describes it, and a *body*, of which any part can be read alone.
 //!
-//! A reader fetches and checks only the bands that it needs. The checksum is seeded by the key and the band's place,
-//! so sound bytes in the wrong file or position fail too.
+//! | Bytes | What |
+//! |---|---|
+//! | 8 | The checksum of the next three |
+//! | 8, 8 | The lengths of the head and of the body |
+//! | any | The head |
+//! | 8 for each chunk | The checksums of the body's chunks, and then zeros up to a multiple of 64 |
+//! | any | The body |
+//!
+//! A checksum covers the entry's hash and place too, so sound bytes in the wrong place fail.
 
-use std::cell::RefCell;
 use std::fs::File;
-use std::io::{self, Write};
-use std::ops::Range;
+use std::io::{self, IoSlice, Read};
 use std::os::unix::fs::FileExt;
+use std::time::Duration;
 
-use stoker_kernels::image::{Image, Rect};
+use stoker_host::segment::{BLOCK, Record};
 use twox_hash::XxHash3_64;
 
-use crate::shape::Shape;
+use super::{Cache, read_time};
 
-const BAND_ROWS: usize = 8;
-const CHECKSUM_BYTES: usize = 8;
-/// How much moves in one system call: little enough to stay in the core's own cache.
-const CHUNK_BYTES: usize = 128 << 10;
+/// The bytes of the body that have one checksum.
+pub(super) const CHUNK: usize = 4096;
+/// How much one system call reads: little enough to be in the core's own cache when it is checked.
+pub(super) const READ_BYTES: usize = 128 << 10;
+const NUMBERS: usize = 24;
 
-/// Names an entry.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Key {
-    pub(super) hash: u128,
-    pub(super) shape: Shape,
-    pub(super) is_transient: bool,
+type Checksum = [u8; 8];
+
+fn seed(hash: u128, record: &Record) -> u64 {
+    (hash >> 64) as u64 ^ hash as u64 ^ record.start.rotate_left(20)
 }
 
-pub(super) fn length(shape: Shape) -> u64 {
-    (shape.bytes() + shape.height.div_ceil(BAND_ROWS) * CHECKSUM_BYTES) as u64
+fn checksum(seed: u64, number: usize, bytes: &[u8]) -> Checksum {
+    (XxHash3_64::oneshot(bytes) ^ seed.wrapping_add(number as u64)).to_le_bytes()
 }
 
-fn rows(band: usize, shape: Shape) -> Range<usize> {
-    band * BAND_ROWS..shape.height.min((band + 1) * BAND_ROWS)
+fn body_offset(head: usize, body: usize) -> usize {
+    (NUMBERS + head + body.div_ceil(CHUNK) * size_of::<Checksum>()).next_multiple_of(64)
 }
 
-fn checksum(key: Key, band: usize, pixels: &[u8]) -> [u8; CHECKSUM_BYTES] {
-    (XxHash3_64::oneshot(pixels) ^ (key.hash as u64).wrapping_add(band as u64)).to_le_bytes()
+/// All the bytes of an entry with a head and a body of these lengths.
+pub(super) fn length(head: usize, body: usize) -> u64 {
+    (body_offset(head, body) + body) as u64
 }
 
-pub(super) fn write(file: &mut File, key: Key, image: &Image) -> io::Result<()> {
-    assert_eq!(Shape::of(image), key.shape);
-    let mut chunk = Vec::new();
-    for band in 0..image.height().div_ceil(BAND_ROWS) {
-        let (start, rows) = (chunk.len(), rows(band, key.shape));
-        for channel in 0..image.channels() {
-            chunk.extend_from_slice(&image.plane(channel)[rows.start * image.width()..rows.end * image.width()]);
+/// Writes the entry that `record` has room for. Its body is the `parts`, one after another.
+pub(super) fn write(file: &File, hash: u128, record: &Record, head: &[u8], parts: &[&[u8]]) -> io::Result<()> {
+    let (seed, body) = (seed(hash, record), parts.iter().map(|part| part.len()).sum());
+    let mut front = [[0, head.len() as u64, body as u64].map(u64::to_le_bytes).as_flattened(), head].concat();
+    let sum = checksum(!seed, 0, &front[8..]);
+    front[..8].copy_from_slice(&sum);
+    let mut numbers = 0..;
+    let mut add = |chunk: &[u8]| front.extend(checksum(seed, numbers.next().unwrap_or(0), chunk));
+    // The start of a chunk that goes on in a later part.
+    let mut begun = Vec::new();
+    for part in parts {
+        let (first, rest) = part.split_at(part.len().min((CHUNK - begun.len()) % CHUNK));
+        begun.extend_from_slice(first);
+        if begun.len() == CHUNK {
+            add(&std::mem::take(&mut begun));
         }
-        chunk.extend(checksum(key, band, &chunk[start..]));
-        if chunk.len() >= 8 * CHUNK_BYTES {
-            file.write_all(&chunk)?;
-            chunk.clear();
-        }
+        let (chunks, last) = rest.as_chunks::<CHUNK>();
+        chunks.iter().for_each(|chunk| add(chunk));
+        begun.extend_from_slice(last);
     }
-    file.write_all(&chunk)
+    if !begun.is_empty() {
+        add(&begun);
+    }
+    front.resize(body_offset(head.len(), body), 0);
+
+    let all = [&front[..]].into_iter().chain(parts.iter().copied());
+    let mut slices = Vec::from_iter(all.filter(|part| !part.is_empty()).map(IoSlice::new));
+    let (mut left, mut offset) = (&mut slices[..], record.start);
+    while !left.is_empty() {
+        let written = rustix::io::retry_on_intr(|| rustix::io::pwritev(file, left, offset))?;
+        if written == 0 {
+            return Err(io::ErrorKind::WriteZero.into());
+        }
+        IoSlice::advance_slices(&mut left, written);
+        offset += written as u64;
+    }
+    Ok(())
 }
 
-pub(super) fn read(file: &File, start: u64, key: Key, region: Rect) -> io::Result<Image> {
-    thread_local!(static BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
-    let shape = key.shape;
-    let band_bytes = BAND_ROWS * shape.width * shape.channels + CHECKSUM_BYTES;
-    let at_once = CHUNK_BYTES.div_ceil(band_bytes);
-    let bands = region.y / BAND_ROWS..region.bottom().div_ceil(BAND_ROWS);
-    let mut image = Image::new(region.width, region.height, shape.channels);
-    BUFFER.with_borrow_mut(|buffer| {
-        buffer.resize(buffer.len().max(at_once * band_bytes), 0);
-        for first in bands.clone().step_by(at_once) {
-            let end = (bands.end.min(first + at_once) * band_bytes).min(length(shape) as usize);
-            let chunk = &mut buffer[..end - first * band_bytes];
-            file.read_exact_at(chunk, start + (first * band_bytes) as u64)?;
-            for (band, bytes) in (first..).zip(chunk.chunks(band_bytes)) {
-                let (pixels, stored) = bytes.split_at(bytes.len() - CHECKSUM_BYTES);
-                if stored != checksum(key, band, pixels) {
-                    return Err(io::ErrorKind::InvalidData.into());
-                }
-                let rows = rows(band, shape);
-                for (channel, plane) in pixels.chunks(rows.len() * shape.width).enumerate() {
-                    for y in rows.start.max(region.y)..rows.end.min(region.bottom()) {
-                        let row = &plane[(y - rows.start) * shape.width..][region.x..region.right()];
-                        image.row_mut(channel, y - region.y).copy_from_slice(row);
+/// An entry whose head has been read.
+pub struct Entry {
+    hash: u128,
+    record: Record,
+    /// At least all that comes before the body.
+    front: Vec<u8>,
+    head: usize,
+    body: usize,
+}
+
+impl Entry {
+    fn read(file: &File, hash: u128, record: Record) -> Option<Self> {
+        let mut front = vec![0; record.length.min(BLOCK) as usize];
+        file.read_exact_at(&mut front, record.start).ok()?;
+        let [_, head, body] =
+            front.as_chunks().0.first_chunk()?.map(|it| u64::from_le_bytes(it).min(record.length) as usize);
+        let (has, needs) = (front.len(), body_offset(head, body));
+        (length(head, body) == record.length).then_some(())?;
+        if has < needs {
+            front.resize(needs, 0);
+            file.read_exact_at(&mut front[has..], record.start + has as u64).ok()?;
+        }
+        let is_sound = front[..8] == checksum(!seed(hash, &record), 0, &front[8..NUMBERS + head]);
+        is_sound.then_some(Self { hash, record, front, head, body })
+    }
+
+    /// As it was written.
+    pub fn head(&self) -> &[u8] {
+        &self.front[NUMBERS..][..self.head]
+    }
+
+    /// Of the body.
+    pub fn length(&self) -> usize {
+        self.body
+    }
+
+    /// The CPU time that making it took.
+    pub fn saves(&self) -> Duration {
+        Duration::from_micros(self.record.saves.into())
+    }
+}
+
+impl Cache {
+    /// Reads an entry's head. A damaged entry is removed.
+    pub fn find(&self, hash: u128) -> Option<Entry> {
+        let (segment, record) = (self.segment(hash), self.record(hash)?);
+        let entry = Entry::read(segment.file(), hash, record);
+        if entry.is_none() {
+            self.discard(segment, &record);
+        }
+        entry
+    }
+
+    /// Reads whole chunks, of which the body's last may be short, and checks them. A damaged entry is removed.
+    pub(super) fn read_chunks(&self, entry: &Entry, start: usize, out: &mut [u8]) -> Option<()> {
+        let (segment, offset) = (self.segment(entry.hash), body_offset(entry.head, entry.body) + start);
+        let (sums, seed) = (entry.front[NUMBERS + entry.head..].as_chunks().0, seed(entry.hash, &entry.record));
+        let was_read = match entry.front.get(offset..offset + out.len()) {
+            Some(mut bytes) => bytes.read_exact(out),
+            None => segment.file().read_exact_at(out, entry.record.start + offset as u64),
+        };
+        let mut chunks = (start / CHUNK..).zip(out.chunks(CHUNK));
+        let is_sound = was_read.is_ok() && chunks.all(|(number, chunk)| sums[number] == checksum(seed, number, chunk));
+        if !is_sound {
+            self.discard(segment, &entry.record);
+        }
+        is_sound.then_some(())
+    }
+
+    pub(super) fn read_parts(&self, entry: &Entry, mut start: usize, parts: &mut [&mut [u8]]) -> Option<()> {
+        // For a chunk of which a part wants only some.
+        let (mut chunk, mut chunk_start) = ([0; CHUNK], None);
+        for mut part in parts.iter_mut().map(|part| &mut **part) {
+            start.checked_add(part.len()).filter(|&end| end <= entry.body)?;
+            while !part.is_empty() {
+                let skipped = start % CHUNK;
+                let whole = if skipped == 0 { part.len().min(READ_BYTES) / CHUNK * CHUNK } else { 0 };
+                let out = part.split_off_mut(..if whole > 0 { whole } else { part.len().min(CHUNK - skipped) })?;
+                if whole > 0 {
+                    self.read_chunks(entry, start, out)?;
+                } else {
+                    let first = start - skipped;
+                    if chunk_start.replace(first) != Some(first) {
+                        self.read_chunks(entry, first, &mut chunk[..CHUNK.min(entry.body - first)])?;
                     }
+                    out.copy_from_slice(&chunk[skipped..][..out.len()]);
                 }
+                start += out.len();
             }
         }
-        Ok(image)
-    })
+        Some(())
+    }
+
+    /// Fills `parts` in turn with the body from `start` on, and says whether it could.
+    pub fn read(&self, entry: &Entry, start: usize, parts: &mut [&mut [u8]]) -> bool {
+        let bytes = parts.iter().map(|part| part.len()).sum();
+        self.read_parts(entry, start, parts).inspect(|()| self.count_hit(entry, bytes)).is_some()
+    }
+
+    /// Reads all of an entry's body into `bytes`, and says whether there was a sound one.
+    pub fn read_whole(&self, hash: u128, bytes: &mut Vec<u8>) -> bool {
+        self.find(hash).is_some_and(|entry| {
+            bytes.resize(entry.body, 0);
+            self.read(&entry, 0, &mut [bytes])
+        })
+    }
+
+    /// What a hit saves may be spent on filling.
+    pub(super) fn count_hit(&self, entry: &Entry, bytes: usize) {
+        let share = if bytes < entry.body { bytes as f64 / entry.body as f64 } else { 1.0 };
+        self.allowance.save(entry.saves().mul_f64(share).saturating_sub(read_time(bytes)));
+    }
 }

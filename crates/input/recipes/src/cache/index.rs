@@ -1,53 +1,41 @@
 //! Entries that hold a JPEG's index, for files whose pixels don't fit.
 //!
-//! For its size an index saves far more than pixels do, so pixels leave it some room, and then make way for it.
+//! For its size an index saves far more than pixels do, so the policy evicts pixels to make room for it.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
+use stoker_host::segment::BLOCK;
 use stoker_kernels::codec::jpeg::{Header, Index};
 
-use super::ledger::{BLOCK, Claimant};
-use super::{Cache, Key, blob};
+use super::{Cache, Key, Offer, Stopwatch, entry};
 
-/// Indexes take this part of their files' size on disk.
+/// An index takes this part of its file's size, or one block.
 const SHARE: u64 = 23;
 /// A smaller file is skipped through about as fast as an index is read.
 const SMALLEST_FILE: usize = 32 << 10;
-/// A file whose share is under a block gets one when others have left this much of theirs unused.
-const AMPLE: i64 = 8 * BLOCK as i64;
-
-fn name(key: Key) -> u128 {
-    !key.hash
-}
+/// About what stepping over a byte of a scan takes.
+const NANOSECONDS_PER_BYTE: u64 = 3;
 
 impl Cache {
-    /// The index of a `file` that was refused room for its pixels. If there is none, one is made for next time.
-    pub fn index(&self, key: Key, file: &[u8], header: &Header) -> Option<Index> {
-        let share = file.len() as u64 / SHARE;
-        let unused = self.unused_share.fetch_add(share as i64, Relaxed);
-        if file.len() < SMALLEST_FILE {
-            return None;
-        }
+    /// The index of a `file`, if it has one.
+    pub(crate) fn index(&self, key: Key, file: &[u8], header: &Header) -> Option<Index> {
         let mut stored = Vec::new();
-        let index = match self.read_blob(name(key), &mut stored) {
-            true => Index::from_bytes(stored, header),
-            false if share < BLOCK && unused < AMPLE => None,
-            false => self.make_index(key, file, header, (share / BLOCK).max(1) * BLOCK),
-        }?;
-        self.unused_share.fetch_sub(blob::length(index.as_bytes()).next_multiple_of(BLOCK) as i64, Relaxed);
-        Some(index)
+        (file.len() >= SMALLEST_FILE && self.read_whole(key.index(), &mut stored)).then_some(())?;
+        Index::from_bytes(stored, header)
     }
 
-    fn make_index(&self, key: Key, file: &[u8], header: &Header, length: u64) -> Option<Index> {
-        if !self.reserve(length, Claimant::Index) {
-            self.is_crowded.store(!self.stopped.load(Relaxed), Relaxed);
-            return None;
-        }
-        let index = Index::build(file, header, length as usize - blob::CHECKSUM_BYTES).ok();
-        let used = index.as_ref().map_or(0, |index| blob::length(index.as_bytes()));
-        if used.next_multiple_of(BLOCK) < length {
-            self.ledger.release(length - used.next_multiple_of(BLOCK));
-        }
-        index.inspect(|index| self.fill_blob(name(key), index.as_bytes()))
+    /// Makes an index and keeps it, if the policy wants it.
+    pub(crate) fn make_index(&self, key: Key, file: &[u8], header: &Header, is_free: bool) -> Option<Index> {
+        let room = (file.len() as u64 / SHARE / BLOCK).max(1) * BLOCK;
+        let length = room - (entry::length(0, room as usize) - room);
+        // A crop leaves out about half of the scan.
+        let scan = Duration::from_nanos(file.len() as u64 * NANOSECONDS_PER_BYTE);
+        let offer = Offer { length, saves: scan / 2, extra: scan / 2, repeats: true, is_free };
+        (file.len() >= SMALLEST_FILE && self.admit(&offer).is_ok()).then_some(())?;
+        let stopwatch = Stopwatch::start();
+        let index = Index::build(file, header, length as usize).ok()?;
+        let half = stopwatch.elapsed() / 2;
+        self.write(key.index(), &[], &[index.as_bytes()], &Offer { saves: half, extra: half, ..offer });
+        Some(index)
     }
 }

@@ -1,48 +1,60 @@
-//! Decoded pixels in files, shared by every process of a user. The kernel keeps them in memory while it can.
+//! Results that would be made again, in files that every process of a user shares. The kernel keeps them in memory
+//! while it can.
 //!
-//! An entry is named by a hash of the file that it came from, so a changed file is a different entry. Everything is
-//! read and written with system calls, since a mapping would turn a full disk or a truncated file into a signal.
-//! Every failure is a miss.
+//! An entry is named by a hash of all that decides it, so a changed file is a different entry. Everything is read and
+//! written with system calls, since a mapping would turn a full disk or a truncated file into a signal. Every failure
+//! is a miss. What was never a file goes in the [transient](Cache::transient) cache, which ends with the run.
 //!
-//! What was never a file goes in the [transient](Cache::transient) cache, which ends with the run.
+//! | Module | Job |
+//! |---|---|
+//! | `entry` | The format of an entry, within a [`Segment`] |
+//! | `pixels`, `index` | The entries for a recipe's nodes, and for a JPEG's index |
+//! | `policy` | What is admitted, and what is evicted for it |
+//! | `allowance` | How much time filling may take |
+//! | `ledger` | How much room there is |
+//! | `seen` | What has been wanted before |
 
-mod backing;
-mod blob;
+mod allowance;
 mod entry;
 mod index;
 mod ledger;
+mod pixels;
+mod policy;
 mod seen;
 mod unnamed;
-mod value;
 
 use std::fs::{DirBuilder, File};
 use std::io;
-use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use stoker_kernels::image::{Image, Rect};
-use twox_hash::{XxHash3_64, XxHash3_128};
+use stoker_host::segment::{self, Record, Segment};
+use twox_hash::XxHash3_64;
 
-use crate::shape::Shape;
-use backing::Backing;
-pub use entry::Key;
-use ledger::{Claimant, Ledger};
+use allowance::Allowance;
+pub(crate) use allowance::Stopwatch;
+pub use entry::Entry;
+use ledger::Ledger;
+pub use pixels::Key;
+use policy::Policy;
+pub(crate) use policy::read_time;
+pub use policy::{Offer, Refusal};
+pub(crate) use seen::Marks;
 use seen::Seen;
-use unnamed::Unnamed;
-pub use value::{Offer, Value};
 
 /// The folder for this version of the format.
-const FOLDER: &str = "pixels-1";
-/// Smaller images decode faster than a file opens.
-const MIN_PIXELS: usize = 64 * 64;
+const FOLDER: &str = "pixels-2";
+/// A file takes one write at a time, so the entries are spread over several.
+const SEGMENTS: usize = 8;
 
 /// A process's handle on the cache.
 pub struct Cache {
-    backing: Backing,
+    /// Each with a path that opens it again.
+    segments: Vec<(Segment, PathBuf)>,
+    folder: PathBuf,
+    is_transient: bool,
     limit: u64,
     /// Stands for the caller's own decoder.
     salt: u64,
@@ -51,33 +63,18 @@ pub struct Cache {
     transient: OnceLock<Option<Box<Cache>>>,
     ledger: Ledger,
     seen: Seen,
-    /// A write failed, so this process makes no more.
-    stopped: AtomicBool,
-    /// An index was refused room, so the next pixels that are read make way.
-    is_crowded: AtomicBool,
-    /// In bytes: how much larger the indexes could be, of the files that this process has read without pixels.
-    unused_share: AtomicI64,
+    policy: Policy,
+    allowance: Arc<Allowance>,
 }
 
-/// Why a file's pixels get no entry.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum NoSlot {
-    /// It may never be read again.
-    FirstUse,
-    /// There is no room.
-    Full,
-}
-
-/// Room for one entry.
-pub struct Slot<'a> {
-    cache: &'a Cache,
-    key: Key,
+fn open_file(path: &Path) -> io::Result<File> {
+    File::options().read(true).write(true).create(true).truncate(false).open(path)
 }
 
 impl Cache {
     /// Opens the cache under `root` for a run of one process, and deletes the entries that have expired. The run adds
     /// at most `limit` bytes. `decoder` names whatever decides the pixels of the files that the caller decodes itself.
-    /// Only entries that fell out of use before the run `started` are evicted to make room.
+    /// An entry is out of use if it was so when the run `started`.
     pub fn open(root: &Path, limit: u64, decoder: &str, started: SystemTime) -> io::Result<Self> {
         stoker_host::expire_cache(root);
         Self::in_folder(root, limit, decoder, started)
@@ -90,115 +87,89 @@ impl Cache {
 
     fn in_folder(root: &Path, limit: u64, decoder: &str, started: SystemTime) -> io::Result<Self> {
         let folder = root.join(FOLDER);
-        let entries = folder.join("entries");
-        DirBuilder::new().recursive(true).mode(0o700).create(&entries)?;
-        if entries.metadata()?.uid() != rustix::process::geteuid().as_raw() {
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        if folder.metadata()?.uid() != rustix::process::geteuid().as_raw() {
             return Err(io::Error::other("it belongs to another user; set STOKER_HOME to a folder of your own"));
         }
-        let seen = File::options().read(true).write(true).create(true).truncate(false).open(folder.join("seen"))?;
-        let room = limit.saturating_sub(Seen::bytes_for(limit));
-        let ledger = Ledger::new(folder.join("ledger-2"), entries.clone(), room, started);
-        let salt = XxHash3_64::oneshot(decoder.as_bytes());
-        Ok(Self::new(Backing::Folder(entries), limit, salt, ledger, Seen::new(seen, 0, limit)))
-    }
-
-    fn new(backing: Backing, limit: u64, salt: u64, ledger: Ledger, seen: Seen) -> Self {
-        let (note, transient, stopped, is_crowded, unused_share) = Default::default();
-        Self { backing, limit, salt, note, transient, ledger, seen, stopped, is_crowded, unused_share }
+        let paths = (0..SEGMENTS).map(|number| folder.join(format!("{}{number}", segment::PREFIX)));
+        Ok(Self {
+            segments: paths.map(|path| Ok((Segment::new(open_file(&path)?, 0), path))).collect::<io::Result<_>>()?,
+            is_transient: false,
+            limit,
+            salt: XxHash3_64::oneshot(decoder.as_bytes()),
+            note: None,
+            transient: OnceLock::new(),
+            ledger: Ledger::new(folder.join("ledger"), limit.saturating_sub(Seen::bytes_for(limit)), started),
+            seen: Seen::new(open_file(&folder.join("seen"))?, 0, limit),
+            policy: Policy::default(),
+            allowance: Arc::new(Allowance::new()),
+            folder,
+        })
     }
 
     /// The cache for what must not outlive the run, even one that is killed. The run's limit is for both together.
     pub fn transient(&self) -> Option<&Self> {
-        let Backing::Folder(entries) = &self.backing else { return Some(self) };
         let open = || {
-            let unnamed = Unnamed::open(entries, self.limit, self.note.as_deref()).ok()?;
-            let seen = unnamed.seen().ok()?;
-            Some(Box::new(Self::new(Backing::Unnamed(unnamed), self.limit, self.salt, self.ledger.transient(), seen)))
+            let (segment, path, seen) = unnamed::open(&self.folder, self.limit, self.note.as_deref()).ok()?;
+            Some(Box::new(Self {
+                segments: vec![(segment, path)],
+                folder: self.folder.clone(),
+                is_transient: true,
+                note: None,
+                transient: OnceLock::new(),
+                ledger: self.ledger.clone(),
+                seen,
+                policy: Policy::default(),
+                allowance: Arc::clone(&self.allowance),
+                ..*self
+            }))
         };
-        self.transient.get_or_init(open).as_deref()
+        if self.is_transient { Some(self) } else { self.transient.get_or_init(open).as_deref() }
     }
 
-    /// This cache or its transient one: whichever made the `key`.
-    pub(crate) fn holder_of(&self, key: Key) -> Option<&Self> {
-        if key.is_transient { self.transient() } else { Some(self) }
+    fn place(&self, hash: u128) -> usize {
+        (hash >> 64) as usize % self.segments.len()
     }
 
-    /// The key for a file that is decoded natively, unless it is too small to be worth an entry.
-    pub fn key(&self, file: &[u8], shape: Shape) -> Option<Key> {
-        self.salted_key(file, shape, XxHash3_64::oneshot(env!("CARGO_PKG_VERSION").as_bytes()))
+    fn segment(&self, hash: u128) -> &Segment {
+        &self.segments[self.place(hash)].0
     }
 
-    /// The key for a file that the caller decodes itself.
-    pub fn foreign_key(&self, file: &[u8], shape: Shape) -> Option<Key> {
-        self.salted_key(file, shape, self.salt)
-    }
-
-    fn salted_key(&self, file: &[u8], shape: Shape, salt: u64) -> Option<Key> {
-        let seed = salt ^ ((shape.width << 32 | shape.height << 8 | shape.channels) as u64);
-        let is_transient = matches!(self.backing, Backing::Unnamed(_));
-        let key = || Key { hash: XxHash3_128::oneshot_with_seed(seed, file), shape, is_transient };
-        (shape.bounds().area() >= MIN_PIXELS).then(key)
+    /// This counts as a use.
+    fn record(&self, hash: u128) -> Option<Record> {
+        self.segment(hash).find(hash as u64).inspect(|record| self.renew(self.segment(hash), record))
     }
 
     /// Whether there is an entry, which may yet prove damaged.
-    pub fn contains(&self, key: Key) -> bool {
-        self.backing.contains(key.hash)
+    pub fn contains(&self, hash: u128) -> bool {
+        self.record(hash).is_some()
     }
 
-    /// Reads a region. A damaged entry is removed.
-    pub fn read(&self, key: Key, region: Rect) -> Option<Image> {
-        let length = entry::length(key.shape);
-        let image = self.read_with(key.hash, Some(length), |file, span| entry::read(file, span.start, key, region))?;
-        if self.is_crowded.swap(false, Relaxed) && self.ledger.should_make_way() {
-            self.release(key.hash, length);
+    /// Removes an entry, if there is one.
+    pub fn remove(&self, hash: u128) {
+        self.segment(hash).find(hash as u64).inspect(|record| _ = self.discard(self.segment(hash), record));
+    }
+
+    fn discard(&self, segment: &Segment, record: &Record) -> bool {
+        let was_there = segment.remove(record);
+        if was_there {
+            self.ledger.release(record.size());
         }
-        Some(image)
+        was_there
     }
 
-    fn release(&self, hash: u128, length: u64) {
-        if self.backing.remove(hash) {
-            self.ledger.release(length);
-        }
+    /// Notes a use of something that has no entry, and says whether it was used before.
+    pub fn was_wanted(&self, hash: u128) -> bool {
+        self.marks(hash).note(hash)
     }
 
-    /// `length` is what was reserved for the entry, if that is known.
-    fn read_with<T>(
-        &self,
-        hash: u128,
-        length: Option<u64>,
-        read: impl FnOnce(&File, Range<u64>) -> io::Result<T>,
-    ) -> Option<T> {
-        let (found, contents) = self.backing.read(hash, |file, span| (span.end - span.start, read(file, span)))?;
-        contents.inspect_err(|_| self.release(hash, length.unwrap_or(found))).ok()
+    /// What has been wanted before, of the things that are made from `origin`.
+    pub(crate) fn marks(&self, origin: u128) -> Marks<'_> {
+        self.seen.marks(origin)
     }
 
-    fn reserve(&self, length: u64, claimant: Claimant) -> bool {
-        !self.stopped.load(Relaxed) && self.ledger.reserve(length, claimant)
-    }
-
-    /// Its `length` has been reserved.
-    fn write_with(&self, hash: u128, length: u64, write: impl FnOnce(&mut File) -> io::Result<()>) {
-        let added = self.backing.add(hash, length, write);
-        self.stopped.fetch_or(added.is_err(), Relaxed);
-        if !added.unwrap_or(false) {
-            self.ledger.release(length);
-        }
-    }
-
-    /// Notes a use of a file that has no entry, and makes room if it was used before or is wanted `at_once`.
-    pub fn admit(&self, key: Key, at_once: bool) -> Result<Slot<'_>, NoSlot> {
-        if !self.stopped.load(Relaxed) && !self.seen.note(key.hash) && !at_once {
-            return Err(NoSlot::FirstUse);
-        }
-        let fits = self.reserve(entry::length(key.shape), Claimant::Other);
-        fits.then_some(Slot { cache: self, key }).ok_or(NoSlot::Full)
-    }
-}
-
-impl Slot<'_> {
-    /// Writes the entry.
-    pub fn fill(&self, image: &Image) {
-        let Self { cache, key } = *self;
-        cache.write_with(key.hash, entry::length(key.shape), |file| entry::write(file, key, image));
+    /// Turns a hash into one that other runs don't have.
+    pub(crate) fn in_this_run(&self, hash: u128) -> u128 {
+        hash ^ u128::from(XxHash3_64::oneshot(&self.ledger.run().to_le_bytes())) << 64
     }
 }

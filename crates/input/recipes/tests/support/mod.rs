@@ -2,9 +2,12 @@
 
 mod torch;
 
+use std::fs::File;
+use std::path::Path;
 use std::sync::Arc;
 
 use fastrand::Rng;
+use stoker_host::segment::{Record, Segment};
 use stoker_kernels::image::geometry::{Border, crop};
 use stoker_kernels::image::resize::Filter;
 use stoker_kernels::image::tensor::{Elements, Layout};
@@ -183,7 +186,7 @@ pub fn random_view(random: &mut Rng, nodes: &mut Vec<Recipe>) -> Recipe {
 pub fn literally(recipe: &Recipe) -> Image {
     let (output, region) = (recipe.shape(), recipe.shape().bounds());
     match recipe.definition() {
-        Definition::Source(source) => source.read(region, None, false).unwrap().image,
+        Definition::Source(source) => source.read(region, None).unwrap(),
         Definition::Operator(op, inputs) => {
             let shapes: Vec<_> = inputs.iter().map(Recipe::shape).collect();
             let mut images = inputs.iter().enumerate().map(|(index, input)| match op.properties().reach {
@@ -202,6 +205,16 @@ pub fn scheduled(recipes: &[Recipe]) -> (Vec<Vec<u8>>, String) {
     let schedule = Schedule::new(recipes, None);
     let text = schedule.to_string();
     let destinations = results.iter_mut().map(Vec::as_mut_slice);
-    schedule.write(destinations, |source, region| source.read(region, None, false)).unwrap();
+    schedule.write(destinations, Source::read).unwrap();
     (results, text)
+}
+
+/// The files of the cache under `root`.
+pub fn segments(root: &Path) -> Vec<Segment> {
+    let open = |number| File::options().read(true).write(true).open(root.join(format!("pixels-2/segment-{number}")));
+    Vec::from_iter((0..8).map(|number| Segment::new(open(number).unwrap(), 0)))
+}
+
+pub fn records(root: &Path) -> Vec<Record> {
+    segments(root).iter().flat_map(Segment::all).collect()
 }

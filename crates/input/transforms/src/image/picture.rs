@@ -10,7 +10,7 @@ use stoker_recipes::operators::cast::Cast;
 use stoker_recipes::recipe::{MAX_FINISHING, Recipe};
 use stoker_recipes::schedule::Schedule;
 use stoker_recipes::shape::{Element, Shape};
-use stoker_recipes::source::{Read, Source};
+use stoker_recipes::source::Source;
 use stoker_values::{Array, Deferred, Dtype, Flavor, Value};
 
 use crate::{Outcome, expected};
@@ -113,16 +113,16 @@ impl Picture {
         Ok(())
     }
 
-    fn read(&self, source: &Source, region: Rect) -> Outcome<Read> {
-        match (source.read(region, None, false), &self.retry) {
-            (Ok(read), _) => Ok(read),
-            (Err(_), Some(retry)) => Ok(Read { image: retry(source.shape(), region)?, cached: false }),
+    fn read(&self, source: &Source, region: Rect) -> Outcome<Image> {
+        match (source.read(region, None), &self.retry) {
+            (Ok(image), _) => Ok(image),
+            (Err(_), Some(retry)) => retry(source.shape(), region),
             (Err(reason), None) => Err(format!("it is a {reason}").into()),
         }
     }
 
     fn computed(&self) -> Outcome<Self> {
-        let image = Schedule::new([&self.recipe], None).compute(|source, region| self.read(source, region))?;
+        let image = Schedule::new([&self.recipe], None).compute(|source, region, _| self.read(source, region))?;
         Ok(Self { form: self.form.clone(), ..Self::new(Source::from_pixels(image.trimmed()), None) })
     }
 }
@@ -149,7 +149,7 @@ impl Deferred for Picture {
         };
         let steps = [Cast { element, elements, layout }.into()].into_iter().chain(erasures);
         let recipe = self.recipe.finish(steps).expect("a form fits its picture");
-        Schedule::new([&recipe], None).write([out], |source, region| self.read(source, region)).map(drop)
+        Schedule::new([&recipe], None).write([out], |source, region, _| self.read(source, region)).map(drop)
     }
 
     fn settled(&self) -> Outcome<Option<(Value, usize)>> {
