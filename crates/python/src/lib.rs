@@ -8,6 +8,7 @@ mod file;
 mod graphs;
 mod heap;
 mod libraries;
+mod opencv;
 mod recipe;
 mod slab;
 
@@ -30,6 +31,7 @@ mod _native {
         graphs::{Gpu, Graph, Patcher},
         heap::PageReuse,
         libraries::{libraries_loaded, libraries_that_see, library_paths},
+        opencv::{blur_floats, resize_bytes},
         recipe::{Recipe, Step},
         slab::{Lease, Pool, prefer_huge_pages},
     };

@@ -33,4 +33,6 @@ pub mod codec;
 pub mod cpu;
 pub mod gather;
 pub mod image;
+pub mod opencv;
 pub mod strided;
+pub mod turn;

@@ -1,7 +1,7 @@
 //! Copies bytes that lie at any strides, as NumPy's and torch's views do, into planes.
 
 use crate::image::Image;
-use crate::multiversion;
+use crate::image::interleave::split;
 
 /// Bytes that belong to someone else.
 #[derive(Debug, Clone, Copy)]
@@ -27,12 +27,11 @@ impl Strided {
             if channels == 3 && across == 3 && deep.abs() == 1 {
                 // SAFETY: three neighbouring channels in each of a row's neighbouring pixels leave no gap.
                 let pixels = unsafe { std::slice::from_raw_parts(row.offset(2 * deep.min(0)), 3 * width) };
-                let [first, second, third] = image.rgb_mut().map(|plane| &mut plane[y * width..][..width]);
-                if deep > 0 {
-                    split(pixels, first, second, third)
-                } else {
-                    split(pixels, third, second, first)
+                let mut planes = image.rgb_mut().map(|plane| &mut plane[y * width..][..width]);
+                if deep < 0 {
+                    planes.reverse();
                 }
+                split(pixels, 3, &mut planes);
                 continue;
             }
             for channel in 0..channels {
@@ -47,18 +46,5 @@ impl Strided {
             }
         }
         image
-    }
-}
-
-multiversion! {
-    fn split(pixels: &[u8], first: &mut [u8], second: &mut [u8], third: &mut [u8]) {
-        let pixels = pixels.as_chunks::<3>().0;
-        crate::cpu::in_spans(pixels.len(), |start, length| {
-            let span = start..start + length;
-            let planes = first[span.clone()].iter_mut().zip(&mut second[span.clone()]).zip(&mut third[span.clone()]);
-            for (((first, second), third), pixel) in planes.zip(&pixels[span]) {
-                [*first, *second, *third] = *pixel;
-            }
-        });
     }
 }

@@ -1,7 +1,7 @@
 //! `ImageOps.expand`, and torchvision's `pad` from the edges.
 
 use stoker_kernels::image::geometry::{Border, pad};
-use stoker_kernels::image::{Image, Rect};
+use stoker_kernels::image::{Color, Image, Rect};
 
 use super::crop::Crop;
 use crate::arguments::{Argument, parse};
@@ -32,14 +32,18 @@ impl Pad {
 
 pub(super) fn read(arguments: &[Argument]) -> Option<Op> {
     let (sides, mode, fill) = parse(arguments)?;
-    let border = match mode {
+    Some(Pad { sides, border: border(mode, fill)? }.into())
+}
+
+/// The border that NumPy knows by this name.
+pub fn border(mode: &str, fill: Color) -> Option<Border> {
+    Some(match mode {
         "constant" => Border::Constant(fill),
         "edge" => Border::Edge,
         "reflect" => Border::Reflect,
         "symmetric" => Border::Symmetric,
         _ => return None,
-    };
-    Some(Pad { sides, border }.into())
+    })
 }
 
 impl Operator for Pad {

@@ -1,7 +1,7 @@
 //! Pillow's `transpose`: flips and quarter turns, of any type.
 
 use stoker_kernels::image::{Image, Rect};
-use stoker_kernels::multiversion;
+use stoker_kernels::turn::{mirror, transpose};
 
 use crate::arguments::{Argument, parse};
 use crate::operator::{Call, Gray, Op, Operator, Properties, single};
@@ -72,22 +72,6 @@ impl Operator for Transpose {
     }
 }
 
-multiversion! {
-    fn mirror(image: &mut Image) {
-        let width = image.width();
-        for mut row in image.samples_mut().chunks_exact_mut(width) {
-            // The ends swap a word at a time. Once they overlap, both write the same bytes there.
-            while let (Some(&left), Some(&right)) = (row.first_chunk::<16>(), row.last_chunk::<16>()) {
-                let length = row.len();
-                row[..16].copy_from_slice(&u128::from_le_bytes(right).to_be_bytes());
-                row[length - 16..].copy_from_slice(&u128::from_le_bytes(left).to_be_bytes());
-                row = row.get_mut(16..length - 16).unwrap_or_default();
-            }
-            row.reverse();
-        }
-    }
-}
-
 fn flip(image: &mut Image) {
     let width = image.width();
     for plane in image.planes_mut() {
@@ -96,22 +80,6 @@ fn flip(image: &mut Image) {
             upper.swap_with_slice(lower);
         }
     }
-}
-
-fn transpose(image: &Image) -> Image {
-    const TILE: usize = 32;
-    let (width, height) = (image.width(), image.height());
-    let mut out = Image::new(height, width, image.channels());
-    for (from, to) in image.planes().zip(out.planes_mut()) {
-        for (tile, rows) in from.chunks(TILE * width).enumerate() {
-            for (x, column) in to.chunks_exact_mut(height).enumerate() {
-                for (out, row) in column[tile * TILE..].iter_mut().zip(rows.chunks_exact(width)) {
-                    *out = row[x];
-                }
-            }
-        }
-    }
-    out
 }
 
 /// For pixels of several bytes.

@@ -6,6 +6,7 @@ which depends only on the metadata segments. Those are the same in most files, s
 
 import builtins
 import io
+import os
 import sys
 from typing import Any
 
@@ -14,7 +15,7 @@ from PIL import Image
 from ...._common.interruptions import let_interruptions_through
 from ...lazy.fetch import Fetch, contain, current
 from ...lazy.image import image_of
-from ...patching import Function, Originals, replace
+from ...patching import Function, replace
 from ..declaration import Binding, add_bindings
 from ..jpeg_files import read_file
 from ..pillow.files import recorded_file
@@ -48,7 +49,7 @@ class _Shortcut:
         self.stock, self.module = stock, module
         self.infos: dict[bytes, dict[Any, Any]] = {}
         self.misses = 0
-        self.skipped = Originals("PIL", module, "Image.open", "Image.Image.convert")
+        self.functions: tuple[Any, ...] = ()
 
     def hook(self) -> Function:
         def pil_loader(path: Any) -> Any:
@@ -89,8 +90,13 @@ class _Shortcut:
         """Whether what the shortcut skips is still Python's and Pillow's own."""
         if "JPEG" not in Image.OPEN or builtins.open is not io.open or "open" in vars(self.module):
             return False
-        opener = Image.OPEN["JPEG"][0]
-        return getattr(opener, "__module__", None) == "PIL.JpegImagePlugin" and self.skipped.are_intact()
+        functions = (self.module.Image.open, Image.Image.convert, Image.OPEN["JPEG"][0])
+        if functions != self.functions:
+            files = (getattr(getattr(function, "__code__", None), "co_filename", "") for function in functions)
+            if any(os.path.dirname(file) != os.path.dirname(Image.__file__) for file in files):
+                return False
+            self.functions = functions
+        return True
 
 
 add_bindings(Binding("torchvision.datasets.folder", _install))
