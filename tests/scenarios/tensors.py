@@ -234,7 +234,7 @@ def detection():
         return [nn.pad(it, (0, width - it.shape[2], 0, height - it.shape[1])) for it in images]
 
     def copied(images):
-        batch = images[0].new_ones(len(images) + 1, *padded(images)[0].shape)
+        batch = torch.ones(len(images) + 1, *padded(images)[0].shape)
         for image, place in zip(images, batch, strict=False):
             place[:, : image.shape[1], : image.shape[2]].copy_(image)
         batch[-1, :, -images[0].shape[1] :, -images[0].shape[2] :] = images[0]

@@ -7,6 +7,7 @@ use stoker_kernels::image::Image;
 use stoker_kernels::strided::Strided;
 use stoker_recipes::arguments::Argument;
 use stoker_recipes::operator::Op;
+use stoker_recipes::operators::cast::Cast;
 use stoker_recipes::shape::Shape;
 use stoker_recipes::source::Source;
 use stoker_recipes::{operators, recipe};
@@ -86,6 +87,33 @@ impl Step {
     fn new(name: &str, arguments: &Bound<PyTuple>) -> PyResult<Self> {
         let op = read(name, arguments, &mut Vec::new())?;
         op.map(Self).ok_or_else(|| PyValueError::new_err(format!("{name} does not take these arguments")))
+    }
+
+    /// Casts `planes` of bytes, given by address and length, in rows of `width`, into a window of a larger tensor at
+    /// `address`. The window's `strides`, in bytes, are those of its channels and its rows.
+    fn cast_into(
+        &self,
+        py: Python,
+        planes: (usize, usize),
+        width: usize,
+        address: usize,
+        strides: [usize; 2],
+    ) -> PyResult<()> {
+        // SAFETY: the agent passes the address and length of a tensor that it has just filled, and holds it.
+        let planes = unsafe { std::slice::from_raw_parts(planes.0 as *const u8, planes.1) };
+        let cast = self.0.downcast::<Cast>().filter(|_| width > 0 && address != 0 && !planes.is_empty());
+        let elements = &cast.ok_or_else(|| PyValueError::new_err("only a cast can fill a window"))?.elements;
+        py.detach(|| {
+            for (channel, plane) in planes.chunks(planes.len().div_ceil(elements.channels())).enumerate() {
+                for (y, row) in plane.chunks_exact(width).enumerate() {
+                    let start = (address + channel * strides[0] + y * strides[1]) as *mut u8;
+                    // SAFETY: the agent passes a window with the planes' shape and the cast's type, and holds it.
+                    let out = unsafe { std::slice::from_raw_parts_mut(start, width * elements.size()) };
+                    elements.write_row(channel, row, out);
+                }
+            }
+        });
+        Ok(())
     }
 }
 

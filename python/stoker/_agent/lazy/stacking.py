@@ -1,5 +1,6 @@
 """Computes recorded samples straight into their batch."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -89,6 +90,39 @@ def _stack_recorded(
     spans = [(start + row * length, length) for row in rows]
     write(list(storages.values()), spans, lambda index: by_sample[rows[index]], keep_layout=False)
     return batch, [(by_sample[index], tensor) for index, tensor in others.items()]
+
+
+def copy_into_window(window: Any, tensor: Any) -> bool:
+    """Computes a recorded `tensor` straight into part of a padded batch, if it can."""
+    fetch = current.fetch
+    if fetch is None or type(window) is not Tensor or modes_are_active():
+        return False
+    with fetch.lock:
+        storage = open_storage(tensor)
+        if storage is None or storage.patches or not storage.table.is_lookup or not _is_window_for(window, storage):
+            return False
+        ending, size = storage.table.ending(window.shape[0]), window.element_size()
+        assert ending is not None
+        planes = torch.empty(window.shape, dtype=torch.uint8, device="cpu")
+        span, strides = (planes.data_ptr(), planes.nbytes), (window.stride(0) * size, window.stride(1) * size)
+        finish = functools.partial(ending.planar[0].cast_into, span, window.shape[2], window.data_ptr(), strides)
+        write([storage], [span], lambda _: window, keep_layout=False, finish=finish)
+    torch.autograd.graph.increment_version(window)
+    return True
+
+
+def _is_window_for(window: Tensor, storage: LazyStorage) -> bool:
+    if window.layout != torch.strided or window.is_nested or not window.is_cpu or not torch._C._has_storage(window):
+        return False
+    if (window.shape, window.dtype) != (storage.shape(), storage.table.dtype) or window.shape[:-2] != (
+        storage.recipe.channels,
+    ):
+        return False
+    (channels, height, width), (plane, row, column) = window.shape, window.stride()
+    end = window.storage_offset() + (channels - 1) * plane + (height - 1) * row + width
+    is_apart = column == 1 and row > width and plane >= height * row
+    is_plain = not (window.requires_grad or window.is_inference() or window.is_neg())
+    return is_apart and is_plain and end * window.element_size() <= window.untyped_storage().nbytes()
 
 
 def copy_source(destination: Any, tensor: Any) -> Tensor | None:

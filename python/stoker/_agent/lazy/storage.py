@@ -199,19 +199,23 @@ def write(
     output: Callable[[int], Tensor],
     *,
     keep_layout: bool,
+    finish: Callable[[], None] | None = None,
 ) -> None:
-    """Computes each storage at its address and length, which `output` also gives as a tensor."""
+    """Computes each storage at its address and length, which `output` also gives as a tensor. With `finish`, only the
+    bytes of its recipe go there, and that makes the output of them."""
     fetch = current.fetch
     jobs: list[tuple[Recipe, tuple[Step, ...], int, int]] = []
     ends = []
     for storage, (address, length) in zip(storages, spans, strict=True):
-        frames, steps = split(storage.recipe), _last_steps(storage, keep_layout)
+        frames, steps = split(storage.recipe), () if finish else _last_steps(storage, keep_layout)
         length //= len(frames)
         jobs += [(recipe, steps, address + index * length, length) for index, recipe in enumerate(frames)]
         ends.append(len(jobs))
     start = clock()
     try:
         outcomes = (fetch.engine() if fetch else engine()).write(jobs, bool(fetch and fetch.spare_time))
+        if finish is not None:
+            finish()
     except BaseException as error:
         contain(error)
         outcomes = [None] * len(jobs)

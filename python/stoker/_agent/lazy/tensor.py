@@ -12,7 +12,7 @@ from torch import Tensor
 from torch._C import DisableTorchFunctionSubclass
 from torch.utils._pytree import tree_leaves, tree_map
 
-from .stacking import CAT, STACK, copy_source, stack
+from .stacking import CAT, STACK, copy_into_window, copy_source, stack
 from .storage import RECORDED_KINDS, LazyStorage, open_storage
 from .tensor_plans import Bind, record
 from .tensor_steps import record_assignment, record_call
@@ -86,9 +86,11 @@ class Recorded(Tensor, metaclass=_PassesForPlain):
                 result = record_call(function, arguments, keywords)
         elif function in (STACK, CAT) and arguments[1:] in ((), (0,)) and keywords in ({}, {"dim": 0}) and arguments:
             result = stack(arguments[0], function)
+        elif function is Tensor.copy_ and len(arguments) == 2 and not keywords and copy_into_window(*arguments):
+            return arguments[0]
         elif function is Tensor.copy_ and len(arguments) == 2 and (source := copy_source(*arguments)) is not None:
             return function(arguments[0], source, **keywords)
-        elif function is Tensor.__setitem__ and record_assignment(*arguments):
+        elif function is Tensor.__setitem__ and (record_assignment(*arguments) or _assign_to_window(*arguments)):
             return None
         if result is None and function in METHODS and arguments and open_storage(arguments[0]):
             result = record(*METHODS[function], function, arguments, keywords)
@@ -155,6 +157,18 @@ stand_in(RecordedTensor)
 
 def _storage_of(value: Any) -> LazyStorage | None:
     return getattr(value, "_stoker_storage", None) if isinstance(value, Recorded) else None
+
+
+def _assign_to_window(batch: Any, index: Any, tensor: Any) -> bool:
+    """`batch[i, :, :height, :width] = tensor`. Any error is left for stock to raise."""
+    is_view = type(index) is tuple and all(part is ... or type(part) in (int, slice) for part in index)
+    if not is_view or type(batch) is not Tensor:
+        return False
+    try:
+        window = batch[index]
+    except (IndexError, RuntimeError, TypeError, ValueError):
+        return False
+    return copy_into_window(window, tensor)
 
 
 def _may_be_constant(value: Any) -> bool:

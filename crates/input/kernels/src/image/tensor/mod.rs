@@ -53,6 +53,15 @@ impl Elements {
         self.bytes.len() / self.size / 256
     }
 
+    /// Fills `out` with the elements of some `values` of one channel.
+    pub fn write_row(&self, channel: usize, values: &[u8], out: &mut [u8]) {
+        fn row<const SIZE: usize>(table: &[u8], values: &[u8], out: &mut [u8]) {
+            expand(values, &table.as_chunks::<SIZE>().0.as_chunks().0[0], out.as_chunks_mut().0);
+        }
+        let table = &self.bytes[channel * 256 * self.size..];
+        [row::<1>, row::<2>, row::<4>, row::<8>][self.size.ilog2() as usize](table, values, out);
+    }
+
     /// The elements that `table` and then `self` give.
     pub fn after(&self, table: &super::color::Table) -> Self {
         let mut bytes = Vec::with_capacity(self.bytes.len());
