@@ -36,7 +36,7 @@ def interrupt_everywhere(work, error, stride=1):
         def interrupt(frame, event, _):
             is_point = event in ("call", "c_return") and frame.f_code.co_filename.startswith(agent)
             # An exception in a generator that is being discarded, or in a finalizer, is lost in any Python code.
-            if is_point and frame.f_code.co_name not in ("<genexpr>", "_frames") and next(points) == point:
+            if is_point and frame.f_code.co_name not in ("<genexpr>", "outwards") and next(points) == point:
                 raised.append(f"{frame.f_code.co_filename}:{frame.f_lineno}")
                 raise error
         kept.clear()

@@ -1,6 +1,7 @@
 """What the report says, `--verify`, and the self-check."""
 
 import importlib.util
+import re
 import sys
 import sysconfig
 from pathlib import Path
@@ -44,7 +45,7 @@ for loader in 3 * loaders:
     assert (numbers["samples"], numbers["native_share"], numbers["partly_native_share"]) == (1000, 0, 0)
     assert 0 < numbers["wait_share"] < native["wait_share"] <= 1
     assert "RandomPerspective" in perspective["left_to_python"][0]["reason"]
-    assert "stoker: ImageFolder at script.py:13: 45 samples, 100% native" in result.stderr
+    assert re.search(r"stoker: ImageFolder at script.py:13: [^;]+ stock; 45 samples, 100% native", result.stderr)
     assert "needs the pixels (script.py:11, 15 times)" in result.stderr
 
 
@@ -79,7 +80,7 @@ torch.distributed.destroy_process_group()
         "sh", shell, script(tmp_path, HEAD + body), images, env={"GLOO_SOCKET_IFNAME": "lo"}
     )
     assert [(it["ranks"], it["samples"], it["native_share"]) for it in report["loaders"]] == [(2, 16, 1)]
-    assert result.stderr.count("stoker: ") == 1
+    assert result.stderr.count("stoker: ImageFolder") == 1
 
 
 # A Pillow whose brightness differs from every real one's, from before Stoker attaches.

@@ -11,6 +11,7 @@ mod libraries;
 mod opencv;
 mod recipe;
 mod slab;
+mod watch;
 
 use pyo3::prelude::*;
 
@@ -34,6 +35,7 @@ mod _native {
         opencv::{blur_floats, resize_bytes},
         recipe::{Recipe, Step},
         slab::{Lease, Pool, prefer_huge_pages},
+        watch::{Watch, pause_watches, resume_watches, use_fault_handler},
     };
 
     #[pymodule_export]

@@ -54,6 +54,72 @@ pub struct Counts {
     pub left: Vec<Remark>,
     /// Results that differed from stock, under `--verify` or in the checks that every loader gets.
     pub mismatches: Vec<Remark>,
+    /// CPU seconds of making batches and of taking them over, without those of starting workers.
+    pub cpu: f64,
+    /// The part of that which went into checks, and into filling the cache.
+    pub overhead: f64,
+    /// The calls that the agent took over.
+    pub sites: Vec<SiteCounts>,
+    /// The profile of fetching.
+    pub costs: Vec<Cost>,
+    /// The seconds of the profile that were spent waiting for files.
+    pub storage: f64,
+    /// Files, or parts of them, that were read before their samples were fetched.
+    pub files_read_ahead: u64,
+    /// Seconds that workers spent fetching.
+    pub busy: f64,
+    /// The batches that they made.
+    pub batches: u64,
+    /// Passes that were begun.
+    pub starts: u64,
+    /// The part of `waited` that came before a pass's first batch.
+    pub starting: f64,
+    /// A worker's number, and the bytes that it has copied from its parent in all.
+    pub copied: Option<(u32, u64)>,
+    /// It comes with each pass.
+    pub setup: Option<Setup>,
+}
+
+/// How a loader was made.
+#[derive(Debug, Clone, Copy, Deserialize)]
+pub struct Setup {
+    /// In each rank.
+    pub workers: u64,
+    /// Whether they outlive a pass.
+    pub is_persistent: bool,
+    /// Those that the process may use.
+    pub cores: u64,
+}
+
+/// One kind of call that the agent takes over. Times are CPU seconds.
+#[derive(Debug, Clone, Deserialize)]
+pub struct SiteCounts {
+    /// The same in all of a loader's processes.
+    pub name: String,
+    /// Those that the agent made.
+    pub calls: u64,
+    /// What they took.
+    pub ours: f64,
+    /// What stock took, for the calls of which that is known.
+    pub stock: f64,
+    /// The other calls.
+    pub untimed_calls: u64,
+    /// Their sizes in all, by the site's own measure.
+    pub untimed_size: f64,
+    /// Stock's time for some single calls, each with its size.
+    pub timings: Vec<(f64, f64)>,
+    /// What a call saved, in each comparison of whole batches with the site and without it.
+    pub trials: Vec<f64>,
+}
+
+/// The time that a profile found in one call.
+#[derive(Debug, Clone, Deserialize)]
+#[allow(missing_docs)]
+pub struct Cost {
+    pub call: String,
+    #[serde(flatten)]
+    pub site: CallSite,
+    pub seconds: f64,
 }
 
 /// What a process of an elastic task has done since its last message.
@@ -110,7 +176,7 @@ pub enum Message {
         /// The process that iterates over it.
         rank: u32,
         /// To add to the totals.
-        counts: Counts,
+        counts: Box<Counts>,
     },
     /// Progress of a `stoker.data` loader, which has no line in the report.
     Input {
@@ -141,9 +207,8 @@ impl Message {
     /// The seconds that a loader kept the script waiting, and those that passed.
     pub fn input_wait(&self) -> Option<(f64, f64)> {
         match *self {
-            Self::Loader { counts: Counts { waited, elapsed, .. }, .. } | Self::Input { waited, elapsed } => {
-                Some((waited, elapsed))
-            }
+            Self::Loader { ref counts, .. } => Some((counts.waited, counts.elapsed)),
+            Self::Input { waited, elapsed } => Some((waited, elapsed)),
             _ => None,
         }
     }

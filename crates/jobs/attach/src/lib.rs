@@ -17,6 +17,7 @@ pub mod agent;
 pub mod call_site;
 pub mod channel;
 pub mod environment;
+mod loader;
 pub mod process;
 pub mod processes;
 pub mod region;

@@ -165,7 +165,6 @@ class Fetch:
         if self.counters is not None:
             for origin in self.origins:
                 origin.count_time()
-            self.timing.end_batch()
             files = [origin for origin in self.origins if origin.is_file]
             native = samples * _native_share(files, samples)
             if not files:

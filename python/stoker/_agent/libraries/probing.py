@@ -4,6 +4,7 @@ from typing import Any
 
 from ... import _native
 from ..lazy.fetch import Fetch, current, within
+from ..report.timing import clock
 from ..verify import self_check
 from .declaration import OPERATORS
 
@@ -13,7 +14,10 @@ class _Variants(dict[str, "str | None"]):
         # Without its library, nothing has shown that an operator is right.
         if operator not in OPERATORS:
             return None
+        fetch, start = current.fetch, clock()
         self[operator] = self_check.choose(operator, OPERATORS[operator].variants, passes)
+        if fetch is not None:
+            fetch.timing.overhead += clock() - start
         return self[operator]
 
 

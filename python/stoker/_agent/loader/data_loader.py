@@ -5,7 +5,7 @@ import multiprocessing
 import operator
 import os
 import weakref
-from sys import modules
+from sys import _getframe
 from time import perf_counter
 from typing import Any
 
@@ -13,9 +13,11 @@ from ..lazy.fetch import Fetch, contain, current, engine
 from ..libraries import probing
 from ..patching import Function, replace
 from ..report import call_sites
-from ..report.counters import Counters, LoaderName, counters_for
+from ..report.counters import Counters, LoaderName
 from ..verify.verifier import Verifier
 from . import temporaries
+from .counting import dataset_name, samples_in
+from .monitor import Monitor, Setup, monitor_for
 
 # A process's `_config` is copied to each child that `multiprocessing` starts, whether forked or spawned.
 _CONFIG_KEY = "stoker_loader"
@@ -23,8 +25,12 @@ _CONFIG_KEY = "stoker_loader"
 _PERIOD = 1.0
 # A worker that is alive when the script ends is killed without notice. That is likely for a persistent one, and for
 # those of a loader's first pass, so they are eager: they send often, and after each of their first batches.
-_EAGER_PERIOD = 0.005
-_FIRST_BATCHES = 64
+_EAGER_PERIOD = 0.02
+_FIRST_BATCHES = 32
+# A loader without workers would notice the hooks if its batches take under these seconds. After this many in a row, in
+# which the agent found nothing to do, it is dormant: only a batch now and then is looked at.
+_CHEAP_BATCH = 0.0005
+_CHEAP_BATCHES = 16
 
 # Kept beside the loaders, which scripts copy and pickle.
 _made_at: dict[int, list[call_sites.CallSite]] = {}
@@ -39,6 +45,8 @@ def install(torch: Any) -> None:
     replace(iterator, "__init__", _hook_start)
     replace(iterator, "_reset", _hook_reset)
     replace(iterator, "__next__", _hook_next)
+    replace(data.dataloader._MultiProcessingDataLoaderIter, "_reset", _hook_resume)
+    replace(data._utils.signal_handling, "_set_worker_signal_handlers", _hook_worker_start)
     fetchers = data._utils.fetch
     replace(fetchers._BaseDatasetFetcher, "__init__", lambda stock: _hook_fetcher(stock, data.get_worker_info))
     replace(fetchers._MapDatasetFetcher, "fetch", _hook_fetch)
@@ -64,7 +72,7 @@ def _name(loader: Any) -> LoaderName:
     callers = _watch(loader)
     name = _names.get(id(loader))
     if name is None:
-        dataset = type(loader.dataset).__name__
+        dataset = dataset_name(loader.dataset)
         site = hashlib.sha256(ascii((callers, dataset)).encode()).hexdigest()[:16]
         taken = {other.id for other in list(_names.values())}
         free = next(f"{site}-{index}" for index in range(len(taken) + 1) if f"{site}-{index}" not in taken)
@@ -87,25 +95,16 @@ def _hook_constructor(stock: Function) -> Function:
     return hook
 
 
-class _Clock:
-    """The time since an iterator last gave a batch or, before its first, since it was started."""
-
-    __slots__ = ("counters", "first", "last")
-
-    def __init__(self, counters: Counters) -> None:
-        self.counters = counters
-        self.last, self.first = perf_counter(), True
-
-
 def _hook_start(stock: Function) -> Function:
     def hook(self: Any, loader: Any) -> None:
         try:
-            name = _name(loader)
-            counters = counters_for(name)
+            name, setup = _name(loader), Setup(int(loader.num_workers), bool(loader.persistent_workers))
+            monitor = monitor_for(name, setup)
             # Plain values, so that a child without the agent can unpickle them.
-            _config()[_CONFIG_KEY] = tuple(name), bool(loader.persistent_workers or not counters.passes)
-            self._stoker_clock = _Clock(counters)
-            if loader.num_workers and ("PIL.Image" in modules or "cv2" in modules):
+            _config()[_CONFIG_KEY] = tuple(name), tuple(setup), setup.is_persistent or not monitor.counters.passes
+            monitor.start_pass()
+            self._stoker_monitor = monitor
+            if loader.num_workers:
                 engine().hold_transient_cache()
         except Exception as error:
             contain(error)
@@ -115,38 +114,75 @@ def _hook_start(stock: Function) -> Function:
 
 
 def _hook_reset(stock: Function) -> Function:
+    """This is the part of a reset that all iterators share. Workers have been started by then."""
+
     def hook(self: Any, loader: Any, first_iter: bool = False) -> None:
-        clock = getattr(self, "_stoker_clock", None)
-        if clock is not None and not clock.first:
-            clock.last, clock.first = perf_counter(), True
+        monitor = getattr(self, "_stoker_monitor", None)
+        if monitor is not None:
+            try:
+                monitor.count_start() if first_iter else monitor.start_pass()
+            except Exception as error:
+                contain(error)
         stock(self, loader, first_iter)
+
+    return hook
+
+
+def _hook_resume(stock: Function) -> Function:
+    """Persistent workers must each answer before a pass can begin."""
+
+    def hook(self: Any, loader: Any, first_iter: bool = False) -> None:
+        monitor = getattr(self, "_stoker_monitor", None)
+        if monitor is None or first_iter:
+            return stock(self, loader, first_iter)  # type: ignore[no-any-return]
+        try:
+            monitor.watch.begin()
+            stock(self, loader, first_iter)
+        finally:
+            monitor.watch.end()
 
     return hook
 
 
 def _hook_next(stock: Function) -> Function:
     def hook(self: Any) -> Any:
-        clock = getattr(self, "_stoker_clock", None)
-        if clock is None:
+        monitor = getattr(self, "_stoker_monitor", None)
+        if monitor is None:
             return stock(self)
-        start, period = perf_counter(), 0.0
         try:
+            monitor.watch.begin()
             batch = stock(self)
+            if monitor.watch.end() > monitor.period:
+                monitor.look(self)
+        except BaseException as error:
+            monitor.watch.end()
+            monitor.counters.passes += isinstance(error, StopIteration)
             # The end of an epoch, or an error, is reported at once.
-            period = _PERIOD
-            return batch
-        except StopIteration:
-            clock.counters.passes += 1
+            monitor.look(self, is_last=True)
             raise
-        finally:
-            counters, end = clock.counters, perf_counter()
-            if clock.first:
-                start, clock.first = clock.last, False
-            counters.waited += end - start
-            counters.elapsed += end - clock.last
-            clock.last = end
-            if end - counters.sent_at > period:
-                counters.send()
+        return batch
+
+    return hook
+
+
+def _monitor(worker: int | None) -> tuple[Monitor, bool]:
+    """That of the loader which was last started, here or in the parent; and whether its workers are eager."""
+    name, setup, is_eager = _config()[_CONFIG_KEY]
+    return monitor_for(LoaderName(*name), Setup(*setup), worker), is_eager
+
+
+def _hook_worker_start(stock: Function) -> Function:
+    """A worker calls this first, so a stall in `worker_init_fn` is explained too."""
+
+    def hook() -> None:
+        stock()
+        try:
+            if _CONFIG_KEY in _config() and type(worker := _getframe(1).f_locals.get("worker_id")) is int:
+                watch = _monitor(worker)[0].watch
+                watch.begin()
+                watch.end()
+        except Exception as error:
+            contain(error)
 
     return hook
 
@@ -155,17 +191,16 @@ class _LoaderFetch(Fetch):
     counters: Counters
     verifier: Verifier
 
-    def __init__(
-        self, counters: Counters, collate: Function, *, batched: bool, in_worker: bool, is_eager: bool
-    ) -> None:
-        super().__init__(counters, probing.variant)
-        self.in_worker = in_worker
-        # Without Pillow or OpenCV there is nothing to record, and cheap loaders would notice the rest of the hook.
-        self.dormant = False
-        self.stock_collate, self.batched = collate, batched
-        self.samples = 0
+    def __init__(self, monitor: Monitor, fetcher: Any, *, in_worker: bool, is_eager: bool) -> None:
+        super().__init__(monitor.counters, probing.variant)
+        self.monitor, self.in_worker = monitor, in_worker
+        self.stock_collate, self.batched = fetcher.collate_fn, fetcher.auto_collation
+        self.has_indices = not hasattr(fetcher, "dataset_iter")
+        self.samples = self.cheap_batches = 0
+        # It changes whenever the agent does anything in a batch.
+        self.work = 0.0
         self.period, self.first_batches = (_EAGER_PERIOD, _FIRST_BATCHES) if is_eager else (_PERIOD, 0)
-        self.ended, self.took = perf_counter(), float("inf")
+        self.started, self.ended, self.took = 0.0, perf_counter(), float("inf")
         self.verifier.refresh()
 
     def collate(self, data: Any) -> Any:
@@ -173,22 +208,46 @@ class _LoaderFetch(Fetch):
         self.samples = 1 if not self.batched else len(data) if type(data) is list else -1
         return self.stock_collate(data)
 
-    def count(self, index: Any, start: float) -> None:
+    def begin(self, fetcher: Any, index: Any) -> None:
+        monitor, self.started = self.monitor, perf_counter()
+        if monitor.is_worker:
+            monitor.begin_work()
+            # A worker that rests for longer than it works is well ahead of training.
+            self.spare_time = self.started - self.ended > self.took
+        if self.has_indices:
+            monitor.watch.note_indices(index)
+            monitor.reader.begin(fetcher.dataset, index if self.batched and type(index) is list else [index])
+        if self.timing.trial is not None:
+            self.timing.begin_batch()
+
+    def count(self, index: Any, batch: Any) -> None:
         """Ends a batch, whether or not it could be made."""
-        counters, samples = self.counters, self.samples
+        counters, monitor, samples = self.counters, self.monitor, self.samples
         if samples < 0:  # `__getitems__` may return any container.
             samples = operator.length_hint(index)
+        elif samples and not self.batched:
+            samples = samples_in(batch, index, sum(origin.is_file for origin in self.origins))
         counters.samples += samples
         self.samples, self.collating = 0, False
         met_images = bool(self.origins)
         if met_images:
             self.finish(samples)
-        if self.in_worker:
-            self.ended = perf_counter()
-            self.took = self.ended - start
+        if self.timing:
+            self.timing.end_batch(samples)
+        monitor.end_batch()
+        self.ended = perf_counter()
+        self.took = self.ended - self.started
+        if monitor.is_worker:
             self.first_batches -= 1
-            if met_images or self.first_batches >= 0 or self.ended - counters.sent_at > self.period:
+            is_due = self.first_batches >= 0 or self.ended - counters.sent_at > self.period
+            if is_due or (met_images and self.took > _EAGER_PERIOD / 4):
                 counters.send()
+        elif self.took > _CHEAP_BATCH or met_images or self.timing.trial or monitor.reader.is_on:
+            self.cheap_batches = 0
+        else:
+            work, self.work = self.work, self.timing.overhead + sum(site.calls for site in self.timing.values())
+            self.cheap_batches = self.cheap_batches + 1 if work == self.work else 0
+            monitor.is_dormant = self.cheap_batches >= _CHEAP_BATCHES and (self.has_indices or not self.batched)
 
 
 def _hook_fetcher(stock: Function, get_worker_info: Function) -> Function:
@@ -196,13 +255,10 @@ def _hook_fetcher(stock: Function, get_worker_info: Function) -> Function:
         stock(self, *arguments, **keywords)
         try:
             if _CONFIG_KEY in _config():
-                (name, is_eager), batched = _config()[_CONFIG_KEY], self.auto_collation
-                counters, in_worker = counters_for(LoaderName(*name)), get_worker_info() is not None
-                fetch = _LoaderFetch(counters, self.collate_fn, batched=batched, in_worker=in_worker, is_eager=is_eager)
-                self._stoker_fetch = fetch
-                fetch.dormant = batched and not in_worker and type(self).__name__ == "_MapDatasetFetcher"
-                if not fetch.dormant:
-                    self.collate_fn = fetch.collate
+                worker = get_worker_info()
+                monitor, is_eager = _monitor(None if worker is None else worker.id)
+                fetch = _LoaderFetch(monitor, self, in_worker=worker is not None, is_eager=is_eager)
+                self._stoker_fetch, self.collate_fn, monitor.is_dormant = fetch, fetch.collate, False
         except Exception as error:
             contain(error)
 
@@ -210,23 +266,27 @@ def _hook_fetcher(stock: Function, get_worker_info: Function) -> Function:
 
 
 def _hook_fetch(stock: Function) -> Function:
+    # Without the agent's other hooks, which a cheap batch has no use for.
+    plain = stock
+    while call_sites.is_agents(plain.__code__):
+        plain = plain.__wrapped__  # type: ignore[attr-defined]
+
     def hook(self: Any, possibly_batched_index: Any) -> Any:
         fetch = getattr(self, "_stoker_fetch", None)
         if fetch is None:
             return stock(self, possibly_batched_index)
-        if fetch.dormant:
-            if "PIL.Image" not in modules and "cv2" not in modules and type(possibly_batched_index) is list:
-                fetch.counters.samples += len(possibly_batched_index)
-                return stock(self, possibly_batched_index)
-            fetch.dormant, self.collate_fn = False, fetch.collate
-        start = 0.0
-        if fetch.in_worker:
-            start = perf_counter()
-            # A worker that rests for longer than it works is well ahead of training.
-            fetch.spare_time = start - fetch.ended > fetch.took
-        outer, verifier = current.fetch, fetch.verifier
+        if fetch.monitor.is_dormant and (type(possibly_batched_index) is list) is fetch.batched:
+            collate, self.collate_fn = self.collate_fn, fetch.stock_collate
+            try:
+                batch = plain(self, possibly_batched_index)
+            finally:
+                self.collate_fn = collate
+            fetch.counters.samples += len(possibly_batched_index) if fetch.batched else 1
+            return batch
+        outer, verifier, batch = current.fetch, fetch.verifier, None
         try:
             try:
+                fetch.begin(self, possibly_batched_index)
                 current.fetch = None if verifier.differs and verifier.is_off else fetch
                 batch = stock(self, possibly_batched_index)
                 if fetch.origins:
@@ -237,9 +297,10 @@ def _hook_fetch(stock: Function) -> Function:
                 raise
             finally:
                 current.fetch = outer
-                fetch.count(possibly_batched_index, start)
+                fetch.count(possibly_batched_index, batch)
         except BaseException:
             fetch.close()
+            fetch.monitor.end_batch()
             raise
         if verifier.failure is not None:
             failure, verifier.failure = verifier.failure, None

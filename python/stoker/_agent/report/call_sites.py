@@ -4,15 +4,20 @@ import os
 import sys
 from collections.abc import Iterator
 from itertools import takewhile
-from types import FrameType
+from types import CodeType, FrameType
 
 CallSite = tuple[str, int]
 
 _AGENT = os.path.dirname(os.path.dirname(__file__))
 _COMMON = os.path.join(os.path.dirname(_AGENT), "_common")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
-_CONTAINERS = ("Compose", "Lambda", "RandomApply", "RandomChoice", "RandomOrder")
+_CONTAINERS = ("Compose", "Lambda", "OneOf", "RandomApply", "RandomChoice", "RandomOrder", "Sequential", "SomeOf")
+TRANSFORM_METHODS = ("forward", "__call__")
 _kinds: dict[str, str] = {}
+
+
+def is_agents(code: CodeType) -> bool:
+    return code.co_filename.startswith((_AGENT, _COMMON))
 
 
 def kind_of(frame: FrameType) -> str:
@@ -23,15 +28,18 @@ def kind_of(frame: FrameType) -> str:
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         installed = "-packages/" in file or file.startswith((_STANDARD_LIBRARY, "<frozen"))
         library = package in ("torch", "torchvision", "PIL") or (installed and package != "__main__")
-        kind = _kinds[file] = "agent" if file.startswith((_AGENT, _COMMON)) else package if library else "user"
+        kind = _kinds[file] = "agent" if is_agents(frame.f_code) else package if library else "user"
     return kind
 
 
-def _frames() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe(1)
+def outwards(frame: FrameType | None) -> Iterator[FrameType]:
     while frame is not None:
         yield frame
         frame = frame.f_back
+
+
+def _frames() -> Iterator[FrameType]:
+    return outwards(sys._getframe(1))
 
 
 def frames_in_fetch() -> Iterator[FrameType]:
@@ -39,14 +47,21 @@ def frames_in_fetch() -> Iterator[FrameType]:
     return takewhile(lambda frame: (kind_of(frame), frame.f_code.co_name) != ("torch", "fetch"), _frames())
 
 
-def _call_site(frame: FrameType) -> CallSite:
+def call_site(frame: FrameType) -> CallSite:
     return frame.f_code.co_filename, frame.f_lineno or 0
 
 
 def callers() -> list[CallSite]:
     """The user's lines that led here, innermost first; or the libraries', if the user has none."""
     frames = [frame for frame in _frames() if kind_of(frame) not in ("agent", "torch")]
-    return [_call_site(frame) for frame in [frame for frame in frames if kind_of(frame) == "user"] or frames]
+    return [call_site(frame) for frame in [frame for frame in frames if kind_of(frame) == "user"] or frames]
+
+
+def transform_of(frame: FrameType) -> str | None:
+    """The class whose `forward` or `__call__` this is, unless it only calls other transforms."""
+    instance = frame.f_locals.get("self")
+    name = type(instance).__name__
+    return None if instance is None or name in _CONTAINERS else name
 
 
 def culprit() -> tuple[str | None, str | None, CallSite | None]:
@@ -56,15 +71,14 @@ def culprit() -> tuple[str | None, str | None, CallSite | None]:
     for frame in _frames():
         kind, code = kind_of(frame), frame.f_code
         if kind == "user":
-            return function, transform, _call_site(frame)
+            return function, transform, call_site(frame)
         if kind == "PIL":
             function = getattr(code, "co_qualname", code.co_name)
             function = "np.array" if code.co_name == "__array_interface__" else function
         elif kind == "torch" and code.co_name == "fetch":
             break
-        elif transform is None and kind not in ("agent", "torch") and code.co_name in ("forward", "__call__"):
-            name = type(frame.f_locals.get("self")).__name__
-            transform = None if name in _CONTAINERS else name
+        elif transform is None and kind not in ("agent", "torch") and code.co_name in TRANSFORM_METHODS:
+            transform = transform_of(frame)
         elif kind == "torchvision" and code.co_name == "__new__":
             function = f"tv_tensors.{getattr(frame.f_locals.get('cls'), '__name__', '')}"
     return function, transform, None

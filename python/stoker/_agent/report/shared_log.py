@@ -23,11 +23,18 @@ class SharedLog:
             let_interruptions_through(error)
             return 0
 
+    def size(self) -> int:
+        try:
+            return os.stat(self._path).st_size
+        except OSError as error:
+            let_interruptions_through(error)
+            return 0
+
     def new_lines(self) -> list[str]:
         """The whole lines that any process has added since the last call."""
+        if self.size() <= self._bytes_read:
+            return []
         try:
-            if os.stat(self._path).st_size == self._bytes_read:
-                return []
             with open(self._path, "rb") as file:
                 file.seek(self._bytes_read)
                 *lines, _ = file.read().split(b"\n")

@@ -2,6 +2,9 @@
 
 A *site* is one kind of call that the agent takes over in one loader. Each call is counted with the CPU time that it
 took. A few are also made the stock way, and these *pairs* are shared by the loader's processes, from epoch to epoch.
+
+A recording also costs a little in each step that it passes through, which no pair shows. So where the pairs show only a
+small saving, *trials* decide: some whole batches are made with the site, and the next without it.
 """
 
 import json
@@ -14,6 +17,9 @@ from .shared_log import SharedLog
 # The libraries and the agent both compute with several threads.
 clock = time.process_time
 
+# The agent's seconds, and stock's.
+Pair = tuple[float, float]
+
 _FIRST_PAIRS = 4
 _MOST_PAIRS = 256
 # Further pairs may take this share of a process's time. Each is taken to cost at least these seconds.
@@ -23,14 +29,27 @@ _LEAST_COST = 0.002
 # second finds its input in the CPU's caches, so a smaller loss may be none.
 _WINDOW = 10
 _MARGIN = 1.1
+# Trials are for recordings that save under these seconds each, once a process has made this many.
+_SMALL_SAVING = 0.0003
+_CALLS_BEFORE_TRIALS = 128
+# Each half of a trial lasts for at least these seconds.
+_SHORTEST_TRIAL = 0.005
+_MOST_TRIALS = 10
 
 
-def is_slower(pairs: list[tuple[float, float]]) -> bool:
-    """Judges pairs of the agent's seconds and stock's. A first call or a burst of noise spoils only a few of them."""
-    recent = pairs[-_WINDOW:]
-    losses = sum(ours > stock * _MARGIN for ours, stock in recent)
+def loses_pairs(pairs: list[Pair]) -> bool:
+    """A first call or a burst of noise spoils only a few of them."""
+    losses = sum(ours > stock * _MARGIN for ours, stock in pairs[-_WINDOW:])
     # One win may be a hit that pays for all the losses.
     return losses >= _WINDOW - 1 and sum(ours - stock for ours, stock in pairs[1:][-2 * _WINDOW :]) > 0
+
+
+def loses_trials(trials: list[Pair]) -> bool | None:
+    """None while more are needed."""
+    losses = sum(ours > stock for ours, stock in trials)
+    if losses >= 5 and losses >= 4 * (len(trials) - losses):
+        return True
+    return False if len(trials) - losses >= 3 or len(trials) >= _MOST_TRIALS else None
 
 
 class Site:
@@ -40,35 +59,52 @@ class Site:
         self.name, self._timing = name, timing
         # False while its calls are to be left to stock.
         self.is_ours = True
+        self.has_lost, self.is_recording, self.can_be_tried = False, False, True
         # How many more calls should also be made the stock way.
         self.wanted_pairs = 0 if timing.log is None else _FIRST_PAIRS
         # Those whose stock calls have been made, and that are yet to be added.
         self.open_pairs = 0
         self.calls = 0
-        self.pairs: list[tuple[float, float]] = []
-        self.clear()
+        self.pairs: list[Pair] = []
+        self.trials: list[Pair] = []
+        self.clear_counts()
 
-    def clear(self) -> None:
-        """These are the fields of the channel's `SiteCounts`, since the last message."""
-        self.ours = self.stock = self.untimed_size = 0.0
-        self.untimed_calls = 0
-        self.timings: list[tuple[float, float]] = []
+    def clear_counts(self) -> None:
+        self._sent_calls, self._untimed_calls = self.calls, 0
+        self._ours = self._stock = self._untimed_size = 0.0
+        self._timings: list[tuple[float, float]] = []
+        self.saved_in_trials: list[float] = []
+
+    def counts(self) -> dict[str, Any] | None:
+        """The channel's `SiteCounts`, since the last message."""
+        if self.calls == self._sent_calls and not self.saved_in_trials:
+            return None
+        return {
+            "name": self.name,
+            "calls": self.calls - self._sent_calls,
+            "ours": self._ours,
+            "stock": self._stock,
+            "untimed_calls": self._untimed_calls,
+            "untimed_size": self._untimed_size,
+            "timings": self._timings,
+            "trials": self.saved_in_trials,
+        }
 
     def add(self, ours: float, stock: float | None = None, size: float = 0) -> None:
         """Counts a call that took the agent `ours` seconds, and that took or would take `stock`, if that is known.
         `size` is any measure of its work, such as pixels, by which the timed calls stand for the others."""
-        self.ours += ours
+        self._ours += ours
         self.calls += 1
         if stock is None:
-            self.untimed_calls += 1
-            self.untimed_size += size
+            self._untimed_calls += 1
+            self._untimed_size += size
             return
-        self.stock += stock
-        if len(self.timings) < _WINDOW:
-            self.timings.append((stock, size))
+        self._stock += stock
+        if len(self._timings) < _WINDOW:
+            self._timings.append((stock, size))
         if self.wanted_pairs:
             self.wanted_pairs -= 1
-            self._timing.share(self.name, ours, stock)
+            self._timing.share(self, ours, stock, is_trial=False)
 
     def time_stock(self, function: Callable[..., Any], *arguments: Any) -> float | None:
         """The seconds of a stock call that is made only to be timed, or None if no pair is wanted."""
@@ -80,16 +116,31 @@ class Site:
         self._timing.overhead += seconds
         return seconds
 
-    def learn(self, ours: float, stock: float) -> None:
-        """Takes in a pair that any process has timed."""
+    def learn(self, ours: float, stock: float, is_trial: bool) -> None:
+        """Takes in what any process has timed."""
         pairs = self.pairs
-        pairs.append((ours, stock))
+        (self.trials if is_trial else pairs).append((ours, stock))
         self.wanted_pairs = min(self.wanted_pairs, max(_FIRST_PAIRS - len(pairs), 0))
-        if is_slower(pairs):
-            self.is_ours, self.wanted_pairs = False, 0
-        elif self.is_ours and len(pairs) < 3 * _WINDOW and all(it[0] > it[1] * _MARGIN for it in pairs[-2:]):
+        if loses_trials(self.trials) if is_trial else loses_pairs(pairs):
+            self.has_lost, self.is_ours, self.wanted_pairs = True, False, 0
+        elif not self.has_lost and len(pairs) < 3 * _WINDOW and all(it[0] > it[1] * _MARGIN for it in pairs[-2:]):
             # A site that seems to lose is not kept waiting for the budget.
             self.wanted_pairs = max(self.wanted_pairs, _FIRST_PAIRS)
+
+    def needs_trial(self) -> bool:
+        if not (self.is_recording and self.can_be_tried and self.pairs and self.calls >= _CALLS_BEFORE_TRIALS):
+            return False
+        savings = sorted(stock - ours for ours, stock in self.pairs[:_WINDOW])
+        is_close = savings[len(savings) // 2] < _SMALL_SAVING
+        self.can_be_tried = is_close and not self.has_lost and loses_trials(self.trials) is None
+        return self.can_be_tried
+
+
+class _Half:
+    """Batches of a trial."""
+
+    def __init__(self, site: Site) -> None:
+        self.seconds, self.samples, self.calls_before = 0.0, 0, site.calls
 
 
 class Timing(dict[str, Site]):
@@ -99,7 +150,10 @@ class Timing(dict[str, Site]):
         self.log = None if loader is None else SharedLog(f"timed-{loader}")
         # Seconds that stock would not spend and that belong to no call: checks, and filling the cache.
         self.overhead = 0.0
-        self._paid_until = clock()
+        # The site that is on trial, its half with the site, and then its half without.
+        self.trial: tuple[Site, list[_Half]] | None = None
+        self._paid_until, self._sent_overhead, self._batch_start = clock(), 0.0, 0.0
+        self._verdicts: list[str] = []
 
     def __missing__(self, name: str) -> Site:
         site = self[name] = Site(name, self)
@@ -107,29 +161,74 @@ class Timing(dict[str, Site]):
             self._refresh()
         return site
 
-    def share(self, name: str, ours: float, stock: float) -> None:
+    def share(self, site: Site, ours: float, stock: float, *, is_trial: bool) -> None:
         if self.log is not None:
-            self.log.append(json.dumps([name, ours, stock]) + "\n")
             self._refresh()
+            had_lost = site.has_lost
+            self.log.append(json.dumps([site.name, ours, stock, is_trial]) + "\n")
+            self._refresh()
+            if site.has_lost and not had_lost:
+                self._verdicts.append(f"{site.name}, which measured slower than stock")
 
     def _refresh(self) -> None:
         for line in self.log.new_lines() if self.log else ():
             try:
-                name, ours, stock = json.loads(line)
+                name, ours, stock, is_trial = json.loads(line)
             except ValueError:  # A full disk cut it short.
                 continue
-            self[name].learn(ours, stock)
+            self[name].learn(ours, stock, is_trial)
 
-    def end_batch(self) -> None:
-        """Asks for one more pair, if the budget has paid for it."""
-        for each in self.values():
-            each.open_pairs = 0
-        now = clock()
+    def take_verdicts(self) -> list[str]:
+        verdicts, self._verdicts = self._verdicts, []
+        return verdicts
+
+    def counts(self) -> dict[str, Any]:
+        """Its fields of the channel's `Counts`."""
+        sites = [counts for site in list(self.values()) if (counts := site.counts())]
+        fields = {"sites": sites, "overhead": self.overhead - self._sent_overhead}
+        return {name: value for name, value in fields.items() if value}
+
+    def clear_counts(self) -> None:
+        self._sent_overhead = self.overhead
+        for site in list(self.values()):
+            site.clear_counts()
+
+    def begin_batch(self) -> None:
+        """It need be called only during a trial."""
+        self._batch_start = clock() - self.overhead
+
+    def end_batch(self, samples: int) -> None:
+        now, sites = clock(), list(self.values())
+        for site in sites:
+            site.open_pairs = 0
+        if self.trial is not None:
+            self._continue_trial(*self.trial, now - self.overhead - self._batch_start, samples)
+        elif (tried := next(filter(Site.needs_trial, sites), None)) is not None:
+            self.trial = tried, [_Half(tried)]
         budget = (now - self._paid_until) * _BUDGET
-        if budget < _LEAST_COST:
+        if budget >= _LEAST_COST:
+            sites = [it for it in sites if it.is_ours and not it.wanted_pairs and 0 < len(it.pairs) < _MOST_PAIRS]
+            due = min(sites, key=lambda it: len(it.pairs), default=None)
+            if due is not None and budget >= min(stock for _, stock in due.pairs[-2:]):
+                self._refresh()
+                self._paid_until, due.wanted_pairs = now, int(due.is_ours)
+
+    def _continue_trial(self, site: Site, halves: list[_Half], seconds: float, samples: int) -> None:
+        half = halves[-1]
+        half.seconds += seconds
+        half.samples += samples
+        if half.seconds < _SHORTEST_TRIAL or not half.samples:
             return
-        sites = [site for site in self.values() if site.is_ours and 0 < len(site.pairs) < _MOST_PAIRS]
-        site = min((it for it in sites if not it.wanted_pairs), key=lambda it: len(it.pairs), default=None)
-        if site is not None and budget >= site.pairs[-1][1]:
-            self._refresh()
-            self._paid_until, site.wanted_pairs = now, int(site.is_ours)
+        if len(halves) == 1:
+            halves.append(_Half(site))
+            site.is_ours = False
+            return
+        first, self.trial, site.is_ours = halves[0], None, not site.has_lost
+        calls = half.calls_before - first.calls_before
+        if site.calls > half.calls_before or not calls:
+            # It was not in use, or the switch did not stop it.
+            site.can_be_tried = False
+            return
+        ours, stock = first.seconds / first.samples, half.seconds / half.samples
+        site.saved_in_trials.append((stock - ours) * first.samples / calls)
+        self.share(site, ours, stock, is_trial=True)

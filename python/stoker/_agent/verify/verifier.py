@@ -36,7 +36,7 @@ class Origin:
     """What became of one image that entered a fetch."""
 
     __slots__ = (
-        "cached",
+        "_cached",
         "checks",
         "default_dtype",
         "has_result",
@@ -54,7 +54,7 @@ class Origin:
     def __init__(self, decoder: str | None, verifier: "Verifier | None", site: Site, size: int) -> None:
         self.is_file = decoder is not None
         self.left = not self.is_file
-        self.cached = False
+        self._cached: bool | None = None
         self.verifier = verifier
         # The operators that it has met, and how many of its results have been compared with stock.
         self.steps, self.checks = {decoder or "pixels"}, 0
@@ -66,8 +66,19 @@ class Origin:
         self.seconds = 0.0
         self.stock_seconds: dict[int, tuple[Any, float]] | None = None
 
+    @property
+    def cached(self) -> bool:
+        """Whether its first result came from the cache. A later one may find there what the first has just put in."""
+        return bool(self._cached)
+
+    @cached.setter
+    def cached(self, cached: bool) -> None:
+        if self._cached is None:
+            self._cached = cached
+
     def count_time(self) -> None:
         if self.has_result:
+            self.site.is_recording = True
             timed = self.stock_seconds
             self.site.add(self.seconds, sum(it[1] for it in timed.values()) if timed else None, self.size)
 

@@ -1,0 +1,279 @@
+"""Decides when to read ahead and what. Until a loader is seen to wait for files, this only notes its indices."""
+
+import builtins
+import io
+import os
+import statistics
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from time import perf_counter
+from types import FrameType
+from typing import Any, TypeVar
+
+from ..._common import run
+from ..._common.interruptions import let_interruptions_through
+from ..patching import wrap
+from . import files
+from .order import Order
+from .paths import Paths, Read, open_files
+from .samples import Sample, being_fetched, locate, text_of
+
+T = TypeVar("T")
+
+# Files that are held open for the script, and samples past the end of a batch.
+_WINDOW = 64
+# It stops if the typical read takes under these seconds. It also stops now and then, to see whether it is still needed.
+_FAST_READ = 0.0005
+_LONGEST_RUN = 20.0
+# This many files in a row were read early, and then had to be read again by a library's own C code.
+_MOST_FUTILE = 8
+_READ_MODES = ("rb", "br", "r", "rt")
+
+_stock_open = io.open
+# The reader whose batch is being fetched, if it is reading ahead.
+_active: "Reader | None" = None
+
+
+class Reader:
+    """The sampler's thread starts it, in the middle of a batch. So all but `begin` and `end` is done under its lock."""
+
+    def __init__(self, loader: str, order: Order, workers: int) -> None:
+        self.is_on = False
+        # The data set and the indices of the batch in progress.
+        self.batch: tuple[Any, list[Any]] | None = None
+        self.files_read = 0
+        self._paths, self._order, self._workers = Paths(loader), order, max(workers, 1)
+        self._lock = threading.RLock()
+        self._has_failed = False
+        self._thread, self._started = 0, 0.0
+        # The sample that was being fetched when it started, whose files came before the hook.
+        self._first: Sample | None = None
+        self._coming: deque[Any] = deque()
+        # Each with its sample's turn, in which order they are.
+        self._held: dict[str, tuple[int, Future[files.Opened | None]]] = {}
+        self._asked: dict[Read, Future[Any]] = {}
+        self._descriptors: dict[str, int] | None = None
+        self._turn = self._waits = self._futile = 0
+        self._seconds: list[float] = []
+
+    def _guarded(self, function: Callable[..., T], *arguments: Any) -> T | None:
+        try:
+            with self._lock:
+                return None if self._has_failed else function(*arguments)
+        except Exception as error:
+            let_interruptions_through(error)
+            self._has_failed, self.is_on = True, False
+            _unhook(self)
+            run.note(f"stopped reading files ahead: {error!r}")
+            return None
+
+    def begin(self, dataset: Any, indices: list[Any]) -> None:
+        self.batch, self._thread = (dataset, indices), threading.get_ident()
+        if self.is_on:
+            self._guarded(self._begin)
+
+    def end(self) -> None:
+        batch, self.batch = self.batch, None
+        if self.is_on and batch is not None:
+            self._guarded(self._end)
+
+    def wait_for_file(self, frame: FrameType, path: str, open_file: tuple[int, int, int] | None) -> None:
+        """The fetching thread, at that frame, is blocked in the kernel."""
+        self._guarded(self._wait_for_file, frame, Read(path, False, *(open_file or (0,))[1:]))
+
+    def _begin(self, after: Sample | None = None) -> None:
+        if (batch := self.batch) is None:
+            return
+        _hook(self)
+        dataset, indices = batch
+        samples = [found and found[0] for found in (locate(dataset, it) for it in indices)] if after else []
+        start = samples.index(after) + 1 if after in samples else 0
+        self._coming = deque([*indices[start:], *self._order.after(indices, self._workers, _WINDOW)])
+        self._descriptors = None
+        self._fill()
+
+    def _end(self) -> None:
+        _unhook(self)
+        self._paths.store()
+        files.close_returned()
+        seconds, self._seconds = self._seconds, []
+        is_slow = self._waits or (statistics.median(seconds) > _FAST_READ if seconds else self._asked)
+        self._waits = 0
+        if not is_slow or perf_counter() - self._started > _LONGEST_RUN:
+            self.stop()
+        elif not self._coming and not self._order.is_known:
+            self._drop_before(self._turn + 1)
+        while len(self._asked) > 16 * _WINDOW:
+            del self._asked[next(iter(self._asked))]
+
+    def stop(self) -> None:
+        with self._lock:
+            self.is_on = False
+            _unhook(self)
+            self._coming.clear()
+            self._asked.clear()
+            self._drop_before(self._turn + 1)
+
+    def _wait_for_file(self, frame: FrameType, read: Read) -> None:
+        found = _sample_at(frame)
+        if found is None or self.batch is None or read.path.startswith(_own_folders()):
+            return
+        self._waits += 1
+        if not self.is_on:
+            self.is_on, self._started, self._first = True, perf_counter(), found[0]
+            self._order.ask()
+            self._begin(found[0])
+            # The batch may have ended meanwhile, unaware of the hook.
+            if self.batch is None:
+                _unhook(self)
+        elif (asked := self._asked.get(Read(read.path, False))) is not None:
+            self._futile += bool(read.length) and asked.done()
+        elif found[0] != self._first and Read(read.path, True) not in self._asked:
+            self._observe(*found, read)
+
+    def _observe(self, sample: Sample, dataset: Any, read: Read) -> None:
+        if self._paths.observe(sample, dataset, read):
+            self._begin(sample)
+
+    def _fill(self) -> None:
+        dataset = self.batch and self.batch[0]
+        while self._coming and len(self._held) < _WINDOW:
+            found = locate(dataset, self._coming.popleft())
+            self._turn += 1
+            for read in self._paths.reads_of(*found) if found else ():
+                if read not in self._asked and (future := self._start(read)) is not None:
+                    self._asked[read] = future
+                    self.files_read += 1
+
+    def _start(self, read: Read) -> "Future[Any] | None":
+        if read.length:
+            if self._descriptors is None:
+                self._descriptors = open_files()
+            descriptor = self._descriptors.get(read.path)
+            return None if descriptor is None else self._submit(files.read_part, descriptor, read.offset, read.length)
+        if not read.is_hooked and self._futile >= _MOST_FUTILE:
+            return self._submit(files.look_up, read.path)
+        future = self._submit(files.read, read.path, keep=read.is_hooked)
+        if read.is_hooked:
+            self._held[read.path] = self._turn, future
+        return future
+
+    def _submit(self, function: Callable[..., T], *arguments: Any, **keywords: Any) -> "Future[T]":
+        def timed() -> T:
+            start = perf_counter()
+            result = function(*arguments, **keywords)
+            self._seconds.append(perf_counter() - start)
+            return result
+
+        return files.submit(timed)
+
+    def _drop_before(self, turn: int) -> None:
+        """Closes what the script has passed by."""
+        while self._held and next(iter(self._held.values()))[0] < turn:
+            path = next(iter(self._held))
+            self._asked.pop(Read(path, True), None)
+            files.submit(lambda future: files.close(future.result()), self._held.pop(path)[1])
+
+    def _claim(self, path: str, frame: FrameType) -> "Future[files.Opened | None] | None":
+        files.close_returned()
+        turn, future = self._held.pop(path, (0, None))
+        if future is not None:
+            self._asked.pop(Read(path, True), None)
+            self._drop_before(turn)
+            self._fill()
+        elif not path.startswith(_own_folders()) and (found := _sample_at(frame)) is not None:
+            self._observe(*found, Read(path, True))
+        return future
+
+    def take(self, path: Any) -> files.Opened | None:
+        """The file that the script is about to open, if it has been read and has not changed since."""
+        name = text_of(path)
+        if name is None or threading.get_ident() != self._thread:
+            return None
+        future = self._guarded(self._claim, name, sys._getframe(1))
+        opened = None if future is None else future.result()
+        if opened is None or self._guarded(files.is_current, name, opened):
+            return opened
+        self.give_back(opened)
+        return None
+
+    def give_back(self, opened: files.Opened) -> None:
+        self._guarded(files.submit, files.close, opened._replace(contents=None))
+
+
+def _own_folders() -> tuple[str, ...]:
+    return "/proc/", run.folder, run.settings["cache_folder"] or run.folder
+
+
+def _sample_at(frame: FrameType) -> tuple[Sample, Any] | None:
+    fetched = being_fetched(frame)
+    return None if fetched is None else locate(*fetched)
+
+
+def contents(path: Any) -> bytes | None:
+    """For the agent's own reading of a whole file."""
+    reader = _active
+    opened = None if reader is None else reader.take(path)
+    if reader is None or opened is None:
+        return None
+    try:
+        return opened.contents or os.pread(opened.descriptor, opened.status.st_size, 0)
+    finally:
+        reader.give_back(opened)
+
+
+def _lent(
+    file: Any, mode: Any = "r", buffering: Any = -1, encoding: Any = None, errors: Any = None, newline: Any = None
+) -> Any:
+    reader = _active
+    if (
+        reader is None
+        or type(mode) is not str
+        or mode not in _READ_MODES
+        or type(buffering) is not int
+        or buffering != -1
+    ):
+        return None
+    if (encoding is None and "b" not in mode and sys.flags.warn_default_encoding) or not files.can_lend():
+        return None
+    if (opened := reader.take(file)) is None:
+        return None
+    try:
+        return files.lend(opened, os.fspath(file), mode, encoding, errors, newline)
+    except (TypeError, ValueError, LookupError):
+        # The stock call will refuse these arguments too.
+        reader.give_back(opened)
+        return None
+
+
+def _open(*arguments: Any, **keywords: Any) -> Any:
+    is_plain = 0 < len(arguments) <= 2 and keywords.keys() <= {"mode", "buffering", "encoding", "errors", "newline"}
+    is_plain = is_plain or (2 < len(arguments) <= 6 and not keywords)
+    file = _lent(*arguments, **keywords) if is_plain and not (len(arguments) == 2 and "mode" in keywords) else None
+    return _stock_open(*arguments, **keywords) if file is None else file
+
+
+wrap(_stock_open, _open)
+
+
+def _hook(reader: Reader) -> None:
+    global _active
+    if _active is None:
+        _active = reader
+        if builtins.open is io.open is _stock_open:
+            builtins.open = io.open = _open
+
+
+def _unhook(reader: Reader | None) -> None:
+    global _active
+    if _active is reader:
+        _active = None
+        for module in (builtins, io):
+            if module.open is _open:
+                module.open = _stock_open  # type: ignore[attr-defined]
+
+
+os.register_at_fork(before=files.stop_threads, after_in_child=lambda: _unhook(_active))
