@@ -61,6 +61,13 @@ def _after_fork() -> None:
 os.register_at_fork(after_in_child=_after_fork)
 
 
+def compute_all_tensors() -> None:
+    """Gives memory to the recorded tensors of every thread's fetch."""
+    for fetch in list(_fetches):
+        with fetch.lock:
+            fetch.compute_tensors()
+
+
 def within(fetch: "Fetch | None", function: Callable[..., T], *arguments: Any) -> T:
     """Calls `function` with `fetch` recording. Ctrl-C could keep a context manager's code from undoing that."""
     outer = current.fetch
