@@ -27,4 +27,8 @@ impl PageReuse {
     ) -> PyResult<Bound<'py, PyAny>> {
         self.0.during(|| fetch.call1((fetcher, index)))
     }
+
+    fn take_reused(&self, least: usize) -> usize {
+        self.0.take_reused(least)
+    }
 }

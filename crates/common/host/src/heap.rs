@@ -17,6 +17,10 @@ const LOOK_EVERY: Duration = Duration::from_millis(50);
 const WORK_PER_LOOK: u32 = 500;
 /// Less work than this can't have touched enough pages to matter.
 const LITTLE_WORK: Duration = Duration::from_millis(5);
+/// glibc is likely to keep this much anyway.
+const LITTLE_MEMORY: usize = 4 << 20;
+/// No work fills memory faster, so a short piece can't have used all that was kept.
+const MOST_BYTES_PER_NANOSECOND: usize = 2;
 
 static USERS: AtomicUsize = AtomicUsize::new(0);
 /// The least that [`idle_bytes`] has been since the heap was last trimmed.
@@ -28,6 +32,9 @@ pub struct PageReuse {
     /// Nanoseconds of work, in all and when the next look is due.
     worked: AtomicU64,
     next_look: AtomicU64,
+    /// The free bytes that were kept at the last look, and their sum over the pieces of work since it was taken.
+    kept: AtomicUsize,
+    reused: AtomicUsize,
 }
 
 impl PageReuse {
@@ -40,7 +47,8 @@ impl PageReuse {
         }
         allocator::keep_at_top(limit);
         allocator::map_blocks_from(LARGEST_ADAPTIVE_BLOCK);
-        Self { limit, worked: AtomicU64::new(0), next_look: AtomicU64::new(LOOK_EVERY.as_nanos() as u64) }
+        let next_look = AtomicU64::new(LOOK_EVERY.as_nanos() as u64);
+        Self { limit, worked: 0.into(), next_look, kept: 0.into(), reused: 0.into() }
     }
 
     /// Does `work`, whose largest blocks come from the heap too. Those of other code are mapped as usual.
@@ -52,13 +60,22 @@ impl PageReuse {
         allocator::map_blocks_from(LARGEST_ADAPTIVE_BLOCK);
         let took = (end - start).as_nanos() as u64;
         let worked = self.worked.fetch_add(took, Relaxed) + took;
+        let refilled = (took as usize).saturating_mul(MOST_BYTES_PER_NANOSECOND);
+        self.reused.fetch_add(self.kept.load(Relaxed).min(refilled), Relaxed);
         if worked >= self.next_look.load(Relaxed) {
-            let is_over = idle_growth() > self.limit;
+            let kept = idle_growth();
             let pause = LOOK_EVERY.max(end.elapsed() * WORK_PER_LOOK).min(LOOK_EVERY * 20);
             self.next_look.store(worked + pause.as_nanos() as u64, Relaxed);
-            is_over.then(trim);
+            self.kept.store(if (LITTLE_MEMORY..=self.limit).contains(&kept) { kept } else { 0 }, Relaxed);
+            (kept > self.limit).then(trim);
         }
         result
+    }
+
+    /// Roughly the bytes that would have been given back after each piece of work and faulted in again by the next,
+    /// since the last call. It is 0 until that is at least `least`.
+    pub fn take_reused(&self, least: usize) -> usize {
+        if self.reused.load(Relaxed) < least { 0 } else { self.reused.swap(0, Relaxed) }
     }
 }
 

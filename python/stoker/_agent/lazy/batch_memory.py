@@ -8,6 +8,7 @@ import ctypes
 import math
 import weakref
 from collections.abc import Sequence
+from time import thread_time
 from typing import Any
 
 import torch
@@ -22,9 +23,12 @@ CAN_MOVE = hasattr(UntypedStorage, "_swap_data_ptr_")
 _Memory = ctypes.c_char * (1 << 46)
 # A `collate_fn` may keep any number of the tensors that it makes, and each slab holds a descriptor.
 _FEW_SLABS = 16
+_TIMED_FROM = 64 << 10
 
 # A worker's, if it hands its batches over in reused memory.
 pool: Pool | None = None
+# The CPU time that it has spent on mapping large tensors' pages, since that was last counted.
+mapping_seconds = 0.0
 
 
 def empty(
@@ -49,10 +53,15 @@ def few_are_shared() -> bool:
 
 def new_lease(length: int, *, may_pack: bool = True) -> Lease | None:
     """None outside a worker, and where the system refuses."""
+    global mapping_seconds
     if pool is None or not length:
         return None
     try:
-        return pool.lease(length, may_pack)
+        if length < _TIMED_FROM:
+            return pool.lease(length, may_pack)
+        start, lease = thread_time(), pool.lease(length, may_pack)
+        mapping_seconds += thread_time() - start
+        return lease
     except OSError as error:
         let_interruptions_through(error)
         return None

@@ -4,6 +4,7 @@ import ctypes
 import itertools
 import multiprocessing
 import multiprocessing.queues
+import multiprocessing.util
 import os
 import sys
 import weakref
@@ -13,7 +14,7 @@ from ..._native import Pool
 from ..lazy import batch_memory
 from ..lazy.fetch import contain
 from ..patching import Function, replace, wrap
-from . import joining, pickling
+from . import joining, pickling, savings
 
 # A process's `_config` is copied to each child that `multiprocessing` starts, whether forked or spawned.
 _CONFIG_KEY = "stoker_pool"
@@ -81,6 +82,7 @@ def _hook_fetcher(stock: Function, torch: Any) -> Function:
         try:
             if data.get_worker_info() is not None and batch_memory.pool is None:
                 _start_worker(torch)
+            savings.watch(self)
             is_torchs = self.collate_fn is data.default_collate or self.collate_fn is data.default_convert
             if batch_memory.pool is not None and not is_torchs:
                 self.collate_fn = joining.into_batch_memory(self.collate_fn)
@@ -104,10 +106,13 @@ def _start_worker(torch: Any) -> None:
     stock_put = queue.put
 
     def put(*arguments: Any, **keywords: Any) -> None:
+        savings.count_hand_over()
         stock_put(*arguments, **keywords)
         pool.end_batch(prefetched)
 
     queue.put = put  # type: ignore[method-assign]
+    # The last batch, before the counters are sent for the last time.
+    multiprocessing.util.Finalize(None, savings.count_hand_over, exitpriority=1)
     _hook_new_shared(torch)
 
 

@@ -19,6 +19,7 @@ from torch.multiprocessing import get_sharing_strategy, reductions
 from ..._native import Lease, Pool
 from ..lazy import batch_memory
 from ..lazy.fetch import contain
+from .savings import Sent
 
 PoolKey = tuple[int, int]
 
@@ -53,6 +54,7 @@ class _Slab:
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.key is not None:
+            Sent.descriptors += 1
             return _receive, (DupFd(self.whole.share()), self.key)
         return reductions.rebuild_storage_fd, (UntypedStorage, DupFd(self.whole.export()), self.whole.length)
 
@@ -80,6 +82,9 @@ def _reduce(storage: UntypedStorage) -> Any:
             contain(error)
     if lease is None:
         return reductions.reduce_storage(storage)
+    Sent.storages += 1
+    # Stock would have joined it in fresh memory of its own first.
+    Sent.bytes += lease.length * (1 + vars(storage).pop("_stoker_is_joined", False))
     return _rebuild, (_slab(lease, destination[1]), lease.offset, lease.length)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from ..._native import PageReuse
 from ..lazy.fetch import contain
 from ..patching import Function, replace
+from . import savings
 
 _GLIBC_SETTINGS = ("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_MAX_", "MALLOC_TOP_PAD_")
 
@@ -37,6 +38,9 @@ def _hook_fetch(stock: Function) -> Function:
         pages = getattr(self, "_stoker_pages", None)
         if pages is None:
             return stock(self, possibly_batched_index)
-        return pages.call(stock, self, possibly_batched_index)
+        batch = pages.call(stock, self, possibly_batched_index)
+        if reused := pages.take_reused(savings.LEAST_BYTES):
+            savings.count_pages(self, reused)
+        return batch
 
     return hook
