@@ -28,7 +28,7 @@ from _stoker import _native  # isort: skip
 from _stoker._agent.libraries.pure_call import function  # isort: skip
 from _stoker._agent.libraries.recordings import RATE, sound  # isort: skip
 from _stoker._agent.libraries.torchaudio import TORCHAUDIO  # isort: skip
-from _stoker._agent.pure import describing, history, identity, restoring, sources  # isort: skip
+from _stoker._agent.pure import calls, describing, history, identity, restoring, sources  # isort: skip
 from _stoker._agent.pure.library import Library, Refused  # isort: skip
 from _stoker._agent.verify import installation  # isort: skip
 
@@ -239,10 +239,10 @@ def check_changed_libraries(cache):
 
 
 def check_patches(cache):
-    mel, inner, calls = transforms.MelSpectrogram(n_mels=20), torchaudio.functional.functional, []
+    mel, inner, made = transforms.MelSpectrogram(n_mels=20), torchaudio.functional.functional, []
 
     def counting(stock):
-        return lambda *arguments, **keywords: calls.append(1) or stock(*arguments, **keywords)
+        return lambda *arguments, **keywords: made.append(1) or stock(*arguments, **keywords)
 
     cache.learns(lambda: mel(SOUND))
     places = [
@@ -256,10 +256,10 @@ def check_patches(cache):
     ]
     for owner, name in places:
         with patched(owner, name, counting(getattr(owner, name))):
-            calls.clear()
+            made.clear()
             cache.same(lambda: mel(SOUND))
             cache.same(lambda: mel(SOUND))
-            assert len(calls) >= 4 and len(calls) % 4 == 0, name
+            assert len(made) >= 4 and len(made) % 4 == 0, name
         cache.hits(lambda: mel(SOUND))
     assert any("has been patched: `matmul` is from __main__" in note for note in run.notes)
     with mock.patch("torch.stft", wraps=torch.stft) as stft:
@@ -383,20 +383,29 @@ def check_only_what_was_on_disk_outlives_the_run(cache):
     cache.misses(lambda: features(io.BytesIO(Path(path).read_bytes())))
 
 
-def check_inputs_that_never_repeat_stop_being_hashed(cache):
-    call, hashed, kept = declared(cache, "return x * 2"), [], history.History(1)
-    kept.saving = lambda *_: 1.0
-    digest = describing.Arguments.digest
-    inputs = [np.full(5, at) for at in range(1200)]
-    with (
-        patched(sys.modules["_stoker._agent.pure.calls"].Call, "history", lambda *_: kept),
-        patched(describing.Arguments, "digest", lambda self, value: hashed.append(1) or digest(self, value)),
-    ):
-        cache.run(lambda: [call(x) for x in inputs])
-        assert history.PATIENCE < len(hashed) / 2 < history.PATIENCE + 120 and kept.is_sampling
-        # The next epoch shows that they do.
-        cache.run(lambda: [call(x) for x in inputs[::-1][:200]])
-        assert not kept.is_sampling and kept.is_trusted
+def check_inputs_that_never_repeat_are_not_hashed(cache):
+    call, hashed, digest = declared(cache, "return x * 2"), [], describing.Arguments.digest
+
+    def share_hashed(inputs):
+        """In a new worker, to which every call seems slow and worth keeping."""
+        kept = history.History(1)
+        kept.saving = lambda *_: 1.0
+        hashed.clear()
+        with (
+            patched(calls.Call, "history", lambda *_: kept),
+            patched(calls._Attempt, "_is_wanted", lambda *_: True),
+            patched(describing.Arguments, "digest", lambda self, x: hashed.append(id(x)) or digest(self, x)),
+        ):
+            assert all(
+                (y == x * 2).all() for x, y in zip(inputs, cache.run(lambda: list(map(call, inputs))), strict=True)
+            )
+        return len({*hashed} & {*map(id, inputs)}) / len(inputs)
+
+    inputs = [np.full(500, at) for at in range(200)]
+    assert share_hashed(inputs) < 0.02
+    assert share_hashed(inputs) > 0.98 and share_hashed(inputs) > 0.98 and cache.trial.hits > 196
+    # These differ only where a sketch doesn't look.
+    assert share_hashed([np.arange(500) * (np.arange(500) == 1) * at for at in range(200)]) < 0.06
 
 
 def check_the_cut_of_a_chain(_):

@@ -17,7 +17,7 @@ from ... import _native
 from ..._common.interruptions import let_signals_through
 from ..lazy.fetch import Fetch, contain
 from ..report.timing import clock
-from . import effects
+from . import effects, sources
 from .calls import Call, Stopwatch, contain_refusal, is_check_due
 from .describing import Arguments
 from .history import History
@@ -90,58 +90,58 @@ class Clip:
         return Clip(call, decoder, fetch, reader, opening, indices) if indices else None
 
     def remembered(self, place: object, stock: Callable[[], Any]) -> Any:
-        indices = self.indices
-        history, start = self.call.history(self.fetch, place), clock()
+        call, fetch = self.call, self.fetch
+        history, start = call.history(fetch, place), clock()
+        if history.rests():
+            return stock()
         try:
-            if history.rests():
-                keys = {}
-            else:
-                keys = self._keys({index // STRETCH_FRAMES for index in indices})
-                entries = {stretch: self.store.find(key) for stretch, key in keys.items()}
-                found = self._read(entries, indices) if all(entries.values()) else None
-        except (Refused, OSError) as error:
-            contain_refusal(error)
-            note_miss(self.fetch, self.call.name, error)
-            history.note_worth(pays=False)
-            keys = {}
+            # As for other calls, the file is hashed only if an empty entry under its sketch says that it is worth it.
+            video = call.label, self.contents, self.opening.settings
+            sketches = {it: sources.sketch((*video, it)) for it in {at // STRETCH_FRAMES for at in self.indices}}
+            keys = self._keys(history, [it for it, sketch in sketches.items() if self.store.contains(sketch)])
+            entries = {stretch: entry for stretch, key in keys.items() if (entry := self.store.find(key))}
+            found = self._read(entries) if len(entries) == len(sketches) else None
         except BaseException as error:
-            contain(error)
-            keys = {}
-        if not keys:
+            self._contain(history, error)
             return stock()
         if found is not None:
-            saved = max(entry.seconds_saved for entry in entries.values() if entry)
+            saved = max(entry.seconds_saved for entry in entries.values())
             return self._check(history, keys, *found, stock, ours=clock() - start, saved=saved)
-        self.fetch.timing.overhead += clock() - start
-        note_miss(self.fetch, self.call.name, NEW)
+        fetch.timing.overhead += clock() - start
+        note_miss(fetch, call.name, NEW)
         stopwatch = Stopwatch()
         result = effects.listening(said := [], stock)
         seconds, start = stopwatch.seconds(), clock()
         try:
-            missing = {stretch: key for stretch, key in keys.items() if entries[stretch] is None}
             if said:
                 history.stop_before(0)
-            elif missing:
-                self._offer(history, missing, indices, result, seconds)
-        except (Refused, OSError) as error:
-            contain_refusal(error)
+            elif missing := {stretch: sketch for stretch, sketch in sketches.items() if stretch not in entries}:
+                self._offer(history, missing, result, seconds)
         except BaseException as error:
-            contain(error)
-        self.fetch.timing.overhead += clock() - start
+            self._contain(history, error)
+        fetch.timing.overhead += clock() - start
         return result
 
-    def _keys(self, stretches: set[int]) -> dict[int, bytes]:
+    def _contain(self, history: History, error: BaseException) -> None:
+        (contain_refusal if isinstance(error, Refused | OSError) else contain)(error)
+        note_miss(self.fetch, self.call.name, error)
+        history.note_worth(pays=False)
+
+    def _keys(self, history: History, stretches: list[int]) -> dict[int, bytes]:
+        if not stretches:
+            return {}
         start, call = clock(), self.call
         video = Arguments(call.library).digest((self.contents, self.opening.settings, self.count))
-        self.hashing = clock() - start
+        history.hashing = clock() - start
         identity = call.identity.of(call.stock | {type(self.reader)})
-        return {stretch: _native.digest([*identity, video, str(stretch)]) for stretch in sorted(stretches)}
+        return {stretch: _native.digest([*identity, video, str(stretch)]) for stretch in stretches}
 
     def _frames_of(self, stretch: int) -> range:
         return range(stretch * STRETCH_FRAMES, min((stretch + 1) * STRETCH_FRAMES, self.count))
 
-    def _read(self, entries: dict[int, Any], indices: list[int]) -> tuple[Any, Fields] | None:
+    def _read(self, entries: dict[int, Any]) -> tuple[Any, Fields] | None:
         """An entry's head has the lengths of a frame's fields, and its body has each field's rows in turn."""
+        indices = self.indices
         head, *others = {entry.head for entry in entries.values()}
         if others or not head:
             return None
@@ -185,36 +185,40 @@ class Clip:
         fetch.timing.overhead += ours
         return expected
 
-    def _offer(self, history: History, keys: dict[int, bytes], indices: list[int], result: Any, seconds: float) -> None:
-        given = self.decoder.fields_of(result)
+    def _offer(self, history: History, sketches: dict[int, bytes], result: Any, seconds: float) -> None:
+        given, indices, store = self.decoder.fields_of(result), self.indices, self.store
         length = sum(field.nbytes for field in given)
-        saved = history.saving(seconds, self.hashing, length)
         is_small = length // len(indices) * min(self.count, STRETCH_FRAMES) <= MOST_STRETCH_BYTES
-        history.note_worth(pays=bool(saved and is_small))
-        for stretch, key in keys.items() if saved and is_small else ():
+        saved = history.saving(seconds, length) if is_small else 0
+        history.note_worth(pays=bool(saved))
+        for stretch, sketch in sketches.items() if saved else ():
             frames = self._frames_of(stretch)
-            # The stock call decoded the frames between its first and its last, and some before them. A stretch
-            # is decoded twice.
+            # Stock decoded the frames between its first and its last, and some before. A stretch is decoded twice.
             decoding = 2 * seconds * len(frames) / (max(indices) - min(indices) + _DECODED_AT_ONCE)
             size, spare_time = length // len(indices) * len(frames), self.fetch.spare_time
-            if not (history.keeps_all or self.store.wants(size, saved, self.store.seen(key), spare_time, decoding)):
+            if not (history.keeps_all or store.wants(size, saved, store.seen(sketch), spare_time, decoding)):
                 continue
-            wanted = {index: _row(given, at) for at, index in enumerate(indices) if index in frames}
-            try:
-                blocks = effects.listening(said := [], self._decode, frames, wanted)
-            except Exception as error:
-                # The script may never ask for the frame that is damaged.
-                let_signals_through(error)
-                note_miss(self.fetch, self.call.name, error)
-                blocks = None
-            if self._keys({stretch}) != {stretch: key}:
-                return
-            if blocks is None or said:
-                # It is not decoded again in each epoch.
-                self.store.put(key, b"", [], decoding)
-                continue
-            head = json.dumps([field.shape[1:] for field in given]).encode()
-            self.store.put(key, head, [span_of(block[at]) for at in range(len(given)) for block in blocks], saved)
+            key = self._keys(history, [stretch])[stretch]
+            if store.contains(key) or self._keep(history, stretch, key, given, saved):
+                store.put(sketch, b"", [], saved)
+
+    def _keep(self, history: History, stretch: int, key: bytes, given: Fields, saved: float) -> bool:
+        frames = self._frames_of(stretch)
+        wanted = {index: _row(given, at) for at, index in enumerate(self.indices) if index in frames}
+        try:
+            blocks = effects.listening(said := [], self._decode, frames, wanted)
+        except Exception as error:
+            # The script may never ask for the frame that is damaged.
+            let_signals_through(error)
+            note_miss(self.fetch, self.call.name, error)
+            blocks = None
+        if self._keys(history, [stretch])[stretch] != key:
+            return False
+        if blocks is None or said:
+            # An empty entry keeps it from being decoded again in each epoch.
+            return self.store.put(key, b"", [], saved)
+        head = json.dumps([field.shape[1:] for field in given]).encode()
+        return self.store.put(key, head, [span_of(block[at]) for at in range(len(given)) for block in blocks], saved)
 
     def _decode(self, frames: range, wanted: dict[int, Fields]) -> list[Fields] | None:
         """The stretch, in blocks; or None if that differs from the `wanted` frames, or from what seeks give."""

@@ -18,8 +18,8 @@ from .library import Library, Refused
 
 # Of entries' heads and of keys.
 _FORMAT = "pure-1"
-# Any name may be that of a tensor's method, and a module is called by a name that torch's own code holds.
-_ALWAYS = frozenset((torch.Tensor, "forward"))
+# Only torch's own code names the method by which a module is called.
+_ALWAYS = frozenset(["forward"])
 _SMALLEST = 5e-324
 
 

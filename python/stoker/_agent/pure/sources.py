@@ -5,7 +5,6 @@ import os
 import pathlib
 import stat
 import weakref
-import zlib
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -105,8 +104,8 @@ def _glance(array: Any) -> tuple[Any, ...]:
         return ()
 
 
-def sketch(values: Any) -> int:
-    """A number that equal arguments share, for a small part of the cost of their hash."""
+def sketch(values: Any) -> bytes:
+    """A hash that equal arguments share, for a small part of the cost of one of their contents."""
     glances: list[object] = []
     for value in leaves(values):
         kind = type(value)
@@ -118,7 +117,7 @@ def sketch(values: Any) -> int:
             glances.append(value)
         elif is_array(value):
             glances.append(_glance(value))
-    return zlib.crc32(ascii(glances).encode())
+    return _native.digest([ascii(glances)])
 
 
 # The arrays that the latest calls made from files on disk.

@@ -188,6 +188,9 @@ class ReachableCode:
             if file is not None and "-packages/" not in file:
                 self._check(name, module, home)
             self._facts.add(f"{name}={module}")
+            # Any name in code that uses torch may be that of a tensor's method.
+            if module == "torch" and is_followed:
+                self._class("Tensor", torch.Tensor, is_followed, home)
         elif issubclass(kind, enum.Enum):
             self._facts.add(f"{name}={value.name}")
         else:
@@ -237,11 +240,13 @@ class ReachableCode:
             if (stock := vars(function).get("__wrapped__")) is not None:
                 self._behind_hooks.append((name, stock, is_followed, home))
             return
-        self._functions.add(function)
+        if self._library.owns(module):
+            self._functions.add(function)
         if not str(module).startswith("namedtuple_"):
             self._check(name, module, home)
         # Frozen modules have no file, and neither has what `dataclasses` compiles from text.
         if not code.co_filename.startswith("<") and code.co_filename != space.get("__file__"):
+            self._functions.add(function)
             raise _Patched(f"`{name}` is from {code.co_filename}")
         is_own = self._library.owns(module)
         self._facts.add(f"{name}={module}.{code.co_name}:{code.co_firstlineno}")

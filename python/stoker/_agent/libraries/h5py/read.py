@@ -28,6 +28,7 @@ _MOST_WIDENING = 8
 # Deflate, shuffle, Fletcher-32, SZIP and LZF, which come with h5py; and those of them that take time.
 _FILTERS, _COMPRESSING = {1, 2, 3, 4, 32000}, {1, 4, 32000}
 _MOST_FILES = 4096
+_LAST_READ = "_stoker_last_read"
 # HDF5 keeps chunks that it has inflated, so if a file changes while it is open, a read may give what is gone.
 # These are the versions, as they were opened, of the files that changed during the run. Others need no note.
 _opened_as: dict[Any, tuple[int, ...]] = {}
@@ -68,11 +69,25 @@ class _Layout(NamedTuple):
     chunk: tuple[int, ...]
     # All else that decides how its chunks are read.
     settings: Any
-    # The first chunk of the last read, and that read.
-    last: list[Any]
+    # The file's name, and the data set's place in it.
+    label: Any
 
 
-def _layout_of(dataset: Any) -> _Layout | None:
+# By the number of the file, which HDF5 never gives again, and the data set's place. `file[name]` makes a new object.
+_layouts: dict[Any, _Layout | None] = {}
+
+
+def _known_layout(dataset: Any) -> _Layout | None:
+    status = sys.modules["h5py"].h5g.get_objinfo(dataset.id)
+    key = status.fileno, status.objno
+    if key not in _layouts:
+        if len(_layouts) >= _MOST_FILES:
+            _layouts.clear()
+        _layouts[key] = _layout_of(dataset, status.objno)
+    return _layouts[key]
+
+
+def _layout_of(dataset: Any, place: Any) -> _Layout | None:
     chunk = dataset.chunks
     if chunk is None or dataset.dtype.kind not in "iuf" or dataset.dtype.metadata:
         return None
@@ -81,9 +96,10 @@ def _layout_of(dataset: Any) -> _Layout | None:
     numbers = {number for number, _, _ in filters}
     if not numbers <= _FILTERS or not numbers & _COMPRESSING:
         return None
-    descriptor = _descriptor_of(sys.modules["h5py"].h5i.get_file_id(dataset.id))
+    file = sys.modules["h5py"].h5i.get_file_id(dataset.id)
+    descriptor = _descriptor_of(file)
     settings = dataset.shape, chunk, filters, dataset.id.get_type().encode()
-    return None if descriptor is None else _Layout(descriptor, dataset.shape, chunk, settings, [None, None])
+    return None if descriptor is None else _Layout(descriptor, dataset.shape, chunk, settings, (file.name, place))
 
 
 def _selection(index: Any, shape: tuple[int, ...]) -> list[int | slice] | None:
@@ -120,10 +136,7 @@ def _digest(dataset: Any, layout: _Layout, corners: list[tuple[int, ...]]) -> by
 
 def _bind(dataset: Any, index: Any) -> tuple[Contents, Any, Any, Any] | None:
     """The chunks, the settings, the selection to remember, and the part of that which is wanted."""
-    known = dataset._cache_props
-    if "stoker" not in known:
-        known["stoker"] = _layout_of(dataset) if dataset._readonly else None
-    layout = known["stoker"]
+    layout = _known_layout(dataset) if dataset._readonly else None
     if layout is None or (wanted := _selection(index, layout.shape)) is None:
         return None
     starts, wide, part = [], [], []
@@ -140,11 +153,12 @@ def _bind(dataset: Any, index: Any) -> tuple[Contents, Any, Any, Any] | None:
     corners = list(itertools.product(*starts))
     is_widened = _size(wanted) < _size(wide) <= _size(wanted) * _MOST_WIDENING
     selection = tuple(wide if is_widened else wanted)
-    (last_corner, last_selection), layout.last[:] = layout.last, (corners[0], selection)
+    last_corner, last_selection = dataset._cache_props.get(_LAST_READ, (None, None))
+    dataset._cache_props[_LAST_READ] = corners[0], selection
     # HDF5 may still hold this chunk.
     if last_corner == corners[0] and last_selection != selection:
         return None
-    contents = Contents(None, functools.partial(_digest, dataset, layout, corners), is_on_disk=True)
+    contents = Contents(layout.label, functools.partial(_digest, dataset, layout, corners), is_on_disk=True)
     return contents, (*selection, layout.settings), selection, tuple(part) if is_widened else None
 
 
