@@ -1,11 +1,16 @@
 //! A strict walk over a file's markers. Pillow never raises on a file that passes, so decoding it can wait.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use crate::codec::{Unusual, check_size, require};
 use crate::multiversion;
 
 pub(super) const DAMAGED: Unusual = Unusual("damaged JPEG");
+
+/// Each coefficient of three components can come in five scans.
+const MOST_SCANS: usize = 3 * 64 * (HIGHEST_BIT as usize + 1);
+/// The most low bits that a scan may leave for later. With more, a coefficient could overflow.
+const HIGHEST_BIT: u8 = 4;
 
 /// Where each coefficient of the file's zigzag order sits in a row-major block.
 pub(super) const ZIGZAG: [u8; 64] = {
@@ -28,35 +33,57 @@ pub(super) const ZIGZAG: [u8; 64] = {
 
 #[derive(Debug, Clone)]
 pub(super) struct Component {
+    id: u8,
     /// In row-major order.
     pub quantizer: [i16; 64],
-    /// Where the file defines its Huffman tables.
+}
+
+/// One component of a scan.
+#[derive(Debug, Clone)]
+pub(super) struct Part {
+    pub component: usize,
+    /// Where the file defines its Huffman tables. One that the scan does not use is empty.
     pub dc: Range<usize>,
     pub ac: Range<usize>,
 }
 
-/// What a checked baseline file says about itself.
+/// What a scan holds, and where.
+#[derive(Debug, Clone)]
+pub(super) struct ScanData {
+    pub span: Range<usize>,
+    pub restart_interval: usize,
+    pub parts: Vec<Part>,
+    /// Its coefficients, in the file's order.
+    pub band: RangeInclusive<u8>,
+    /// Their lowest bit that it gives, and whether it gives only that one.
+    pub bit: u8,
+    pub refines: bool,
+}
+
+/// What a checked file says about itself.
 #[derive(Debug, Clone)]
 pub struct Header {
     /// In pixels.
     pub width: usize,
     /// In pixels.
     pub height: usize,
-    /// The application segments and comments, whole and in order.
+    /// What Pillow's `info` is made from, in order: whole application segments and comments, and the marker of a
+    /// progressive frame.
     pub metadata: Vec<Range<usize>>,
     /// How many of its components are decoded.
     channels: usize,
     /// Luma samples for each chroma sample, across and down.
     pub(super) sampling: (usize, usize),
     pub(super) components: Vec<Component>,
-    pub(super) restart_interval: usize,
-    pub(super) scan: Range<usize>,
+    /// A baseline file has one.
+    pub(super) scans: Vec<ScanData>,
 }
 
-/// The segments before the scan.
+/// What the segments have said so far.
 #[derive(Default)]
 struct Segments<'a> {
     frame: Option<&'a [u8]>,
+    is_progressive: bool,
     quantizers: [Option<&'a [u8; 64]>; 4],
     huffman: [[Option<Range<usize>>; 4]; 2],
     restart_interval: usize,
@@ -70,22 +97,31 @@ fn number(high: u8, low: u8) -> usize {
 }
 
 impl Header {
-    /// Checks every marker of a file, those within the scan too.
+    /// Checks every marker of a file, those within its scans too.
     pub fn parse(bytes: &[u8]) -> Result<Self, Unusual> {
         require(bytes.starts_with(&[0xFF, 0xD8]), DAMAGED)?;
-        let mut segments = Segments::default();
-        let mut position = 2;
+        let (mut segments, mut header, mut position) = (Segments::default(), None::<Self>, 2);
         loop {
             let Some(&[0xFF, marker, high, low]) = bytes.get(position..position + 4) else { return Err(DAMAGED) };
             let start = position + 4;
             position += 2 + number(high, low);
             let body = bytes.get(start..position).ok_or(DAMAGED)?;
-            if marker == 0xDA {
-                let mut header = segments.finish(body)?;
-                header.scan = position..position + header.scan_length(&bytes[position..])?;
-                return Ok(header);
+            if marker != 0xDA {
+                require(header.is_none() || matches!(marker, 0xC4 | 0xDD), Unusual("JPEG with metadata between its scans"))?;
+                segments.add(marker, body, start)?;
+                continue;
             }
-            segments.add(marker, body, start)?;
+            let mut known = header.take().map_or_else(|| segments.header(), Ok)?;
+            let mut scan = segments.scan(body, &known)?;
+            scan.span = position..position + known.scan_length(&scan, &bytes[position..])?;
+            position = scan.span.end;
+            known.scans.push(scan);
+            match (bytes[position + 1] == 0xD9, segments.is_progressive) {
+                (true, false) => return Ok(known),
+                (true, true) => return known.check_progression().map(|()| known),
+                (false, true) if known.scans.len() < MOST_SCANS => header = Some(known),
+                _ => return Err(DAMAGED),
+            }
         }
     }
 
@@ -99,25 +135,53 @@ impl Header {
         Self { channels: 1, ..self }
     }
 
+    /// Whether its coefficients come in several scans. It then has no [`Index`](super::Index).
+    pub fn is_progressive(&self) -> bool {
+        self.scans.len() > 1
+    }
+
+    /// A component's blocks across and down in each MCU.
+    pub(super) fn sampling_of(&self, component: usize) -> (usize, usize) {
+        if component == 0 { self.sampling } else { (1, 1) }
+    }
+
+    /// How many of a component's blocks it takes to cover the image, across and down.
+    pub(super) fn blocks_of(&self, component: usize) -> (usize, usize) {
+        let (across, down) = if component == 0 { (1, 1) } else { self.sampling };
+        (self.width.div_ceil(8 * across), self.height.div_ceil(8 * down))
+    }
+
+    /// A scan's MCUs across and down. In a scan of one component, each is a block.
+    pub(super) fn units_of(&self, scan: &ScanData) -> (usize, usize) {
+        self.blocks_of(if let [part] = &scan.parts[..] { part.component } else { 1 })
+    }
+
     pub(super) fn mcus(&self) -> usize {
         self.width.div_ceil(8 * self.sampling.0) * self.height.div_ceil(8 * self.sampling.1)
     }
 
-    /// The scan may hold only stuffed bytes and the expected restart markers, and must end the image.
-    fn scan_length(&self, data: &[u8]) -> Result<usize, Unusual> {
-        let mcus = self.mcus();
-        let expected = (mcus - 1).checked_div(self.restart_interval).unwrap_or(0);
-        let mut restarts = 0;
+    /// A scan may hold only stuffed bytes and the expected restart markers.
+    fn scan_length(&self, scan: &ScanData, data: &[u8]) -> Result<usize, Unusual> {
+        let (across, down) = self.units_of(scan);
         let mut from = 0;
-        while let Some(at) = next_marker(data, from) {
-            match data[at + 1] {
-                0xD9 if restarts == expected => return Ok(at),
-                marker if marker == 0xD0 + (restarts % 8) as u8 => restarts += 1,
-                _ => break,
-            }
-            from = at + 2;
+        for restart in 0..(across * down - 1).checked_div(scan.restart_interval).unwrap_or(0) {
+            from = 2 + next_marker(data, from).filter(|at| data[at + 1] == 0xD0 + (restart % 8) as u8).ok_or(DAMAGED)?;
         }
-        Err(DAMAGED)
+        next_marker(data, from).ok_or(DAMAGED)
+    }
+
+    /// Each coefficient must come in order, down to its last bit. libjpeg guesses at those that are left rough.
+    fn check_progression(&self) -> Result<(), Unusual> {
+        let mut known_bits = [[None; 64]; 3];
+        for (scan, part) in self.scans.iter().flat_map(|scan| scan.parts.iter().map(move |part| (scan, part))) {
+            let known = &mut known_bits[part.component];
+            require(*scan.band.start() == 0 || known[0].is_some(), DAMAGED)?;
+            for known in &mut known[usize::from(*scan.band.start())..=usize::from(*scan.band.end())] {
+                require(known.replace(scan.bit) == scan.refines.then_some(scan.bit + 1), DAMAGED)?;
+            }
+        }
+        let is_complete = known_bits[..self.components.len()].as_flattened().iter().all(|&known| known == Some(0));
+        require(is_complete, Unusual("progressive JPEG without its last scans"))
     }
 }
 
@@ -143,8 +207,11 @@ impl<'a> Segments<'a> {
             self.metadata.push(start - 4..start + body.len());
         }
         match marker {
-            0xC0 | 0xC1 => require(self.frame.replace(body).is_none(), DAMAGED)?,
-            0xC2 => return Err(Unusual("progressive JPEG")),
+            0xC0..=0xC2 => {
+                require(self.frame.replace(body).is_none(), DAMAGED)?;
+                self.is_progressive = marker == 0xC2;
+                self.metadata.extend(self.is_progressive.then(|| start - 4..start - 2));
+            }
             0xC3 | 0xC5..=0xCF => return Err(Unusual("lossless or arithmetic-coded JPEG")),
             0xC4 => {
                 let end = start + body.len();
@@ -177,28 +244,22 @@ impl<'a> Segments<'a> {
         Ok(())
     }
 
-    fn finish(self, scan: &[u8]) -> Result<Header, Unusual> {
+    fn header(&mut self) -> Result<Header, Unusual> {
         let Some(&[precision, h0, h1, w0, w1, count, ref frame @ ..]) = self.frame else { return Err(DAMAGED) };
         let (width, height, channels) = (number(w0, w1), number(h0, h1), usize::from(count));
         require(precision == 8, Unusual("JPEG that is not 8 bits deep"))?;
         require(channels == 1 || channels == 3, Unusual("CMYK JPEG"))?;
         require(frame.len() == 3 * channels && width.max(height) <= 65500, DAMAGED)?;
         check_size(width, height)?;
-        let &[in_scan, ref selectors @ .., 0, 63, 0] = scan else { return Err(DAMAGED) };
-        require(in_scan == count && selectors.len() == 2 * channels, Unusual("JPEG with several scans"))?;
 
         let mut components = Vec::new();
-        for (declared, selector) in frame.chunks(3).zip(selectors.chunks(2)) {
-            require(declared[0] == selector[0], DAMAGED)?;
+        for declared in frame.chunks(3) {
             let values = self.quantizers.get(usize::from(declared[2])).copied().flatten().ok_or(DAMAGED)?;
             let mut quantizer = [0; 64];
             for (&place, &value) in ZIGZAG.iter().zip(values) {
                 quantizer[usize::from(place)] = value.into();
             }
-            let table = |class: usize, slot: u8| {
-                self.huffman[class].get(usize::from(slot)).cloned().flatten().ok_or(Unusual("JPEG without its tables"))
-            };
-            components.push(Component { quantizer, dc: table(0, selector[1] >> 4)?, ac: table(1, selector[1] & 15)? });
+            components.push(Component { id: declared[0], quantizer });
         }
 
         const RARE_SAMPLING: Unusual = Unusual("JPEG with rare chroma subsampling");
@@ -214,8 +275,36 @@ impl<'a> Segments<'a> {
             // libjpeg-turbo does not interpolate chroma that is two samples wide or less.
             require(sampling.0 == 1 || width > 4, Unusual("JPEG under 5 pixels wide"))?;
         }
-        let Self { metadata, restart_interval, .. } = self;
-        Ok(Header { width, height, metadata, channels, sampling, components, restart_interval, scan: 0..0 })
+        let metadata = std::mem::take(&mut self.metadata);
+        Ok(Header { width, height, metadata, channels, sampling, components, scans: Vec::new() })
+    }
+
+    /// Reads the segment that starts a scan.
+    fn scan(&self, body: &[u8], header: &Header) -> Result<ScanData, Unusual> {
+        let &[count, ref selectors @ .., first, last, bits] = body else { return Err(DAMAGED) };
+        let (count, bit, refines) = (usize::from(count), bits & 15, bits >> 4 != 0);
+        require(count > 0 && selectors.len() == 2 * count, DAMAGED)?;
+        if self.is_progressive {
+            let is_band = if first == 0 { last == 0 } else { (first..64).contains(&last) && count == 1 };
+            require(is_band && (!refines || bits >> 4 == bit + 1), DAMAGED)?;
+            require(bit <= HIGHEST_BIT, Unusual("JPEG with very rough scans"))?;
+        } else {
+            require((first, last, bits) == (0, 63, 0), DAMAGED)?;
+            require(count == header.components.len(), Unusual("JPEG with several scans"))?;
+        }
+        let table = |class: usize, slot: u8, is_used: bool| match self.huffman[class].get(usize::from(slot)) {
+            _ if !is_used => Ok(0..0),
+            table => table.cloned().flatten().ok_or(Unusual("JPEG without its tables")),
+        };
+        // They must come in the frame's order.
+        let mut components = header.components.iter().enumerate();
+        let parts = selectors.chunks(2).map(|selector| {
+            let (component, _) = components.find(|(_, it)| it.id == selector[0]).ok_or(DAMAGED)?;
+            let (dc, ac) = (table(0, selector[1] >> 4, first == 0 && !refines)?, table(1, selector[1] & 15, last > 0)?);
+            Ok(Part { component, dc, ac })
+        });
+        let (parts, restart_interval) = (parts.collect::<Result<_, _>>()?, self.restart_interval);
+        Ok(ScanData { span: 0..0, restart_interval, parts, band: first..=last, bit, refines })
     }
 }
 

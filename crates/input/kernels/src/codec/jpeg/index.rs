@@ -1,9 +1,10 @@
 //! Where the decoder stands every few MCUs, so that a later decode can start near its region.
 
-use super::entropy::{Mark, Stream, coders};
+use super::bits::Stream;
+use super::entropy::{Mark, Scan, coders};
 use super::header::Header;
 use super::huffman::Tables;
-use crate::codec::Unusual;
+use crate::codec::{Unusual, require};
 
 /// Marks at even steps through one file's scan.
 pub struct Index {
@@ -15,8 +16,9 @@ pub struct Index {
 impl Index {
     /// Steps over the whole scan, and makes as many marks as fit in `most_bytes`.
     pub fn build(bytes: &[u8], header: &Header, most_bytes: usize) -> Result<Self, Unusual> {
-        let (tables, stream) = (Tables::shared(bytes, header), Stream::new(bytes, header));
-        let (coders, mut scan) = (coders(header, &tables), stream.scan());
+        require(!header.is_progressive(), Unusual("progressive JPEG"))?;
+        let (tables, stream) = (Tables::shared(bytes, header), Stream::new(bytes, &header.scans[0]));
+        let (coders, mut scan) = (coders(header, &tables), Scan::new(&stream));
         let count = (most_bytes / Mark::BYTES).clamp(1, header.mcus());
         let (spacing, mut marks) = (header.mcus().div_ceil(count), Vec::with_capacity(count * Mark::BYTES));
         for mcu in (0..header.mcus()).step_by(spacing) {
