@@ -206,8 +206,9 @@ impl Image {
         [(); 3].map(|()| planes.next().expect("a colour image"))
     }
 
-    /// Everything from the start of a row, with at least [`SLACK`] bytes after the row's end.
-    pub(crate) fn tail(&self, channel: usize, y: usize) -> &[u8] {
+    /// Everything from the start of a row, with at least 256 bytes after the row's end.
+    #[inline]
+    pub fn tail(&self, channel: usize, y: usize) -> &[u8] {
         assert!(channel < self.channels && y < self.height);
         &self.data[(channel * self.height + y) * self.width..]
     }

@@ -33,7 +33,7 @@ impl Operator for Contrast {
 }
 
 multiversion! {
-    fn mean(values: &[u8]) -> u8 {
+    avx512 fn mean(values: &[u8]) -> u8 {
         let part = |chunk: &[u8]| chunk.iter().map(|&value| u32::from(value)).sum::<u32>();
         let sum: u64 = values.chunks(1 << 20).map(|chunk| u64::from(part(chunk))).sum();
         (sum as f64 / values.len() as f64 + 0.5) as u8

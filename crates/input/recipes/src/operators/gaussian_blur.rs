@@ -111,13 +111,16 @@ impl Operator for GaussianBlur {
     }
 }
 
-/// Sums taps that lie `step` apart, for every place in `out`, whose length is a multiple of 32.
+/// The floats that a loop takes at once: enough vectors that none waits for its own last sum.
+const SPAN: usize = 64;
+
+/// Sums taps that lie `step` apart, for every place in `out`, whose length is a multiple of [`SPAN`].
 #[inline(always)]
 fn weigh(source: &[f32], step: usize, weights: &[f32], out: &mut [f32]) {
-    for (index, out) in out.as_chunks_mut::<32>().0.iter_mut().enumerate() {
-        let mut sums = [0.0; 32];
+    for (index, out) in out.as_chunks_mut::<SPAN>().0.iter_mut().enumerate() {
+        let mut sums = [0.0; SPAN];
         for (tap, weight) in weights.iter().enumerate() {
-            for (sum, value) in sums.iter_mut().zip(&source[index * 32 + tap * step..][..32]) {
+            for (sum, value) in sums.iter_mut().zip(&source[index * SPAN + tap * step..][..SPAN]) {
                 *sum += value * weight;
             }
         }
@@ -127,14 +130,16 @@ fn weigh(source: &[f32], step: usize, weights: &[f32], out: &mut [f32]) {
 
 multiversion! {
     /// Writes every pixel's estimate, and lists those that the chain might round the other way.
-    fn estimate(padded: &Image, channel: usize, kernel: &Separated, width: usize, out: &mut [u8]) -> Vec<usize> {
+    avx512 fn estimate(padded: &Image, channel: usize, kernel: &Separated, width: usize, out: &mut [u8]) -> Vec<usize> {
+        /// Adding this to a small number rounds it to a whole one, which is then in the low bits.
+        const ROUNDER: f32 = (3 << 22) as f32;
         let ((left, across), (top, down)) = (&kernel.across, &kernel.down);
-        let stride = width.next_multiple_of(32);
+        let stride = width.next_multiple_of(SPAN);
         let mut line = vec![0.0; stride + padded.width()];
         // The latest rows, blurred across. Each is kept twice, so that any run of them is contiguous.
         let mut ring = vec![0.0; 2 * down.len() * stride];
-        let mut sums = vec![0.0; stride];
-        let mut doubtful = Vec::new();
+        let (mut sums, mut rounded, mut is_close) = (vec![0.0; stride], vec![0; stride], vec![0; stride]);
+        let (mut doubtful, safe) = (Vec::new(), 0.5 - kernel.error);
         for row in 0..out.len() / width + down.len() - 1 {
             for (float, &value) in line.iter_mut().zip(padded.row(channel, top + row)) {
                 *float = value.into();
@@ -144,39 +149,53 @@ multiversion! {
             ring.copy_within(slot..slot + stride, slot + down.len() * stride);
             let Some(y) = (row + 1).checked_sub(down.len()) else { continue };
             weigh(&ring[slot + stride..], stride, down, &mut sums);
-            let close = |sum: f32| (sum - f32::from(truncate(sum)) - 0.5).abs() <= kernel.error;
-            for (out, &sum) in out[y * width..][..width].iter_mut().zip(&sums) {
-                *out = truncate(sum + 0.5);
+            for ((rounded, is_close), &sum) in rounded.iter_mut().zip(&mut is_close).zip(&sums) {
+                *rounded = (sum + ROUNDER).to_bits() as u8;
+                *is_close = u8::from((sum + ROUNDER - ROUNDER - sum).abs() >= safe);
             }
-            for (index, sums) in sums.as_chunks::<32>().0.iter().enumerate() {
-                if sums.iter().fold(false, |any, &sum| any | close(sum)) {
-                    let columns = (index * 32..width).zip(sums);
-                    doubtful.extend(columns.filter(|(_, sum)| close(**sum)).map(|(x, _)| y * width + x));
-                }
-            }
+            out[y * width..][..width].copy_from_slice(&rounded[..width]);
+            is_close[width..].fill(0);
+            doubtful.extend(raised(&is_close).map(|x| y * width + x));
         }
         doubtful
     }
 }
 
+/// Where the few `flags` are that are 1 and not 0. Their number is a multiple of 16.
+#[inline(always)]
+fn raised(flags: &[u8]) -> impl Iterator<Item = usize> {
+    let words = flags.as_chunks().0.iter().map(|&bytes| u128::from_le_bytes(bytes)).enumerate();
+    words.filter(|&(_, word)| word != 0).flat_map(|(index, word)| {
+        let rest = std::iter::successors(Some(word), |word| Some(word & (word - 1)).filter(|&rest| rest != 0));
+        rest.map(move |word| 16 * index + word.trailing_zeros() as usize / 8)
+    })
+}
+
 multiversion! {
-    fn chains(padded: &Image, channel: usize, kernel: &GaussianBlur, pixels: &[usize]) -> Vec<f32> {
-        // Each step waits for the one before, so several pixels go side by side.
-        const LANES: usize = 4;
-        let (plane, stride) = (padded.plane(channel), padded.width());
-        let width = stride + 1 - kernel.width;
+    avx512 fn chains(padded: &Image, channel: usize, kernel: &GaussianBlur, pixels: &[usize]) -> Vec<f32> {
+        // Each step waits for the one before, so many pixels go side by side.
+        const LANES: usize = 32;
+        let (stride, words) = (padded.width(), kernel.width.div_ceil(4));
+        let (plane, width) = (padded.tail(channel, 0), stride + 1 - kernel.width);
+        // Rows of zeros change no sum.
+        let rows = Vec::from_iter(kernel.weights.chunks(kernel.width).enumerate().filter(|(_, row)| row.iter().any(|&it| it > 0.0)));
+        // For each four taps, their bytes under each pixel.
+        let mut windows = vec![[0u32; LANES]; rows.len() * words];
         let mut out = Vec::with_capacity(pixels.len());
         for group in pixels.chunks(LANES) {
-            let corners: [usize; LANES] = std::array::from_fn(|lane| {
-                let pixel = group[lane.min(group.len() - 1)];
-                pixel / width * stride + pixel % width
-            });
+            for (lane, pixel) in group.iter().enumerate().take(LANES) {
+                let corner = pixel / width * stride + pixel % width;
+                for ((y, _), windows) in rows.iter().zip(windows.chunks_exact_mut(words)) {
+                    for (window, &bytes) in windows.iter_mut().zip(plane[corner + y * stride..].as_chunks().0) {
+                        window[lane] = u32::from_le_bytes(bytes);
+                    }
+                }
+            }
             let mut sums = [0.0f32; LANES];
-            for (y, weights) in kernel.weights.chunks(kernel.width).enumerate() {
-                let rows = corners.map(|corner| &plane[corner + y * stride..][..weights.len()]);
+            for ((_, weights), windows) in rows.iter().zip(windows.chunks_exact(words)) {
                 for (x, &weight) in weights.iter().enumerate() {
-                    for (sum, row) in sums.iter_mut().zip(rows) {
-                        *sum = f32::from(row[x]).mul_add(weight, *sum);
+                    for (sum, word) in sums.iter_mut().zip(&windows[x / 4]) {
+                        *sum = ((word >> (x % 4 * 8) & 255) as i32 as f32).mul_add(weight, *sum);
                     }
                 }
             }

@@ -36,7 +36,7 @@ impl Operator for Hue {
 }
 
 multiversion! {
-    fn to_hsv(first: &mut [u8], second: &mut [u8], third: &mut [u8], shift: u8) {
+    avx512 fn to_hsv(first: &mut [u8], second: &mut [u8], third: &mut [u8], shift: u8) {
         for ((first, second), third) in first.iter_mut().zip(second).zip(third) {
             let (red, green, blue) = (*first, *second, *third);
             let value = red.max(green).max(blue);
@@ -70,7 +70,7 @@ fn middle_of(hue: u8, saturation: u8, value: u8) -> u8 {
 
 multiversion! {
     /// Whole numbers give what Pillow's floats do, except next to a tie, where `middle_of` decides.
-    fn to_rgb(first: &mut [u8], second: &mut [u8], third: &mut [u8]) {
+    avx512 fn to_rgb(first: &mut [u8], second: &mut [u8], third: &mut [u8]) {
         const BLOCK: usize = 128;
         let mut middles = [0u8; BLOCK];
         for start in (0..first.len()).step_by(BLOCK) {

@@ -2,7 +2,14 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod weights;
+
+use std::cell::RefCell;
+use std::rc::Rc;
 
 use super::{Image, MAX_PIXELS, Rect};
 pub use weights::{Axis, Filter};
@@ -45,7 +52,7 @@ impl Resampling {
     pub fn apply(&self, image: &Image) -> Image {
         let source = self.reads();
         assert_eq!((image.width(), image.height()), (source.width, source.height));
-        match (self.across.weights(), self.down.weights()) {
+        match (shared_weights(&self.across), shared_weights(&self.down)) {
             (None, None) => image.clone(),
             (Some(across), None) => pass_across(image, &across),
             (None, Some(down)) => pass_down(image, &down),
@@ -53,6 +60,26 @@ impl Resampling {
             (Some(across), Some(down)) => pass_down(&pass_across(image, &across), &down),
         }
     }
+}
+
+/// Many images have the same few sizes, so each thread keeps the latest weights.
+fn shared_weights(axis: &Axis) -> Option<Rc<Weights>> {
+    const KEPT: usize = 16;
+    /// In pixels of its source and of its output.
+    const LONGEST_KEPT: usize = 8192;
+    thread_local!(static RECENT: RefCell<Vec<(Axis, Rc<Weights>)>> = const { RefCell::new(Vec::new()) });
+    RECENT.with_borrow_mut(|recent| {
+        let known = match recent.iter().position(|known| known.0 == *axis) {
+            Some(index) => recent.remove(index),
+            None => (axis.clone(), Rc::new(axis.weights()?)),
+        };
+        let weights = Rc::clone(&known.1);
+        if axis.reads().len().max(axis.length()) <= LONGEST_KEPT {
+            recent.insert(0, known);
+            recent.truncate(KEPT);
+        }
+        Some(weights)
+    })
 }
 
 fn round(sum: i32) -> u8 {
@@ -63,8 +90,17 @@ fn pass_across(image: &Image, weights: &Weights) -> Image {
     let mut out = Image::new(weights.len(), image.height(), image.channels());
     #[cfg(target_arch = "x86_64")]
     if crate::cpu::avx2() {
-        // SAFETY: AVX2 is present.
-        unsafe { avx2::across(image, weights, &mut out) };
+        // SAFETY: the instructions of each are present.
+        unsafe {
+            if !crate::cpu::avx512() || avx512::across(image, weights, &mut out).is_none() {
+                avx2::across(image, weights, &mut out);
+            }
+        }
+        return out;
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: NEON is present.
+    if crate::cpu::neon() && unsafe { neon::across(image, weights, &mut out) }.is_some() {
         return out;
     }
     let rows = out.samples_mut().chunks_exact_mut(weights.len());
@@ -83,8 +119,18 @@ fn pass_down(image: &Image, weights: &Weights) -> Image {
     let mut out = Image::new(image.width(), weights.len(), image.channels());
     #[cfg(target_arch = "x86_64")]
     if crate::cpu::avx2() {
-        // SAFETY: AVX2 is present.
-        unsafe { avx2::down(image, weights, &mut out) };
+        // SAFETY: the instructions of each are present.
+        unsafe {
+            if !crate::cpu::avx512() || avx512::down(image, weights, &mut out).is_none() {
+                avx2::down(image, weights, &mut out);
+            }
+        }
+        return out;
+    }
+    #[cfg(target_arch = "aarch64")]
+    if crate::cpu::neon() {
+        // SAFETY: NEON is present.
+        unsafe { neon::down(image, weights, &mut out) };
         return out;
     }
     let mut sums = vec![0; image.width()];
