@@ -1,6 +1,7 @@
 """Every kind of JPEG, PNG and WebP file, through each library's decoder in each of its modes; whole and damaged."""
 
 import importlib.util
+import os
 import random
 import struct
 import tempfile
@@ -11,10 +12,13 @@ import cv2
 import numpy as np
 import torch
 from harness import SCALE, SEED, attempt, digest, encoded, fetched, main, scenario
-from PIL import Image
+from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 from torchvision import io as vision_io
+from torchvision.transforms import functional
 
 folder = tempfile.TemporaryDirectory()
+# Errors name the files.
+os.chdir(folder.name)
 draw = random.Random(SEED)
 WIDTH, HEIGHT = 101, 90
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
@@ -56,7 +60,7 @@ def damaged(file, within=None):
 
 
 def saved(files):
-    paths = [Path(folder.name, digest(file)) for file in files]
+    paths = [Path(digest(file)) for file in files]
     for path, file in zip(paths, files, strict=True):
         path.write_bytes(file)
     return list(map(str, paths))
@@ -169,6 +173,77 @@ def torchvision_rare():
     others = [path for path in DAMAGED if not Path(path).read_bytes().startswith(b"\x89")]
     with_alpha = each(torchvision_ways("RGBA", "GRAY_ALPHA"), PLAIN[:3] + PLAIN[16:19] + PLAIN[-4:])
     return each(ways, PLAIN + RARE), with_alpha, each(torchvision_ways("RGB"), PALETTES[:3] + others)
+
+
+def everything(image):
+    """Through Pillow's own pixels, and not as bytes."""
+    image.getpixel((0, 0))
+    palette = image.palette and (image.palette.mode, bytes(image.palette.palette))
+    return image, image.getpalette(None), palette, image.readonly
+
+
+@scenario
+def pillow_plain():
+    return each([lambda path: np.asarray(Image.open(path)), lambda path: everything(Image.open(path))], PLAIN)
+
+
+@scenario
+def pillow_rare():
+    ways = [
+        lambda path: np.array(Image.open(path)),
+        lambda path: everything(Image.open(path).crop((3, 4, 50, 60)).transpose(Image.Transpose.ROTATE_90)),
+        lambda path: everything(Image.open(path).convert("RGB")),
+    ]
+    return each(ways, RARE + PALETTES), each(ways[1:], DAMAGED[: 100 * SCALE])
+
+
+@scenario(native=1)
+def masks():
+    def sample(path):
+        mask = functional.resize(Image.open(path), 120, functional.InterpolationMode.NEAREST)
+        mask = functional.rotate(functional.hflip(functional.pad(mask, [0, 0, 9, 30], fill=255)), 9, fill=255)
+        return functional.pil_to_tensor(functional.crop(mask, 5, 6, 100, 110).convert("L"))
+
+    return fetched(sample, PLAIN[19:21] + PALETTES[:3], batch_size=5, collate_fn=torch.stack)
+
+
+@scenario
+def random_steps_on_palettes_and_16_bits():
+    def in_place(change):
+        return lambda draw, it: (change(draw, it), it)[1]
+
+    steps = [
+        lambda draw, it: it.resize((draw.randint(1, 120), draw.randint(1, 120)), draw.choice([0, 2, None])),
+        lambda draw, it: it.crop((draw.randint(-3, 1), 0, draw.randint(2, 110), it.height)),
+        lambda draw, it: it.transpose(draw.randrange(7)),
+        lambda draw, it: it.rotate(
+            draw.randint(1, 80), draw.choice([0, 0, 2]), fillcolor=draw.choice([None, 9, "red"])
+        ),
+        lambda draw, it: it.convert(draw.choice(["L", "RGB", "RGBA", "P", None, "I", "1"])),
+        lambda draw, it: it.copy(),
+        lambda draw, it: it.point(lambda value: value * 2),
+        lambda draw, it: it.filter(ImageFilter.SMOOTH),
+        lambda draw, it: ImageOps.expand(it, draw.choice([2, (1, 3), -1]), draw.choice([0, 255, 300, "blue"])),
+        lambda draw, it: draw.choice([ImageOps.equalize, ImageOps.autocontrast, ImageOps.invert])(it),
+        lambda draw, it: ImageEnhance.Contrast(it).enhance(0.5),
+        lambda draw, it: functional.pad(it, 3, 7, draw.choice(["constant", "constant", "edge"])),
+        lambda draw, it: functional.resized_crop(it, 1, 1, 9, 9, [12, 13]),
+        lambda draw, it: Image.fromarray(np.asarray(it.resize((130, 130)))[::-1]),
+        in_place(lambda draw, it: it.putpalette(draw.randbytes(draw.choice([12, 768])), draw.choice(["RGB", "RGBA"]))),
+        in_place(lambda draw, it: it.paste(it.crop((0, 0, 2, 2)), (1, 1))),
+        in_place(lambda draw, it: ImageDraw.Draw(it).line((0, 0, 9, 9), 3)),
+        in_place(lambda draw, it: it.info.update(transparency=3)),
+    ]
+    paths = [*PLAIN[19:21] * 2, *PALETTES, RARE[3], PLAIN[16]]
+
+    def sample(case):
+        draw = random.Random(f"{SEED} {case}")
+        images = [Image.open(draw.choice(paths))]
+        for step in draw.choices(steps, k=draw.randint(1, 5)):
+            images.append(step(draw, images[-1]))
+        return np.asarray(images[-1]), everything(images[-1]), everything(draw.choice(images))
+
+    return fetched(lambda case: attempt(sample, case), range(600 * SCALE), batch_size=7)
 
 
 def torchcodec_ways(*modes, **options):

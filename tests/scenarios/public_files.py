@@ -27,7 +27,7 @@ def damaged(folder, count):
     draw = random.Random(SEED)
     originals = [path.read_bytes() for path in files(folder) if path.stat().st_size < 100_000]
     if folder == "jpeg":  # Others go straight to Pillow.
-        originals = [file for file in originals if b"\xff\xc0" in file or b"\xff\xc1" in file]
+        originals = [file for file in originals if any(bytes([0xFF, it]) in file for it in (0xC0, 0xC1, 0xC2))]
     for _ in range(count * SCALE):
         file = bytearray(draw.choice(originals))
         # Half of the damage falls among the headers.

@@ -45,7 +45,7 @@ def archives():
 
 @scenario
 def archive_of_files_that_pillow_decodes():
-    return from_archive("JPEG", progressive=True)
+    return from_archive("JPEG", keep_rgb=True)
 
 
 @scenario

@@ -18,6 +18,7 @@ fn random_jpeg(random: &mut Rng, quality: u8, noise: u8, sampling: SamplingFacto
     let mut encoder = Encoder::new(&mut file, quality);
     encoder.set_sampling_factor(sampling);
     encoder.set_restart_interval([0, 0, 1, 5][random.usize(..4)]);
+    encoder.set_progressive(random.u8(..4) == 0);
     let color = if channels == 1 { ColorType::Luma } else { ColorType::Rgb };
     encoder.encode(&pixels, width as u16, height as u16, color).unwrap();
     (Image::from_interleaved(&pixels, width, height, channels, channels), file)
@@ -70,8 +71,10 @@ fn a_region_is_a_crop_of_the_whole_on_either_path() {
         for portable in [true, false, true, false] {
             force_portable(portable);
             let region = random_region(&mut random, &header);
-            let built = Index::build(&file, &header, random.usize(..600)).unwrap();
-            for index in [None, Some(&Index::from_bytes(built.as_bytes().into(), &header).unwrap())] {
+            let built = Index::build(&file, &header, random.usize(..600)).ok();
+            let stored = built.map(|built| Index::from_bytes(built.as_bytes().into(), &header).unwrap());
+            assert_eq!(stored.is_none(), header.is_progressive());
+            for index in [None, stored.as_ref()] {
                 let part = jpeg::decode(&file, &header, region, index).unwrap();
                 assert_eq!(part, crop(&whole, region), "{region:?} of {header:?}");
             }
@@ -113,7 +116,7 @@ fn a_wrong_index_is_safe() {
     for _ in 0..2000 {
         let file = any_jpeg(&mut random);
         let header = Header::parse(&file).unwrap();
-        let mut stored = Index::build(&file, &header, 300).unwrap().as_bytes().to_vec();
+        let Ok(mut stored) = Index::build(&file, &header, 300).map(|it| it.as_bytes().to_vec()) else { continue };
         damage(&mut random, &mut stored);
         let (index, region) = (Index::from_bytes(stored, &header), random_region(&mut random, &header));
         refused += usize::from(index.is_some() && jpeg::decode(&file, &header, region, index.as_ref()).is_err());

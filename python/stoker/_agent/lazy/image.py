@@ -25,7 +25,7 @@ MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 CHANNELS = {mode: channels for channels, mode in MODES.items()}
 FILTERS = {int(member): member.name for member in Image.Resampling}
 # The layout in which Pillow stores each mode, so that moving pixels in or out is a plain copy.
-_RAW_MODES = {"L": "L", "RGB": "RGBX", "RGBA": "RGBA"}
+_RAW_MODES = {"L": "L", "RGB": "RGBX", "RGBA": "RGBA", "P": "P", "I;16": "I;16"}
 # Taking over a computed image copies it twice, which for a very large one would double the peak of memory.
 _MOST_ADOPTED_PIXELS = 1 << 22
 _UNCHANGING = {int, float, str, type(None)}
@@ -42,12 +42,20 @@ def pixels_of(core: Core) -> bytes:
     return pixels
 
 
-def core_of(pixels: bytes, mode: str, size: tuple[int, int]) -> Core:
-    core = Image.core.new(mode, size)  # type: ignore[attr-defined]
+def core_of(pixels: bytes, mode: str, size: tuple[int, int], blank: Core = None) -> Core:
+    """With a `blank`, it has that core's palette."""
+    core = Image.core.new(mode, size) if blank is None else blank.crop((0, 0, *size))  # type: ignore[attr-defined]
     decoder = Image._getdecoder(mode, "raw", _RAW_MODES[mode])
     decoder.setimage(core, (0, 0, *size))
     decoder.decode(pixels)
     return core
+
+
+def with_blank(core: Core, blank: Core) -> Core:
+    """A copy with the palette of `blank`."""
+    copy = blank.crop((0, 0, *core.size))
+    copy.paste(core, (0, 0, *core.size))
+    return copy
 
 
 def image_of(core: Core) -> Image.Image:
@@ -56,17 +64,21 @@ def image_of(core: Core) -> Image.Image:
 
 
 class RecordedCore:
-    __slots__ = ("__weakref__", "bands", "core", "generation", "mode", "origin", "recipe", "replay", "size")
+    """In the modes P and I;16 it has a *blank*: a real core of one pixel, with its mode and palette, that never
+    changes. Its recipe then makes the indexes, or a plane of low bytes and one of high bytes."""
+
+    __slots__ = ("__weakref__", "bands", "blank", "core", "generation", "mode", "origin", "recipe", "replay", "size")
     readonly = 0
 
-    def __init__(self, recipe: Recipe, replay: Replay, origin: Origin, fetch: Fetch) -> None:
+    def __init__(self, recipe: Recipe, replay: Replay, origin: Origin, fetch: Fetch, blank: Core = None) -> None:
         self.recipe = recipe
         self.replay = replay
         self.origin = origin
         self.generation = fetch.generation
         self.size = recipe.size
-        self.bands = recipe.channels
-        self.mode = MODES[self.bands]
+        self.blank = blank
+        self.bands = recipe.channels if blank is None else 1
+        self.mode = MODES[self.bands] if blank is None else blank.mode
         self.core: Core = None
         if recipe.held_bytes > self.size[0] * self.size[1] * self.bands:
             fetch.images.append(weakref.ref(self))
@@ -94,6 +106,8 @@ class RecordedCore:
             return self.core
         (recipe, replay), start = pending, clock()
         try:
+            if self.mode == "I;16":
+                recipe = recipe.then("interleave", (0, 1))  # type: ignore[assignment]
             pixels, cached = (fetch.engine() if fetch else engine()).pixels(recipe, bool(fetch and fetch.spare_time))
         except Unusual as unusual:
             core = play(replay)
@@ -103,7 +117,7 @@ class RecordedCore:
             contain(error)
             core = play(replay)
         else:
-            core = core_of(pixels, self.mode, self.size)
+            core = core_of(pixels, self.mode, self.size, self.blank)
             self.origin.cached |= cached
             self.origin.seconds += clock() - start
             if fetch is not None:
@@ -116,9 +130,10 @@ class RecordedCore:
         return self.core
 
     def record(
-        self, operator: str, step: Step, stock: Callable[..., Core], arguments: tuple[Any, ...]
+        self, operator: str, step: Step, stock: Callable[..., Core], arguments: tuple[Any, ...], blank: Core = ...
     ) -> "RecordedCore | None":
-        """This and one more step, which is `stock(core, *arguments)`; or None, with this computed."""
+        """This and one more step, which is `stock(core, *arguments)`; or None, with this computed. A core that has a
+        blank takes only a step that is given the result's `blank`, or None for that."""
         fetch, pending = current.fetch, self.pending()
         if fetch is None or fetch.generation is not self.generation or pending is None:
             self.compute()
@@ -127,27 +142,29 @@ class RecordedCore:
             self.compute(f"{operator}, which failed its self-check")
             return None
         try:
-            recipe = step(pending[0], *arguments)
+            recipe = step(pending[0], *arguments) if self.blank is None or blank is not ... else None
         except BAD_ARGUMENTS:
             recipe = None
         if recipe is None:
             self.compute(f"{{}}: no native {operator} takes this image and these arguments")
             return None
         self.origin.steps.add(operator)
-        return RecordedCore(recipe, (pending[1], stock, arguments), self.origin, fetch)
+        return RecordedCore(recipe, (pending[1], stock, arguments), self.origin, fetch, None if blank is ... else blank)
 
     # The rest are the core's own methods. Operators add theirs with `libraries.pillow.bindings.core_method`.
 
     def __getattr__(self, name: str) -> Any:
         if name in RecordedCore.__slots__:
             raise AttributeError(name)
+        if name in ("getpalette", "getpalettemode") and self.blank is not None and self.core is None:
+            return getattr(self.blank, name)
         return getattr(self.compute("{} has no native form"), name)
 
     def copy(self) -> Core:
         fetch, pending = current.fetch, self.pending()
         if fetch is None or pending is None or not self.is_open():
             return self.compute().copy()
-        return RecordedCore(*pending, self.origin, fetch)
+        return RecordedCore(*pending, self.origin, fetch, self.blank)
 
 
 def combine(
@@ -193,6 +210,11 @@ def adopt(core: Core, fetch: Fetch, modes: tuple[str, ...] = ("L", "RGB")) -> Re
         recipe = Recipe(pixels_of(core), size, CHANNELS[mode])
     except ValueError:
         return None
+    return recorded_pixels(recipe, fetch)
+
+
+def recorded_pixels(recipe: Recipe, fetch: Fetch) -> RecordedCore:
+    """`recipe` is pixels in memory."""
     return RecordedCore(recipe, (None, _adopted, (recipe,)), fetch.admit(recipe.held_bytes, None), fetch)
 
 

@@ -38,9 +38,10 @@ def encoded(image: Any, format_: str, options: dict[str, Any]) -> io.BytesIO:
 
 
 def jpegs(image: Any, quality: int = 95) -> list[io.BytesIO]:
-    """One for each kind of chroma."""
+    """One for each kind of chroma, and a progressive one."""
     importlib.import_module("PIL.JpegImagePlugin")
     cases: list[dict[str, int]] = [{}] if image.mode == "L" else [{"subsampling": kind} for kind in range(3)]
+    cases.append({"progressive": True})
     return [encoded(image, "JPEG", {"quality": quality, **options}) for options in cases]
 
 
@@ -94,4 +95,14 @@ def describe(value: Any) -> tuple[Any, ...]:
     if isinstance(value, torch.Tensor):
         return value.dtype, value.shape, value.stride(), bytes_of(value), type(value)
     pixels = value.tobytes()
-    return pixels, value.mode, value.size, value.info, bool(value.readonly), getattr(value, "fp", None), type(value)
+    colors = value.getpalette() if value.mode == "P" else None
+    return (
+        pixels,
+        colors,
+        value.mode,
+        value.size,
+        value.info,
+        bool(value.readonly),
+        getattr(value, "fp", None),
+        type(value),
+    )

@@ -6,7 +6,7 @@ pub mod webp;
 
 use crate::image::MAX_PIXELS;
 
-/// Why a decoder refused a file. The text is a noun phrase that follows "a", such as "progressive JPEG".
+/// Why a decoder refused a file. The text is a noun phrase that follows "a", such as "CMYK JPEG".
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Unusual(pub &'static str);

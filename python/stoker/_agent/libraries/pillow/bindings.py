@@ -20,9 +20,12 @@ from .core import recorded_core, trust
 Bind = Callable[..., tuple[Any, ...] | None]
 
 
-def core_method(name: str, step: Step, *, bind: Function | None = None, called_by: str | None = None) -> Binding:
+def core_method(
+    name: str, step: Step, *, bind: Function | None = None, called_by: str | None = None, moves: Function | None = None
+) -> Binding:
     """A method of Pillow's C object, so that Pillow's own Python checks the arguments first. `called_by` is the method
-    of `Image` that calls it, if its name is another. That must do nothing with a core but call its methods."""
+    of `Image` that calls it, if its name is another. That must do nothing with a core but call its methods. `moves`
+    says of some arguments that the call only moves pixels, so that it suits any mode."""
 
     def stock(core: Core, *arguments: Any) -> Core:
         return getattr(core, name)(*arguments)
@@ -31,7 +34,8 @@ def core_method(name: str, step: Step, *, bind: Function | None = None, called_b
         def method(self: RecordedCore, *arguments: Any) -> Core:
             if bind is not None:
                 arguments = bind(*arguments)
-            return self.record(operator, step, stock, arguments) or stock(self.core, *arguments)
+            blank = self.blank if self.blank is not None and moves is not None and moves(*arguments) else ...
+            return self.record(operator, step, stock, arguments, blank) or stock(self.core, *arguments)
 
         setattr(RecordedCore, name, method)
         trust(getattr(module.Image, called_by or name))

@@ -1,6 +1,7 @@
 """Hooks `PIL.Image`: decides who may see a recorded core, and computes it for everyone else."""
 
 import dis
+from contextlib import suppress
 from sys import _getframe
 from types import CodeType, FrameType
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from PIL import Image
 
 from ...lazy.fetch import current, forget_engine
-from ...lazy.image import BAD_ARGUMENTS, Core, RecordedCore, adopt
+from ...lazy.image import BAD_ARGUMENTS, Core, RecordedCore, adopt, with_blank
 from ...patching import Function, replace
 from ..declaration import Binding, add_bindings, hook
 from . import files
@@ -102,7 +103,8 @@ def hook_load(stock: Function) -> Function:
         core = self._im
         if core is None and current.fetch is not None:
             core = files.start_recording(self, current.fetch)
-        if type(core) is RecordedCore and core.core is None and not self.palette and _discards_result(_getframe(1)):
+        is_recorded = type(core) is RecordedCore and core.core is None
+        if is_recorded and _discards_result(_getframe(1)) and (not self.palette or _has_its_palette(self)):
             return None
         pixels = stock(self)
         if core is None and pixels is not None:
@@ -112,14 +114,36 @@ def hook_load(stock: Function) -> Function:
     return load
 
 
-def recorded_core(image: Any) -> RecordedCore | None:
-    """The core of an image that is recording, or that can start to. Errors are left for the stock call to raise."""
+def _has_its_palette(image: Any) -> bool:
+    """Gives a recorded core the palette that has been put on its image, as loading does, unless it can't."""
+    core = image._im
+    if image.mode != "P" or core.mode != "P":
+        return False
+    if not image.palette.dirty:
+        return True
+    if not core.is_open():
+        return False
+    blank = files.blank_of(image, core.blank.copy())
+    recorded = core.record("palette", lambda recipe, _: recipe, with_blank, (blank,), blank)
+    image._im = recorded or with_blank(core.core, blank)
+    return True
+
+
+def recorded_core(image: Any, *, any_mode: bool = False) -> RecordedCore | None:
+    """The core of an image in L, RGB or RGBA, or in `any_mode`, that is recording or can start to. Errors are left for
+    the stock call to raise."""
     if current.fetch is None or not isinstance(image, Image.Image):
         return None
     core: Any = image._im
     if core is None:
         core = files.start_recording(image, current.fetch)
-    return core if type(core) is RecordedCore and core.core is None else None
+    if type(core) is not RecordedCore or core.core is not None:
+        return None
+    if core.blank is not None and any_mode and image.palette and image.palette.dirty:
+        with suppress(*BAD_ARGUMENTS):
+            return recorded_core(image, any_mode=True) if _has_its_palette(image) else None
+        return None
+    return core if core.blank is None or any_mode else None
 
 
 def _hook_filter(stock: Function) -> Function:
@@ -127,7 +151,7 @@ def _hook_filter(stock: Function) -> Function:
         # A filter is handed the core, and only Pillow's own are known not to pass it to C.
         if current.fetch is not None or type(self._im) is RecordedCore:
             method = getattr(filter, "filter", None)
-            if getattr(method, "__module__", None) != "PIL.ImageFilter" and recorded_core(self):
+            if getattr(method, "__module__", None) != "PIL.ImageFilter" and recorded_core(self, any_mode=True):
                 self._im = self._im.compute("a custom ImageFilter needs the pixels")
         return stock(self, filter)
 

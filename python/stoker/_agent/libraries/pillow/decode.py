@@ -18,6 +18,12 @@ def _loaded(format_: str, files: list[io.BytesIO]) -> list[Any]:
     return images
 
 
+def _probe_png(image: Any) -> list[Any]:
+    # Gray with alpha is the fourth type of colour.
+    files = [io.BytesIO(file) for file in samples.files("PNG", image) if file[25] != 4]
+    return _loaded("PNG", [samples.encoded(image, "PNG", {}), *files])
+
+
 def _probe_webp(image: Any) -> list[Any]:
     cases: list[dict[str, bool]] = [{}, {"lossless": True}] if image.mode == "RGB" else [{}]
     return _loaded("WEBP", [samples.encoded(image, "WEBP", options) for options in cases])
@@ -27,8 +33,8 @@ declare(
     Operator(
         "JPEG",
         takes="file",
-        covers="Pillow's baseline JPEGs, gray or YCbCr, with 4:4:4, 4:2:2, 4:4:0 or 4:2:0 chroma",
-        refuses="Progressive and CMYK files",
+        covers="Pillow's baseline and progressive JPEGs, gray or YCbCr, with 4:4:4, 4:2:2, 4:4:0 or 4:2:0 chroma",
+        refuses="CMYK files, progressive files without their last scans",
         native=[],
         bindings=[],
         needs=["PIL.JpegImagePlugin"],
@@ -39,12 +45,12 @@ declare(
     Operator(
         "PNG",
         takes="file",
-        covers="Pillow's 8-bit gray, RGB and RGBA PNGs",
-        refuses="Palettes, 16 bits, animations",
-        native=[],
+        covers="Pillow's gray, palette, RGB and RGBA PNGs, of up to 16 bits",
+        refuses="One bit of gray, gray with alpha, animations",
+        native=["permute"],
         bindings=[],
         needs=["PIL.PngImagePlugin"],
-        probe=lambda image: _loaded("PNG", [samples.encoded(image, "PNG", {})]),
+        probe=_probe_png,
         modes=("L", "RGB", "RGBA"),
     )
 )

@@ -5,9 +5,14 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from ...._native import Recipe, Unusual
+from PIL import Image
+
+from ...._native import ImageFile, Recipe, Unusual
 from ...lazy.fetch import Fetch, contain, current
-from ...lazy.image import CHANNELS, Core, RecordedCore, pixels_of
+from ...lazy.image import CHANNELS, MODES, Core, RecordedCore, pixels_of, with_blank
+from ...lazy.replay import Replay
+from ...report.timing import clock
+from ..decoding import then
 from . import streams
 
 # Subclasses may load differently, so they are not included.
@@ -28,14 +33,20 @@ def start_recording(image: Any, fetch: Fetch) -> RecordedCore | None:
         if format_ is None:
             raise Unusual(f"file of format {image.format}")
         file, is_on_disk = _read(image, format_, fetch), streams.is_on_disk(image.fp)
+        start = clock()
         try:
-            recipe = fetch.engine().open(format_, file, image.size, CHANNELS[image.mode], is_on_disk)
+            if format_ == "PNG":
+                recipe = _open_png(image, file, fetch, is_on_disk)
+            else:
+                recipe = fetch.engine().open(format_, file, image.size, CHANNELS[image.mode], is_on_disk)
         except Unusual:
             if format_ == "JPEG":
                 image._stoker_offer = file, is_on_disk
                 if not image._exclusive_fp and not streams.is_builtin(image.fp):
                     image.fp = io.BytesIO(file)
             raise
+        blank = None if image.mode in CHANNELS else blank_of(image, Image.core.new(image.mode, (1, 1)))  # type: ignore[attr-defined]
+        seconds = clock() - start
     except Unusual as unusual:
         image._stoker_declined = fetch.generation
         fetch.leave(fetch.admit(0, "Pillow"), f"decoding a {unusual}")
@@ -44,14 +55,37 @@ def start_recording(image: Any, fetch: Fetch) -> RecordedCore | None:
         contain(error)
         return None
 
-    core = image._im = recorded_file(recipe, kind, file, fetch)
+    core = image._im = recorded_file(recipe, kind, file, fetch, blank)
+    core.origin.seconds += seconds
     _mark_loaded(image, format_)
     return core
 
 
-def recorded_file(recipe: Recipe, kind: Any, file: bytes, fetch: Fetch) -> RecordedCore:
+def _open_png(image: Any, file: bytes, fetch: Fetch, is_on_disk: bool) -> Recipe:
+    parsed = ImageFile(file)
+    is_deep, channels = parsed.depth == 16, parsed.channels
+    mode = "P" if parsed.palette else "I;16" if is_deep and channels == 1 else MODES.get(channels)
+    if (parsed.size, mode) != (image.size, image.mode):
+        raise Unusual("file whose header can be read two ways")
+    recipe = parsed.recipe(fetch.engine(), is_on_disk, False)
+    # Of 16-bit colour, Pillow keeps the high bytes.
+    return then(recipe, "permute", (1, 0) if channels == 1 else (0, 2, 4, 6)[:channels]) if is_deep else recipe
+
+
+def blank_of(image: Any, core: Core) -> Core:
+    """Has Pillow give a small core the image's palette, as it does when it loads the image."""
+    stand_in: Any = Image.Image()
+    stand_in._im, stand_in.palette, stand_in.info = core, image.palette, image.info
+    stand_in.load()
+    return core
+
+
+def recorded_file(recipe: Recipe, kind: Any, file: bytes, fetch: Fetch, blank: Core = None) -> RecordedCore:
     """`kind` is Pillow's class for the file's format."""
-    return RecordedCore(recipe, (None, _decode, (kind, file)), fetch.admit(recipe.held_bytes, kind.format), fetch)
+    origin = fetch.admit(recipe.held_bytes, kind.format)
+    replay: Replay = (None, _decode, (kind, file))
+    # The script may have put its own palette on the image before it was loaded.
+    return RecordedCore(recipe, replay if blank is None else (replay, with_blank, (blank,)), origin, fetch, blank)
 
 
 def _decode(kind: Any, file: bytes) -> Core:
@@ -61,7 +95,7 @@ def _decode(kind: Any, file: bytes) -> Core:
 
 
 def _read(image: Any, format_: str, fetch: Fetch) -> bytes:
-    if image.mode not in CHANNELS:
+    if image.mode not in CHANNELS and (format_ != "PNG" or image.mode not in ("P", "I;16")):
         raise Unusual(f"{format_} file in mode {image.mode}")
     if not fetch.variant(format_):
         raise Unusual(f"{format_} file, which failed its self-check")
@@ -113,7 +147,7 @@ def hook_webp_open(stock: Callable[[Any], None]) -> Callable[[Any], None]:
 
 
 def offer_to_cache(image: Any) -> None:
-    """After Pillow has loaded a JPEG, such as a progressive one, so that it need not again."""
+    """After Pillow has loaded a JPEG, such as one with rare subsampling, so that it need not again."""
     vars(image).pop("_stoker_file", None)
     file, is_on_disk = vars(image).pop("_stoker_offer", (None, False))
     # With this flag, a load that succeeds doesn't show that the file is sound.

@@ -33,7 +33,7 @@ declare(
         covers="`Image.resize`, in every filter",
         refuses="",
         native=["resize"],
-        bindings=[core_method("resize", _step, bind=_bind)],
+        bindings=[core_method("resize", _step, bind=_bind, moves=lambda _, resample, __: resample == 0)],
         probe=_probe,
         # Which of the two passes comes first.
         variants=("by shape", "across first"),

@@ -10,7 +10,9 @@ declare(
         covers="`Image.transpose`",
         refuses="",
         native=["transpose"],
-        bindings=[core_method("transpose", lambda recipe, method: recipe.then("transpose", method))],
+        bindings=[
+            core_method("transpose", lambda recipe, method: recipe.then("transpose", method), moves=lambda _: True)
+        ],
         probe=lambda image: [image.transpose(method) for method in Image.Transpose],
     )
 )

@@ -107,7 +107,10 @@ impl Header {
             position += 2 + number(high, low);
             let body = bytes.get(start..position).ok_or(DAMAGED)?;
             if marker != 0xDA {
-                require(header.is_none() || matches!(marker, 0xC4 | 0xDD), Unusual("JPEG with metadata between its scans"))?;
+                require(
+                    header.is_none() || matches!(marker, 0xC4 | 0xDD),
+                    Unusual("JPEG with metadata between its scans"),
+                )?;
                 segments.add(marker, body, start)?;
                 continue;
             }
@@ -165,7 +168,8 @@ impl Header {
         let (across, down) = self.units_of(scan);
         let mut from = 0;
         for restart in 0..(across * down - 1).checked_div(scan.restart_interval).unwrap_or(0) {
-            from = 2 + next_marker(data, from).filter(|at| data[at + 1] == 0xD0 + (restart % 8) as u8).ok_or(DAMAGED)?;
+            from =
+                2 + next_marker(data, from).filter(|at| data[at + 1] == 0xD0 + (restart % 8) as u8).ok_or(DAMAGED)?;
         }
         next_marker(data, from).ok_or(DAMAGED)
     }

@@ -184,7 +184,12 @@ impl AcTable {
         }
         by_symbol(codes, &mut self.pairs, |first, at, entries| {
             // A symbol by itself stands first too. Its place is written twice, and the second time counts.
-            entries.fill(Pair { both: first, first_length: first.length, first_advance: first.advance, first_value: 0 });
+            entries.fill(Pair {
+                both: first,
+                first_length: first.length,
+                first_advance: first.advance,
+                first_value: 0,
+            });
             let free = PAIR_WINDOW.saturating_sub(first.length.into());
             if free == 0 || first.advance == END_OF_BLOCK {
                 return;
@@ -192,7 +197,8 @@ impl AcTable {
             for (bits, entries) in (at as i32 >> free..).zip(entries.chunks_exact_mut(1 << free)) {
                 by_symbol(codes, entries, |second, _, entries| {
                     let bias = second.bias.wrapping_sub((bits << second.length) as i16);
-                    let both = Symbol { length: first.length + second.length, advance: first.advance + second.advance, bias };
+                    let both =
+                        Symbol { length: first.length + second.length, advance: first.advance + second.advance, bias };
                     let first_value = (bits as i16).wrapping_add(first.bias);
                     entries.fill(Pair { both, first_length: first.length, first_advance: first.advance, first_value });
                 });

@@ -37,7 +37,8 @@ impl Plane {
 pub(super) fn read(bytes: &[u8], header: &Header, mcus: Rect) -> Result<Vec<Plane>, Unusual> {
     let mut planes = Vec::from_iter((0..header.components.len()).map(|component| {
         let (across, down) = header.sampling_of(component);
-        let window = Rect { x: mcus.x * across, y: mcus.y * down, width: mcus.width * across, height: mcus.height * down };
+        let window =
+            Rect { x: mcus.x * across, y: mcus.y * down, width: mcus.width * across, height: mcus.height * down };
         let rows = (0..window.height).filter(|_| component < header.channels()).map(|_| BlockRow::new(window.width));
         let nonzero = vec![0; header.blocks_of(component).0 * window.bottom()];
         Plane { window, rows: rows.collect(), elsewhere: BlockRow::new(1), nonzero }
@@ -45,7 +46,10 @@ pub(super) fn read(bytes: &[u8], header: &Header, mcus: Rect) -> Result<Vec<Plan
     for scan in header.scans.iter().filter(|scan| scan.parts[0].component < header.channels()) {
         let (stream, first) = (Stream::new(bytes, scan), &scan.parts[0]);
         let (across, down) = header.units_of(scan);
-        let size = (across, down.min(if scan.parts.len() > 1 { mcus.bottom() } else { planes[first.component].window.bottom() }));
+        let size = (
+            across,
+            down.min(if scan.parts.len() > 1 { mcus.bottom() } else { planes[first.component].window.bottom() }),
+        );
         let read = if *scan.band.start() == 0 {
             read_dc(bytes, header, scan, &stream, size, &mut planes)
         } else {
@@ -110,7 +114,8 @@ fn read_dc(
             for (&(component, (wide, tall), ref table), prediction) in parts.iter().zip(&mut predictions) {
                 for index in 0..wide * tall {
                     bits.fill(&stream.data)?;
-                    let (block, _) = planes[component].block(x * wide + (index & (wide - 1)), y * tall + (index >> (wide - 1)));
+                    let (block, _) =
+                        planes[component].block(x * wide + (index & (wide - 1)), y * tall + (index >> (wide - 1)));
                     if let Some(table) = table {
                         *prediction = prediction.wrapping_add(bits.take(table)?.1);
                         block[0] = *prediction << scan.bit;

@@ -111,7 +111,12 @@ impl<'a> Painter<'a> {
                 let to = image.rgb_mut().map(|plane| &mut plane[row * width..][..length]);
                 return self.lines.convert(&channels[0][..length], [cb, cr], y, to);
             }
-            self.lines.convert(&channels[0][..length], [cb, cr], y, self.rgb.each_mut().map(|line| &mut line[..length]));
+            self.lines.convert(
+                &channels[0][..length],
+                [cb, cr],
+                y,
+                self.rgb.each_mut().map(|line| &mut line[..length]),
+            );
             channels = self.rgb.each_ref().map(|line| &line[..]);
         }
         match &mut self.canvas {
@@ -149,10 +154,12 @@ impl Lines {
                 }
             }
             _ => {
-                let chroma = Halved { rows, starts_odd: self.first % 2 == 1, bias: if down == 2 { [8, 7] } else { [4, 8] } };
+                let chroma =
+                    Halved { rows, starts_odd: self.first % 2 == 1, bias: if down == 2 { [8, 7] } else { [4, 8] } };
                 #[cfg(target_arch = "x86_64")]
                 if crate::cpu::avx2() {
-                    let convert = if crate::cpu::avx512() { x86::avx512::halved_to_rgb } else { x86::avx2::halved_to_rgb };
+                    let convert =
+                        if crate::cpu::avx512() { x86::avx512::halved_to_rgb } else { x86::avx2::halved_to_rgb };
                     // SAFETY: its instructions are present.
                     return unsafe { convert(luma, &chroma, to) };
                 }
@@ -183,7 +190,9 @@ fn to_rgb(from: [&[u8]; 3], to: [&mut [u8]; 3]) {
     #[cfg(target_arch = "x86_64")]
     if crate::cpu::avx2() {
         // SAFETY: the instructions are present.
-        return unsafe { if crate::cpu::avx512() { x86::avx512::to_rgb(from, to) } else { x86::avx2::to_rgb(from, to) } };
+        return unsafe {
+            if crate::cpu::avx512() { x86::avx512::to_rgb(from, to) } else { x86::avx2::to_rgb(from, to) }
+        };
     }
     #[cfg(target_arch = "aarch64")]
     if crate::cpu::neon() {

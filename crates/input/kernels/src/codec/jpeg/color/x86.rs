@@ -41,7 +41,9 @@ macro_rules! conversions {
                         convert($high_8(y, zero), $sub($high_8(cb, zero), centre), $sub($high_8(cr, zero), centre));
                     for channel in 0..3 {
                         // SAFETY: as for the loads.
-                        unsafe { to[channel].add(at).cast::<$vector>().write_unaligned($pack(low[channel], high[channel])) };
+                        unsafe {
+                            to[channel].add(at).cast::<$vector>().write_unaligned($pack(low[channel], high[channel]))
+                        };
                     }
                 }
             }

@@ -41,7 +41,8 @@ fn half_pass<const SHIFT: i32>(input: [int16x4_t; 8]) -> [int16x4_t; 8] {
     let first = vshll_n_s16::<13>(input[0]);
     let (sum, difference) = (vmlal_n_s16(first, input[4], 8192), vmlsl_n_s16(first, input[4], 8192));
     let [outer, inner] = EVEN.map(|[a, b]| vmlal_n_s16(vmull_n_s16(input[2], a), input[6], b));
-    let even = [vaddq_s32(sum, outer), vaddq_s32(difference, inner), vsubq_s32(difference, inner), vsubq_s32(sum, outer)];
+    let even =
+        [vaddq_s32(sum, outer), vaddq_s32(difference, inner), vsubq_s32(difference, inner), vsubq_s32(sum, outer)];
     let mut output = input;
     for (index, [a, b, c, d]) in ODD.into_iter().enumerate() {
         let odd = vmlal_n_s16(vmull_n_s16(input[1], a), input[3], b);

@@ -185,9 +185,8 @@ pub mod avx512 {
             }
             largest = _mm512_max_epu16(largest, sums);
             let columns = pass::<true>(transpose(pass::<false>(rows)));
-            let [a, b, c, d] = [0, 2, 4, 6].map(|x| {
-                _mm512_xor_si512(_mm512_packs_epi16(columns[x], columns[x + 1]), _mm512_set1_epi8(-128))
-            });
+            let [a, b, c, d] = [0, 2, 4, 6]
+                .map(|x| _mm512_xor_si512(_mm512_packs_epi16(columns[x], columns[x + 1]), _mm512_set1_epi8(-128)));
             let pick = |a, b, upper: bool| {
                 let (a, b) = (_mm512_castsi512_ps(a), _mm512_castsi512_ps(b));
                 _mm512_castps_si512(match upper {
