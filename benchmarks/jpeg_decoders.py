@@ -101,7 +101,9 @@ def main() -> None:
     if not photos:
         parser.error(f"there are no .jpg photos in {options.photos}")
     cv2.setNumThreads(0)
-    title = f"CPU ms an image; Pillow has libjpeg-turbo {features.version('libjpeg_turbo')}, OpenCV is {cv2.__version__}"
+    title = (
+        f"CPU ms an image; Pillow has libjpeg-turbo {features.version('libjpeg_turbo')}, OpenCV is {cv2.__version__}"
+    )
     tables.heading(title, "Files", "KB", "Region", "Pillow", "OpenCV", "Stoker", "Times less than the better")
     for name, (size, count, saving) in KINDS.items():
         files = [make_file(photos, size, saving, draw) for _ in range(count)]

@@ -202,7 +202,7 @@ def masks():
     def sample(path):
         mask = functional.resize(Image.open(path), 120, functional.InterpolationMode.NEAREST)
         mask = functional.rotate(functional.hflip(functional.pad(mask, [0, 0, 9, 30], fill=255)), 9, fill=255)
-        return functional.pil_to_tensor(functional.crop(mask, 5, 6, 100, 110).convert("L"))
+        return functional.pil_to_tensor(functional.crop(mask, 5, 6, 100, 110))
 
     return fetched(sample, PLAIN[19:21] + PALETTES[:3], batch_size=5, collate_fn=torch.stack)
 

@@ -23,10 +23,11 @@ pub struct GaussianBlur {
     weights: Vec<f32>,
 }
 
-/// A kernel as the product of a column and a row, each without its negligible ends.
+/// A kernel as the product of a column and a row. Each is symmetric, and is given from its centre outwards, without its
+/// negligible ends.
 struct Separated {
-    across: (usize, Vec<f32>),
-    down: (usize, Vec<f32>),
+    across: Vec<f32>,
+    down: Vec<f32>,
     /// How far the two passes can be from the chain.
     error: f32,
 }
@@ -61,25 +62,25 @@ impl GaussianBlur {
     }
 
     fn separate(&self) -> Separated {
-        let rows = || self.weights.chunks(self.width);
-        let significant = |weight: f32| if weight > 1e-7 { weight } else { 0.0 };
-        let down: Vec<f32> = rows().map(|row| significant(row.iter().sum())).collect();
-        let across: Vec<f32> = (0..self.width).map(|x| significant(rows().map(|row| row[x]).sum())).collect();
-        let mut error = 0.0;
-        for (row, &down) in rows().zip(&down) {
-            for (&weight, &across) in row.iter().zip(&across) {
-                let weight = f64::from(weight);
-                // A step of the chain also can't round by more than it adds.
-                error += 255.0 * (weight - f64::from(down) * f64::from(across)).abs() + ROUNDING.min(255.0 * weight);
+        let (rows, (left, top)) = (|| self.weights.chunks(self.width), self.reach());
+        let outwards = |weights: &mut dyn Iterator<Item = f32>| {
+            Vec::from_iter(weights.enumerate().take_while(|&(at, weight)| at == 0 || weight > 1e-7).map(|it| it.1))
+        };
+        let down = outwards(&mut rows().skip(top).map(|row| row.iter().sum()));
+        let across = outwards(&mut (left..self.width).map(|x| rows().map(|row| row[x]).sum()));
+        let at = |weights: &[f32], distance: usize| f64::from(weights.get(distance).copied().unwrap_or(0.0));
+        let (mut error, mut most) = (0.0, 0.0);
+        for (y, row) in rows().enumerate() {
+            for (x, weight) in row.iter().map(|&weight| f64::from(weight)).enumerate() {
+                error += 255.0 * (weight - at(&down, y.abs_diff(top)) * at(&across, x.abs_diff(left))).abs();
+                // A step of the chain rounds by at most half of the sum's last place, and by no more than it adds.
+                most += 255.1 * weight;
+                error += (f64::from_bits(f64::to_bits(most) >> 52 << 52) / f64::from(1 << 24)).min(255.0 * weight);
             }
         }
-        let trim = |weights: Vec<f32>| {
-            let first = weights.iter().position(|&weight| weight > 0.0).unwrap_or(0);
-            let last = weights.iter().rposition(|&weight| weight > 0.0).unwrap_or(0);
-            (first, weights[first..=last].to_vec())
-        };
-        let (across, down) = (trim(across), trim(down));
-        error += ROUNDING * 2.0 * (across.1.len() + down.1.len() + 2) as f64;
+        // Each pass rounds once for each weight as it adds. Its products together round as two more such steps, and so
+        // do the second pass's sums of two taps.
+        error += ROUNDING * (across.len() + down.len() + 8) as f64;
         Separated { across, down, error: error as f32 }
     }
 }
@@ -114,41 +115,26 @@ impl Operator for GaussianBlur {
 /// The floats that a loop takes at once: enough vectors that none waits for its own last sum.
 const SPAN: usize = 64;
 
-/// Sums taps that lie `step` apart, for every place in `out`, whose length is a multiple of [`SPAN`].
-#[inline(always)]
-fn weigh(source: &[f32], step: usize, weights: &[f32], out: &mut [f32]) {
-    for (index, out) in out.as_chunks_mut::<SPAN>().0.iter_mut().enumerate() {
-        let mut sums = [0.0; SPAN];
-        for (tap, weight) in weights.iter().enumerate() {
-            for (sum, value) in sums.iter_mut().zip(&source[index * SPAN + tap * step..][..SPAN]) {
-                *sum += value * weight;
-            }
-        }
-        *out = sums;
-    }
-}
-
 multiversion! {
     /// Writes every pixel's estimate, and lists those that the chain might round the other way.
     avx512 fn estimate(padded: &Image, channel: usize, kernel: &Separated, width: usize, out: &mut [u8]) -> Vec<usize> {
         /// Adding this to a small number rounds it to a whole one, which is then in the low bits.
         const ROUNDER: f32 = (3 << 22) as f32;
-        let ((left, across), (top, down)) = (&kernel.across, &kernel.down);
-        let stride = width.next_multiple_of(SPAN);
-        let mut line = vec![0.0; stride + padded.width()];
-        // The latest rows, blurred across. Each is kept twice, so that any run of them is contiguous.
-        let mut ring = vec![0.0; 2 * down.len() * stride];
-        let (mut sums, mut rounded, mut is_close) = (vec![0.0; stride], vec![0; stride], vec![0; stride]);
+        let (height, stride, reach) = (out.len() / width, padded.width(), kernel.across.len() - 1);
+        let corner = (padded.height() - height) / 2 * stride + (stride - width) / 2 - reach;
+        let (plane, length) = (padded.tail(channel, 0), width.next_multiple_of(SPAN));
+        let (mut line, mut sums) = (vec![0.0; length + 2 * reach + SPAN], vec![0.0f32; length]);
+        let (mut rounded, mut is_close) = (vec![0; length], vec![0; length]);
         let (mut doubtful, safe) = (Vec::new(), 0.5 - kernel.error);
-        for row in 0..out.len() / width + down.len() - 1 {
-            for (float, &value) in line.iter_mut().zip(padded.row(channel, top + row)) {
-                *float = value.into();
+        for y in 0..height {
+            for (index, out) in line.as_chunks_mut().0[..(width + 2 * reach).div_ceil(SPAN)].iter_mut().enumerate() {
+                let centre = corner + y * stride + index * SPAN;
+                let pair = |a: u8, b: u8| (i32::from(a) + i32::from(b)) as f32;
+                *out = weigh(plane, centre, stride, &kernel.down, pair);
             }
-            let slot = row % down.len() * stride;
-            weigh(&line[*left..], 1, across, &mut ring[slot..][..stride]);
-            ring.copy_within(slot..slot + stride, slot + down.len() * stride);
-            let Some(y) = (row + 1).checked_sub(down.len()) else { continue };
-            weigh(&ring[slot + stride..], stride, down, &mut sums);
+            for (index, out) in sums.as_chunks_mut().0.iter_mut().enumerate() {
+                *out = weigh(&line, reach + index * SPAN, 1, &kernel.across, |a, b| a + b);
+            }
             for ((rounded, is_close), &sum) in rounded.iter_mut().zip(&mut is_close).zip(&sums) {
                 *rounded = (sum + ROUNDER).to_bits() as u8;
                 *is_close = u8::from((sum + ROUNDER - ROUNDER - sum).abs() >= safe);
@@ -159,6 +145,26 @@ multiversion! {
         }
         doubtful
     }
+}
+
+/// Filters the values from `centre` on, with taps that lie `step` apart. `pair` adds two that have the same weight.
+#[inline(always)]
+fn weigh<T: Copy>(
+    source: &[T],
+    centre: usize,
+    step: usize,
+    weights: &[f32],
+    pair: impl Fn(T, T) -> f32,
+) -> [f32; SPAN] {
+    let mut sums = [0.0; SPAN];
+    for (tap, &weight) in weights.iter().enumerate() {
+        let weight = if tap == 0 { weight / 2.0 } else { weight };
+        let (before, after) = (&source[centre - tap * step..][..SPAN], &source[centre + tap * step..][..SPAN]);
+        for lane in 0..SPAN {
+            sums[lane] += pair(before[lane], after[lane]) * weight;
+        }
+    }
+    sums
 }
 
 /// Where the few `flags` are that are 1 and not 0. Their number is a multiple of 16.
@@ -173,34 +179,57 @@ fn raised(flags: &[u8]) -> impl Iterator<Item = usize> {
 
 multiversion! {
     avx512 fn chains(padded: &Image, channel: usize, kernel: &GaussianBlur, pixels: &[usize]) -> Vec<f32> {
-        // Each step waits for the one before, so many pixels go side by side.
-        const LANES: usize = 32;
-        let (stride, words) = (padded.width(), kernel.width.div_ceil(4));
-        let (plane, width) = (padded.tail(channel, 0), stride + 1 - kernel.width);
-        // Rows of zeros change no sum.
-        let rows = Vec::from_iter(kernel.weights.chunks(kernel.width).enumerate().filter(|(_, row)| row.iter().any(|&it| it > 0.0)));
-        // For each four taps, their bytes under each pixel.
-        let mut windows = vec![[0u32; LANES]; rows.len() * words];
-        let mut out = Vec::with_capacity(pixels.len());
-        for group in pixels.chunks(LANES) {
-            for (lane, pixel) in group.iter().enumerate().take(LANES) {
-                let corner = pixel / width * stride + pixel % width;
-                for ((y, _), windows) in rows.iter().zip(windows.chunks_exact_mut(words)) {
-                    for (window, &bytes) in windows.iter_mut().zip(plane[corner + y * stride..].as_chunks().0) {
-                        window[lane] = u32::from_le_bytes(bytes);
+        let (plane, stride) = (padded.tail(channel, 0), padded.width());
+        let width = stride + 1 - kernel.width;
+        // Each step waits for the one before, so the pixels go side by side, in whole vectors.
+        let mut corners = Vec::from_iter(pixels.iter().map(|pixel| (pixel / width * stride + pixel % width) as u32));
+        corners.resize(pixels.len().next_multiple_of(16), 0);
+        let (mut sums, mut words) = (vec![0.0f32; corners.len()], vec![0u64; corners.len()]);
+        let last = corners.iter().copied().max().unwrap_or(0) as usize;
+        for (y, row) in kernel.weights.chunks(kernel.width).enumerate() {
+            // A weight of 0 changes no sum.
+            for (index, some) in row.chunks(8).enumerate().filter(|(_, some)| some.iter().any(|&it| it > 0.0)) {
+                let source = &plane[y * stride + 8 * index..][..last + 8];
+                for (word, &corner) in words.iter_mut().zip(&corners) {
+                    // SAFETY: no corner is past the last, after which the slice has 8 bytes.
+                    *word = u64::from_le(unsafe { source.as_ptr().add(corner as usize).cast::<u64>().read_unaligned() });
+                }
+                let weights: [f32; 8] = std::array::from_fn(|tap| some.get(tap).copied().unwrap_or(0.0));
+                for (sum, &word) in sums.iter_mut().zip(&words) {
+                    let mut running = *sum;
+                    for (tap, &weight) in weights.iter().enumerate() {
+                        let value = (word >> (tap / 4 * 32)) as u32 >> (tap % 4 * 8) & 255;
+                        running = (value as i32 as f32).mul_add(weight, running);
                     }
+                    *sum = running;
                 }
             }
-            let mut sums = [0.0f32; LANES];
-            for ((_, weights), windows) in rows.iter().zip(windows.chunks_exact(words)) {
-                for (x, &weight) in weights.iter().enumerate() {
-                    for (sum, word) in sums.iter_mut().zip(&windows[x / 4]) {
-                        *sum = ((word >> (x % 4 * 8) & 255) as i32 as f32).mul_add(weight, *sum);
-                    }
-                }
-            }
-            out.extend_from_slice(&sums[..group.len()]);
         }
-        out
+        sums.truncate(pixels.len());
+        sums
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_estimate_rounds_as_the_chain_does() {
+        let mut random = fastrand::Rng::with_seed(0);
+        for (side, sigma, darkest) in
+            [(23, 2.0, 0), (23, 1.9, 240), (23, 0.9, 200), (23, 0.1, 0), (9, 5.0, 250), (1, 1.0, 0)]
+        {
+            let line = Vec::from_iter((0..side).map(|at| (-0.5 * ((at - side / 2) as f32 / sigma).powi(2)).exp()));
+            let sum: f32 = line.iter().sum();
+            let weights = line.iter().flat_map(|down| line.iter().map(move |across| down / sum * (across / sum)));
+            let (blur, mut image) =
+                (GaussianBlur::new(side as usize, weights.collect()).unwrap(), Image::new(301, 200, 1));
+            image.samples_mut().fill_with(|| random.u8(darkest..));
+            let sums = blur.sums(&image, &Vec::from_iter(0..image.area()));
+            let (output, region) = (Shape::of(&image), image.bounds());
+            let blurred = blur.compute(image, &Call { others: &[], inputs: &[output], output, region });
+            assert!(sums.iter().map(|sum| sum.round_ties_even() as u8).eq(blurred.samples().iter().copied()));
+        }
     }
 }

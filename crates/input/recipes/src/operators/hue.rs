@@ -1,7 +1,9 @@
 //! torchvision's hue shift: through Pillow's 8-bit HSV and back, so even a shift of 0 changes some pixels.
 
+use std::sync::LazyLock;
+
 use stoker_kernels::cpu::{truncate, truncate_double};
-use stoker_kernels::image::Image;
+use stoker_kernels::image::{Image, look_up};
 use stoker_kernels::multiversion;
 
 use crate::arguments::{Argument, parse};
@@ -35,26 +37,59 @@ impl Operator for Hue {
     }
 }
 
+/// Where a colour's sector starts, in sixths of a circle, and the channels ahead of its largest and behind that.
+#[inline(always)]
+fn sector_of([red, green, blue]: [u8; 3], value: u8) -> (u8, u8, u8) {
+    if red == value {
+        (0, blue, green)
+    } else if green == value {
+        (2, red, blue)
+    } else {
+        (4, green, red)
+    }
+}
+
+/// Pillow's arithmetic for the hue.
+fn hue_of(color @ [red, green, blue]: [u8; 3]) -> u8 {
+    let value = red.max(green).max(blue);
+    let (range, (sector, ahead, behind)) = (value - red.min(green).min(blue), sector_of(color, value));
+    let distance = |channel: u8| f64::from(f32::from(value - channel) / f32::from(range.max(1)));
+    let sixths = (f64::from(sector) + distance(ahead) - distance(behind)) as f32;
+    let turns = f64::from(sixths) / 6.0 + 1.0;
+    truncate_double(f64::from((if turns >= 1.0 { turns - 1.0 } else { turns }) as f32) * 255.0)
+}
+
+/// For a hue that is exactly a whole number, how far short of it Pillow's floats fall. That depends only on the
+/// number, so it is found from the colours whose channels span 85.
+static SHORTFALL: LazyLock<[u8; 256]> = LazyLock::new(|| {
+    std::array::from_fn(|hue| {
+        let level = |peak: usize| (170 - ((2 * hue + 765 - peak) % 510).abs_diff(255).clamp(85, 170)) as u8;
+        (hue as u8 % 255).wrapping_sub(hue_of([0, 170, 340].map(level)))
+    })
+});
+
 multiversion! {
     avx512 fn to_hsv(first: &mut [u8], second: &mut [u8], third: &mut [u8], shift: u8) {
-        for ((first, second), third) in first.iter_mut().zip(second).zip(third) {
-            let (red, green, blue) = (*first, *second, *third);
-            let value = red.max(green).max(blue);
-            let range = value - red.min(green).min(blue);
-            let (sector, ahead, behind) = if red == value {
-                (0u8, blue, green)
-            } else if green == value {
-                (2, red, blue)
-            } else {
-                (4, green, red)
-            };
-            let distance = |channel: u8| f64::from(f32::from(value - channel) / f32::from(range.max(1)));
-            let sixths = (f64::from(sector) + distance(ahead) - distance(behind)) as f32;
-            let turns = f64::from(sixths) / 6.0 + 1.0;
-            let hue = (if turns >= 1.0 { turns - 1.0 } else { turns }) as f32;
-            *first = truncate_double(f64::from(hue) * 255.0).wrapping_add(shift);
-            *second = truncate(f32::from(range) * 255.0 / f32::from(value.max(1)));
-            *third = value;
+        let mut exact = [0u8; 2048];
+        for start in (0..first.len()).step_by(exact.len()) {
+            let count = exact.len().min(first.len() - start);
+            let (first, second) = (&mut first[start..][..count], &mut second[start..][..count]);
+            let (third, exact) = (&mut third[start..][..count], &mut exact[..count]);
+            for at in 0..count {
+                let color @ [red, green, blue] = [first[at], second[at], third[at]];
+                let value = red.max(green).max(blue);
+                let (range, (sector, ahead, behind)) = (value - red.min(green).min(blue), sector_of(color, value));
+                let steps = i16::from(sector) * i16::from(range) + i16::from(behind) - i16::from(ahead);
+                let steps = if steps < 0 { steps + 6 * i16::from(range) } else { steps };
+                // A quotient of such small numbers rounds to a whole number only if it is one.
+                let hue = f32::from(steps) * 42.5 / f32::from(range.max(1));
+                first[at] = truncate(hue);
+                exact[at] = if f32::from(first[at]) == hue { first[at] } else { 0 };
+                second[at] = truncate(f32::from(range) * 255.0 / f32::from(value.max(1)));
+                third[at] = value;
+            }
+            look_up::replace(exact, &SHORTFALL);
+            first.iter_mut().zip(exact).for_each(|(hue, short)| *hue = hue.wrapping_sub(*short).wrapping_add(shift));
         }
     }
 }
@@ -117,6 +152,16 @@ fn channel(since_peak: u8, low: u8, middle: u8, peak: u8) -> u8 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn one_division_gives_the_hue_of_every_colour() {
+        for red in 0..=255 {
+            let colors = Vec::from_iter((0..=u16::MAX).map(|rest| [red, (rest >> 8) as u8, rest as u8]));
+            let [mut first, mut second, mut third] = [0, 1, 2].map(|at| Vec::from_iter(colors.iter().map(|it| it[at])));
+            to_hsv(&mut first, &mut second, &mut third, 0);
+            assert!(first.into_iter().eq(colors.into_iter().map(hue_of)));
+        }
+    }
 
     #[test]
     fn whole_numbers_agree_with_floats_on_every_colour() {

@@ -91,7 +91,7 @@ def _hook_to_tensor(stock: Function) -> Function:
 
 
 def _core_for_tensor(image: Any, fetch: Fetch) -> RecordedCore | None:
-    core = recorded_core(image)
+    core = recorded_core(image, any_mode=True)
     # With a side of 1, torch is free to choose other strides than the table's.
     if (
         image.mode not in ("L", "RGB", "P")

@@ -138,6 +138,10 @@ pub(super) fn across(image: &Image, weights: &Weights, out: &mut Image) -> Optio
         let from = |offset: usize| source.as_ptr().wrapping_add(row(offset) * image.width());
         let to = |offset: usize| target.wrapping_add(row(offset) * count);
         let (from, to) = ([from(0), from(1), from(2), from(3)], [to(0), to(1), to(2), to(3)]);
+        // The processor does not foresee these loads, which go backwards.
+        for offset in (0..(4 * image.width()).div_ceil(64)).take(64) {
+            _mm_prefetch::<_MM_HINT_T0>(from[0].wrapping_add(4 * image.width() + 64 * offset).cast());
+        }
         // A store that runs past its row lands on the start of later ones, so those are written afterwards.
         for (number, (first, shuffle)) in groups.iter().enumerate().rev() {
             let (mut sums, shuffle) = (Sums::new(), shuffle.vector());

@@ -3,6 +3,8 @@
 use std::f64::consts::PI;
 use std::ops::Range;
 
+use crate::multiversion;
+
 /// The fraction bits of a weight.
 pub(super) const PRECISION: i32 = 22;
 /// What a sum starts from, so that it rounds.
@@ -30,6 +32,13 @@ impl Filter {
             Self::MagicKernelSharp2013 => 2.5,
             Self::Lanczos => 3.0,
             Self::MagicKernelSharp2021 => 4.5,
+        }
+    }
+
+    #[inline(always)]
+    fn apply(self, offsets: &mut [f64]) {
+        for offset in offsets {
+            *offset = self.at(*offset);
         }
     }
 
@@ -97,11 +106,7 @@ impl Axis {
         if scale <= 1.0 && (scale * 4096.0).fract() == 0.0 {
             return false;
         }
-        let (mut exact, mut all) = (Vec::new(), Vec::new());
-        for index in 0..self.length {
-            self.exact_weights(index, scale, &mut exact);
-            all.extend_from_slice(&exact);
-        }
+        let all = exact_weights(self, 0..self.length).values;
         let unit = f64::from(1 << bits_for(all.iter().copied().fold(0.0, f64::max)));
         // The error of a position grows with the position, and a weight has about 16 bits.
         let error = (self.source_length + 16) as f64 * f64::EPSILON * f64::from(1 << 18);
@@ -126,22 +131,22 @@ impl Axis {
         f64::from(self.span.1 - self.span.0) / self.length as f64
     }
 
-    /// An output's centre in the source, and the pixels under the filter there.
+    /// An output's centre in the source, the first pixel under the filter there, and the one after the last.
     #[inline(always)]
-    fn footprint(&self, index: usize, scale: f64) -> (f64, Range<usize>) {
-        let centre = f64::from(self.span.0) + (index as f64 + 0.5) * scale;
+    fn footprint(&self, index: usize, scale: f64) -> (f64, [f64; 2]) {
+        let centre = f64::from(self.span.0) + (f64::from(index as i32) + 0.5) * scale;
         let support = self.filter.support() * if self.is_antialiased { scale.max(1.0) } else { 1.0 };
-        let bound = |position: f64| ((position + 0.5) as i32).clamp(0, self.source_length as i32) as usize;
-        (centre, bound(centre - support)..bound(centre + support))
+        let bound = |position: f64| f64::from(whole(position + 0.5).max(0).min(self.source_length as i32));
+        (centre, [bound(centre - support), bound(centre + support)])
     }
 
     pub(super) fn reads(&self) -> Range<usize> {
         if self.is_identity() {
             return self.window.clone();
         }
-        let footprint = |index| self.footprint(index, self.scale()).1;
-        let start = footprint(self.window.start).start.min(self.source_length - 1);
-        start..footprint(self.window.end - 1).end.max(start + 1)
+        let footprint = |index| self.footprint(index, self.scale()).1.map(|bound| bound as usize);
+        let start = footprint(self.window.start)[0].min(self.source_length - 1);
+        start..footprint(self.window.end - 1)[1].max(start + 1)
     }
 
     /// `None` when there is nothing to do.
@@ -149,34 +154,20 @@ impl Axis {
         if self.is_identity() {
             return None;
         }
-        let (scale, origin) = (self.scale(), self.reads().start);
-        let mut weights = Weights { outputs: Vec::with_capacity(self.length()), values: Vec::new() };
-        let mut exact = Vec::new();
-        let bits = if self.has_short_weights { self.short_bits(scale, &mut exact) } else { PRECISION };
-        for index in self.window.clone() {
-            let (start, first) = (self.exact_weights(index, scale, &mut exact), weights.values.len());
-            let fixed = |&weight: &f64| (weight * f64::from(1 << bits) + 0.5f64.copysign(weight)) as i32;
-            weights.values.extend(exact.iter().map(|weight| fixed(weight) << (PRECISION - bits)));
-            weights.outputs.push((start - origin, first..weights.values.len()));
+        let exact = exact_weights(self, self.window.clone());
+        let largest = |exact: &Exact| exact.values.iter().copied().fold(0.0, f64::max);
+        let bits = match self.has_short_weights {
+            true if self.length() == self.length => bits_for(largest(&exact)),
+            true => bits_for(largest(&exact_weights(self, 0..self.length))),
+            false => PRECISION,
+        };
+        let (origin, taps) = (self.reads().start, exact.values.len() / self.length());
+        let mut values = vec![0; exact.values.len()];
+        for (tap, fixed) in fixed_point(&exact.values, bits).chunks_exact(self.length()).enumerate() {
+            values.chunks_exact_mut(taps).zip(fixed).for_each(|(output, &weight)| output[tap] = weight);
         }
-        Some(weights)
-    }
-
-    /// Puts one output's in `exact`, and gives the first pixel that they apply to.
-    #[inline(always)]
-    fn exact_weights(&self, index: usize, scale: f64, exact: &mut Vec<f64>) -> usize {
-        let ((centre, taps), shrink) = (self.footprint(index, scale), 1.0 / scale.max(1.0));
-        exact.clear();
-        if !self.is_antialiased {
-            self.repeating_weights(centre, &taps, exact);
-            return taps.start;
-        }
-        exact.extend(taps.clone().map(|x| self.filter.at((f64::from(x as i32) - centre + 0.5) * shrink)));
-        let sum: f64 = exact.iter().sum();
-        if sum != 0.0 {
-            exact.iter_mut().for_each(|weight| *weight /= sum);
-        }
-        taps.start
+        let outputs = exact.spans.iter().map(|&[start, end]| (start as u32 - origin as u32, (end - start) as u32));
+        Some(Weights { outputs: outputs.collect(), taps, values })
     }
 
     /// The weights without antialiasing. Those of pixels past an edge go to the pixel at the edge.
@@ -193,14 +184,74 @@ impl Axis {
             };
         }
     }
+}
 
-    fn short_bits(&self, scale: f64, exact: &mut Vec<f64>) -> i32 {
-        let largest = (0..self.length).fold(0.0, |largest: f64, index| {
-            self.exact_weights(index, scale, exact);
-            exact.iter().copied().fold(largest, f64::max)
-        });
-        bits_for(largest)
+/// The weights of some outputs, before they are rounded.
+struct Exact {
+    /// For each output, its first pixel and the one after its last.
+    spans: Vec<[f64; 2]>,
+    /// Every output's first weight, then every output's second, and so on. Those past an output's end are 0.
+    values: Vec<f64>,
+}
+
+multiversion! {
+    /// Each loop goes across the outputs, so that it vectorizes.
+    avx512 fn exact_weights(axis: &Axis, outputs: Range<usize>) -> Exact {
+        let (scale, count) = (axis.scale(), outputs.len());
+        let (mut centres, mut spans) = (vec![0.0; count], vec![[0.0; 2]; count]);
+        let mut taps = 1;
+        for (index, (centre, span)) in centres.iter_mut().zip(&mut spans).enumerate() {
+            (*centre, *span) = axis.footprint(outputs.start + index, scale);
+            taps = taps.max(whole(span[1] - span[0]));
+        }
+        let mut values = vec![0.0; taps as usize * count];
+        if !axis.is_antialiased {
+            let mut exact = Vec::new();
+            for (index, (&centre, &[start, end])) in centres.iter().zip(&spans).enumerate() {
+                exact.clear();
+                axis.repeating_weights(centre, &(start as usize..end as usize), &mut exact);
+                values[index..].iter_mut().step_by(count).zip(&exact).for_each(|(value, &weight)| *value = weight);
+            }
+            return Exact { spans, values };
+        }
+        let (shrink, mut sums) = (1.0 / scale.max(1.0), vec![0.0; count]);
+        for (tap, values) in (0..taps).map(f64::from).zip(values.chunks_exact_mut(count)) {
+            for ((value, centre), &[start, end]) in values.iter_mut().zip(&centres).zip(&spans) {
+                // Every filter is 0 that far out.
+                *value = if start + tap < end { (start + tap - centre + 0.5) * shrink } else { 9.0 };
+            }
+            match axis.filter {
+                Filter::Bilinear => Filter::Bilinear.apply(values),
+                Filter::Bicubic => Filter::Bicubic.apply(values),
+                other => other.apply(values),
+            }
+            sums.iter_mut().zip(&*values).for_each(|(sum, value)| *sum += value);
+        }
+        for values in values.chunks_exact_mut(count) {
+            values.iter_mut().zip(&sums).for_each(|(value, &sum)| *value /= if sum == 0.0 { 1.0 } else { sum });
+        }
+        Exact { spans, values }
     }
+}
+
+multiversion! {
+    /// Rounds to so many fraction `bits`, and gives [`PRECISION`] of them.
+    avx512 fn fixed_point(weights: &[f64], bits: i32) -> Vec<i32> {
+        let (mut fixed, unit) = (vec![0; weights.len()], f64::from(1 << bits));
+        for (fixed, &weight) in fixed.iter_mut().zip(weights) {
+            *fixed = whole(weight * unit + 0.5f64.copysign(weight)) << (PRECISION - bits);
+        }
+        fixed
+    }
+}
+
+/// What `as` gives, in a form that vectorizes.
+#[inline(always)]
+fn whole(value: f64) -> i32 {
+    let value = if value > i32::MIN.into() { value } else { i32::MIN.into() };
+    let value = if value < i32::MAX.into() { value } else { i32::MAX.into() };
+    // SAFETY: the comparisons leave a number in range.
+    unsafe { value.to_int_unchecked() }
 }
 
 /// The most fraction bits with which the `largest` weight fits in 16.
@@ -210,7 +261,10 @@ fn bits_for(largest: f64) -> i32 {
 
 /// For each output, its first source pixel and the weights from there on.
 pub(super) struct Weights {
-    outputs: Vec<(usize, Range<usize>)>,
+    /// The first pixel, and how many weights it has.
+    outputs: Vec<(u32, u32)>,
+    /// The room that each has in `values`.
+    taps: usize,
     values: Vec<i32>,
 }
 
@@ -221,7 +275,7 @@ impl Weights {
 
     #[inline(always)]
     pub fn of(&self, output: usize) -> (usize, &[i32]) {
-        let (start, values) = &self.outputs[output];
-        (*start, &self.values[values.clone()])
+        let (start, count) = self.outputs[output];
+        (start as usize, &self.values[output * self.taps..][..count as usize])
     }
 }
