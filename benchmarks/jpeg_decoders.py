@@ -23,11 +23,11 @@ Decoder = Callable[[bytes, Box], Any]
 
 # The size, how many files, and how they are saved. Half have full-resolution chroma, unless that is given.
 KINDS: dict[str, tuple[tuple[int, int], int, dict[str, Any]]] = {
-    "500×375, quality 95": ((500, 375), 24, {"quality": 95}),
-    "500×375, quality 75": ((500, 375), 24, {"quality": 75, "subsampling": 2}),
-    "500×375, progressive": ((500, 375), 12, {"quality": 90, "progressive": True}),
-    "2048×1536, quality 90": ((2048, 1536), 3, {"quality": 90, "subsampling": 2}),
-    "4032×3024, quality 90": ((4032, 3024), 1, {"quality": 90, "subsampling": 2}),
+    "500 by 375, quality 95": ((500, 375), 24, {"quality": 95}),
+    "500 by 375, quality 75": ((500, 375), 24, {"quality": 75, "subsampling": 2}),
+    "500 by 375, progressive": ((500, 375), 12, {"quality": 90, "progressive": True}),
+    "2048 by 1536, quality 90": ((2048, 1536), 3, {"quality": 90, "subsampling": 2}),
+    "4032 by 3024, quality 90": ((4032, 3024), 1, {"quality": 90, "subsampling": 2}),
 }
 _ENGINE = _native.Engine(None, None)
 

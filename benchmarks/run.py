@@ -132,6 +132,9 @@ class Benchmarks:
         print("\nThe decode-only floor\n", flush=True)
         command = ["cargo", "run", "--quiet", "--release", "--locked", "-p", "stoker-decoder-benchmark"]
         subprocess.run([*command, str(self.data / "0")], check=True)
+        subprocess.run(
+            [sys.executable, str(Path(__file__).with_name("jpeg_decoders.py")), self.options.photos], check=True
+        )
 
     def jobs(self) -> None:
         # HyperQueue connects to the host's name.

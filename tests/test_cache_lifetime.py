@@ -26,21 +26,21 @@ def through_memfd(path):
 
 readers = {
     "bytes.jpg": in_memory,
-    "bytes-progressive.jpg": in_memory,
+    "bytes-rgb.jpg": in_memory,
     "bytes.png": in_memory,
     "bytes.webp": in_memory,
     "memfd.jpg": through_memfd,
     "imdecode.jpg": lambda path: cv2.imdecode(numpy.fromfile(path, numpy.uint8), cv2.IMREAD_COLOR),
     "tensor.jpg": lambda path: decode(read(path)),
     "file.jpg": pillow,
-    "file-progressive.jpg": pillow,
+    "file-rgb.jpg": pillow,
     "file.webp": pillow,
     "imread.jpg": cv2.imread,
     "path.jpg": decode,
     "read_image.jpg": torchvision.io.read_image,
 }
 for number, (name, reader) in enumerate(readers.items()):
-    photo.rotate(number).save(name, quality=95, progressive="progressive" in name)
+    photo.rotate(number).save(name, quality=95, keep_rgb="rgb" in name)
     dataset = type(name, (), {"__len__": lambda _: 1, "__getitem__": lambda *_: reader(name)})()
     # Each epoch has a new worker, and the third finds what the second left.
     loader, expected = torch.utils.data.DataLoader(dataset, num_workers=1), torch.as_tensor(reader(name))

@@ -38,8 +38,8 @@ def started(*command):
 
 def test_the_cache_is_never_stale_and_survives_damage(tmp_path, images, home):
     folder, report = Path(shutil.copytree(images, tmp_path / "images")), tmp_path / "report.json"
-    progressive = folder / "0" / "00.jpg"
-    Image.open(progressive).save(progressive, progressive=True)
+    for_pillow = folder / "0" / "00.jpg"
+    Image.open(for_pillow).save(for_pillow, keep_rgb=True)
     with started("--report", report, PYTHON, script(tmp_path, EPOCHS), folder) as process:
 
         def epochs(count):

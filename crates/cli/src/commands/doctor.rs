@@ -6,6 +6,7 @@ use stoker_attach::agent::{Attachment, Settings};
 use stoker_attach::environment;
 use stoker_diagnostic::Diagnostic;
 use stoker_host::{available_memory, format_size, usable_cores};
+use stoker_kernels::cpu::{self, Level};
 
 use crate::exit::Exit;
 use crate::{cache, python};
@@ -35,8 +36,12 @@ pub struct Arguments {
 
 pub fn doctor(arguments: Arguments) -> Result<(), Exit> {
     let (settings, cache_note) = Settings::new(None, 0);
-    stoker_kernels::cpu::force_portable(settings.portable);
-    let instructions = if stoker_kernels::cpu::avx2() { "AVX2" } else { "the portable path, without AVX2" };
+    let instructions = match cpu::limit(if settings.portable { Level::Portable } else { Level::Wide }) {
+        Level::Wide => "AVX-512",
+        Level::Vector if cpu::neon() => "NEON",
+        Level::Vector => "AVX2",
+        Level::Portable => "the portable path, without AVX2 or NEON",
+    };
     println!("stoker     {}", env!("CARGO_PKG_VERSION"));
     println!("cpu        {}, using {instructions}", env::consts::ARCH);
     println!("cores      {} within the affinity mask and the cgroup's quota", usable_cores().len());

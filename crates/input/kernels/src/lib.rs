@@ -9,7 +9,7 @@
 //! # Flow
 //! [`codec`] turns a file into an image, and for a JPEG decodes only the region that is asked for. The operators of
 //! `stoker-recipes` change it, with their own loops and those of [`image`], and [`image::tensor`] writes it as a
-//! tensor. [`audio`] does the same for sound. Each kernel chooses AVX2 or portable code as it runs: see [`cpu`].
+//! tensor. [`audio`] does the same for sound. Each kernel chooses AVX-512, AVX2, NEON or portable code as it runs: see [`cpu`].
 //!
 //! Every image function gives the same bits as the Pillow or torchvision function that it stands in for, so number types
 //! and the order of floating-point operations are part of each one's contract.

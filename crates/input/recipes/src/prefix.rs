@@ -40,7 +40,7 @@ pub struct Caching<'a> {
 impl Caching<'_> {
     /// The index of a JPEG. One that was refused room for its pixels may get one now.
     pub(crate) fn index(self, source: &Source, is_crowded_out: bool) -> Option<Index> {
-        let (key, (file, header)) = (source.key()?, source.jpeg()?);
+        let (key, (file, header)) = (source.key()?, source.jpeg().filter(|(_, header)| !header.is_progressive())?);
         let cache = self.cache.holder_of(key)?;
         let make = || is_crowded_out.then(|| cache.make_index(key, file, header, self.spare_time))?;
         cache.index(key, file, header).or_else(make)

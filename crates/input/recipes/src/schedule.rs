@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use stoker_kernels::codec::jpeg::Index;
+use stoker_kernels::codec::jpeg::{self, Canvas, Index};
 use stoker_kernels::image::geometry::crop;
 use stoker_kernels::image::{Image, Rect};
 
 use crate::cache::{Refusal, Stopwatch};
 use crate::operator::{Call, Op, Reach};
+use crate::operators::interleave::Interleave;
 use crate::prefix::{Caching, Prefixes};
 use crate::recipe::{Definition, Node, Recipe};
 use crate::rules::RULES;
@@ -219,9 +220,21 @@ impl<E> Run<'_, '_, E> {
                 let op = op.clone();
                 self.write(inputs[0], out).map(|()| op.edit(shape, out))
             }
+            Work::Compute(op, inputs) if is_exclusive && self.decodes_into(op, inputs[0], out) => Ok(()),
             Work::Compute(..) if is_exclusive => self.call(index, |op, image, call| op.write(image, call, out)),
             _ => self.take_whole(index).map(|image| out.copy_from_slice(image.samples())),
         }
+    }
+
+    /// If `op` only interleaves a JPEG that nothing else wants, has the decoder write that, so that no planes are made.
+    /// A file that fails is read again in the usual way.
+    fn decodes_into(&self, op: &Op, input: usize, out: &mut [u8]) -> bool {
+        let task = &self.tasks[input];
+        let (Some(Interleave(order)), Work::Read(source)) = (op.downcast(), &task.work) else { return false };
+        let is_unshared = task.uses == 1 && task.result.is_none() && !task.is_kept() && order.len() <= 4;
+        source.jpeg().filter(|_| is_unshared).is_some_and(|(file, header)| {
+            jpeg::decode_onto(file, header, task.shape.bounds(), None, Canvas::Interleaved { out, order }).is_ok()
+        })
     }
 
     fn take_whole(&mut self, index: usize) -> Result<Image, E> {

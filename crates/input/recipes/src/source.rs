@@ -146,7 +146,8 @@ impl Source {
 
     /// For all of it: measured, or else guessed.
     pub(crate) fn decoding_time(&self) -> Duration {
-        let guess = if self.jpeg().is_some() { jpeg_time } else { other_time };
+        let guess =
+            if self.jpeg().is_some_and(|(_, header)| !header.is_progressive()) { jpeg_time } else { other_time };
         self.decoded_in.unwrap_or_else(|| guess(self.bytes().len(), self.shape))
     }
 

@@ -17,7 +17,8 @@ use stoker_recipes::operator::{Call, Op, Reach};
 use stoker_recipes::operators::affine::{Affine, Interpolation};
 use stoker_recipes::operators::{
     box_blur::BoxBlur, cast::Cast, convert::Convert, convolve::Convolve, crop::Crop, erase::Erase,
-    gaussian_blur::GaussianBlur, pad::Pad, paste::Paste, permute::Permute, reader, resize::Resize, table::LookUp,
+    gaussian_blur::GaussianBlur, interleave::Interleave, mix_gray::MixGray, pad::Pad, paste::Paste, permute::Permute,
+    reader, resize::Resize, table::LookUp,
 };
 use stoker_recipes::recipe::{Definition, Recipe};
 use stoker_recipes::schedule::Schedule;
@@ -111,7 +112,13 @@ fn random_op(random: &mut Rng, shape: Shape) -> Op {
         22 => named("hue", &[Integer(random.i64(0..256))]),
         23 => {
             let count = [3, 3, 3, 2, 5][random.usize(..5)];
-            Permute((0..count).map(|_| random.usize(..shape.channels)).collect()).into()
+            let order = (0..count).map(|_| random.usize(..shape.channels)).collect();
+            match random.u8(..6) {
+                0 => Interleave(order).into(),
+                1 => named("palette", &[Argument::Bytes(&random_bytes(random, 600)), Integer(3)]),
+                2 => MixGray { weights: [19594, 38468, 7474], bias: random.u16(..) }.into(),
+                _ => Permute(order).into(),
+            }
         }
         24 => named(["autocontrast", "equalize", "pillow_pixels"][random.usize(..3)], &[]),
         25 => BoxBlur { radii: [factor, 3.0 * factor], passes: 3 }.into(),

@@ -16,7 +16,7 @@ const SPAN: usize = 64;
 pub enum Canvas<'a> {
     /// An image of its size.
     Planar(&'a mut Image),
-    /// Its rows. Each byte of a pixel is the channel that `order` names, and gray stands for any channel.
+    /// Its rows. Each of a pixel's up to four bytes is the channel that `order` names, and gray stands for any channel.
     #[allow(missing_docs)]
     Interleaved { out: &'a mut [u8], order: &'a [usize] },
 }
