@@ -8,6 +8,7 @@ FOLDERS = {
     "PIL.Image": "pillow",
     "torchvision.extension": "torchvision",
     "cv2": "opencv",
+    "albumentations": "albumentations",
     "decord": "decord",
     "h5py": "h5py",
     "librosa": "librosa",
