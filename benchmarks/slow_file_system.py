@@ -66,8 +66,9 @@ def mounted(folder: Path, milliseconds: float) -> Iterator[Path]:
                     time.sleep(0.05)
                 yield Path(mount)
             finally:
-                subprocess.run(["fusermount3", "-quz", mount], check=False)
-                server.terminate()
+                # The server ends with its mount.
+                if subprocess.run(["fusermount3", "-quz", mount], check=False).returncode:
+                    server.terminate()
 
 
 if __name__ == "__main__":

@@ -72,7 +72,7 @@ class Paths:
         ]
 
     def observe(self, sample: Sample, dataset: Any, read: Read) -> bool:
-        """Says whether it gave a new pattern."""
+        """Says whether it changed what is expected of other samples."""
         patterns = self._patterns.setdefault(sample.route, {})
         fitting = []
         for column, text in strings_of(dataset, sample.number):
@@ -80,8 +80,11 @@ class Paths:
                 if part and part in read.path:
                     before, _, after = read.path.rpartition(part)
                     fitting.append(_Pattern(column, bool(is_stem), before, after))
-        if any(pattern in patterns for pattern in fitting):
-            return False
+        if (known := next((it for it in fitting if it in patterns), None)) is not None:
+            # The script may look a file up before it opens it.
+            is_news = read.is_hooked and not patterns[known]
+            patterns[known] |= read.is_hooked
+            return is_news
         if len(self._guesses) > _MOST_GUESSES:
             self._guesses.clear()
         for pattern in sorted(fitting, key=lambda it: len(it.before + it.after)):
@@ -111,13 +114,14 @@ class Paths:
             parts = [it for it in reads if it.length and it.path in still_open]
             own = [it for it in reads if readers[it.path] == 1 and os.path.abspath(it.path) not in still_open]
             # The kernel gives a descriptor's file another name than the script did.
-            names = {os.path.basename(it.path) for it in stored}
-            for read in own:
-                if (name := os.path.basename(read.path)) not in names:
-                    names.add(name)
-                    parts.append(Read(read.path, read.is_hooked))
-            if len(more := list(dict.fromkeys(stored + parts))[:_MOST_READS]) > len(stored):
-                self._write(sample, more)
+            whole = [Read(it.path, it.is_hooked) for it in (*stored, *own) if it in own or not it.length]
+            hooked = {it.path: it for it in whole if it.is_hooked}
+            by_name = {os.path.basename(it.path): it for it in reversed(whole)}
+            for path in hooked:
+                by_name.pop(os.path.basename(path), None)
+            kept = [*hooked.values(), *by_name.values(), *(it for it in stored if it.length), *parts]
+            if {*(kept := list(dict.fromkeys(kept))[:_MOST_READS])} != {*stored}:
+                self._write(sample, kept)
 
     def _table(self, sample: Sample) -> str:
         """It has a slot for each sample, with the end and the length of its line in the log."""

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from time import perf_counter
 from types import FrameType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ..._common import run
 from ..._common.interruptions import let_interruptions_through
@@ -30,11 +30,21 @@ _FAST_READ = 0.0005
 _LONGEST_RUN = 20.0
 # This many files in a row were read early, and then had to be read again by a library's own C code.
 _MOST_FUTILE = 8
+# The kernel forgets a remote file's name after about a second. So one that has waited these seconds is looked up again,
+# this many samples before its turn.
+_STALE = 0.5
+_LOOK_UP_AHEAD = 12
 _READ_MODES = ("rb", "br", "r", "rt")
 
 _stock_open = io.open
 # The reader whose batch is being fetched, if it is reading ahead.
 _active: "Reader | None" = None
+
+
+class _Held(NamedTuple):
+    turn: int
+    asked_at: float
+    file: "Future[files.Opened | None]"
 
 
 class Reader:
@@ -52,8 +62,9 @@ class Reader:
         # The sample that was being fetched when it started, whose files came before the hook.
         self._first: Sample | None = None
         self._coming: deque[Any] = deque()
-        # Each with its sample's turn, in which order they are.
-        self._held: dict[str, tuple[int, Future[files.Opened | None]]] = {}
+        self._held: dict[str, _Held] = {}
+        # The place in the order of each sample that is being read for.
+        self._turns: dict[Sample, int] = {}
         self._asked: dict[Read, Future[Any]] = {}
         self._descriptors: dict[str, int] | None = None
         self._turn = self._waits = self._futile = 0
@@ -106,8 +117,9 @@ class Reader:
             self.stop()
         elif not self._coming and not self._order.is_known:
             self._drop_before(self._turn + 1)
-        while len(self._asked) > 16 * _WINDOW:
-            del self._asked[next(iter(self._asked))]
+        for table in (self._asked, self._turns):
+            for key in list(table)[: -16 * _WINDOW]:
+                del table[key]  # type: ignore[arg-type]
 
     def stop(self) -> None:
         with self._lock:
@@ -140,15 +152,22 @@ class Reader:
 
     def _fill(self) -> None:
         dataset = self.batch and self.batch[0]
-        while self._coming and len(self._held) < _WINDOW:
-            found = locate(dataset, self._coming.popleft())
+        while self._coming:
+            found = locate(dataset, self._coming[0])
+            # A sample that has some of its files gets the rest, which a new pattern has shown.
+            if len(self._held) >= (2 * _WINDOW if found and found[0] in self._turns else _WINDOW):
+                return
+            self._coming.popleft()
+            if found is None:
+                continue
             self._turn += 1
-            for read in self._paths.reads_of(*found) if found else ():
-                if read not in self._asked and (future := self._start(read)) is not None:
+            turn = self._turns.setdefault(found[0], self._turn)
+            for read in self._paths.reads_of(*found):
+                if read not in self._asked and (future := self._start(read, turn)) is not None:
                     self._asked[read] = future
                     self.files_read += 1
 
-    def _start(self, read: Read) -> "Future[Any] | None":
+    def _start(self, read: Read, turn: int) -> "Future[Any] | None":
         if read.length:
             if self._descriptors is None:
                 self._descriptors = open_files()
@@ -158,7 +177,7 @@ class Reader:
             return self._submit(files.look_up, read.path)
         future = self._submit(files.read, read.path, keep=read.is_hooked)
         if read.is_hooked:
-            self._held[read.path] = self._turn, future
+            self._held[read.path] = _Held(turn, perf_counter(), future)
         return future
 
     def _submit(self, function: Callable[..., T], *arguments: Any, **keywords: Any) -> "Future[T]":
@@ -172,17 +191,26 @@ class Reader:
 
     def _drop_before(self, turn: int) -> None:
         """Closes what the script has passed by."""
-        while self._held and next(iter(self._held.values()))[0] < turn:
-            path = next(iter(self._held))
+        for path in [path for path, held in self._held.items() if held.turn < turn]:
             self._asked.pop(Read(path, True), None)
-            files.submit(lambda future: files.close(future.result()), self._held.pop(path)[1])
+            files.submit(lambda future: files.close(future.result()), self._held.pop(path).file)
+        while self._turns and next(iter(self._turns.values())) < turn:
+            del self._turns[next(iter(self._turns))]
+
+    def _look_up_again(self, turn: int) -> None:
+        now = perf_counter()
+        for path, held in self._held.items():
+            if held.turn <= turn + _LOOK_UP_AHEAD and now - held.asked_at > _STALE:
+                self._held[path] = held._replace(asked_at=now)
+                files.submit(files.look_up, path)
 
     def _claim(self, path: str, frame: FrameType) -> "Future[files.Opened | None] | None":
         files.close_returned()
-        turn, future = self._held.pop(path, (0, None))
+        turn, _, future = self._held.pop(path, (0, 0, None))
         if future is not None:
             self._asked.pop(Read(path, True), None)
             self._drop_before(turn)
+            self._look_up_again(turn)
             self._fill()
         elif not path.startswith(_own_folders()) and (found := _sample_at(frame)) is not None:
             self._observe(*found, Read(path, True))
