@@ -67,13 +67,13 @@ pub fn digest_file(py: Python, descriptor: RawFd, start: u64, length: u64) -> Py
     // SAFETY: the caller holds the descriptor open meanwhile, and it is not closed here.
     let file = ManuallyDrop::new(unsafe { File::from_raw_fd(descriptor) });
     py.detach(|| {
-        let (mut hasher, mut buffer) = (XxHash3_128::new(), vec![0; CHUNK_BYTES.min(length as usize)]);
+        let (mut hashes, mut buffer) = (Vec::new(), vec![0; CHUNK_BYTES.min(length as usize)]);
         for done in (0..length).step_by(CHUNK_BYTES) {
             let chunk = &mut buffer[..CHUNK_BYTES.min((length - done) as usize)];
             file.read_exact_at(chunk, start.saturating_add(done))?;
-            hasher.write(chunk);
+            hashes.push(XxHash3_128::oneshot(chunk).to_le_bytes());
         }
-        Ok(hasher.finish_128().to_le_bytes())
+        Ok(XxHash3_128::oneshot(hashes.as_flattened()).to_le_bytes())
     })
 }
 

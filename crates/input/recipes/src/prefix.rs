@@ -15,7 +15,7 @@ use std::time::Duration;
 use stoker_kernels::codec::jpeg::Index;
 use stoker_kernels::image::Rect;
 
-use crate::cache::{Cache, Entry, Key, Offer, Refusal, read_time};
+use crate::cache::{Cache, Entry, Key, Offer, Refusal, read_time, share_of_work};
 use crate::recipe::{Definition, Node, Recipe};
 use crate::shape::Shape;
 use crate::source::Source;
@@ -70,9 +70,7 @@ pub(crate) struct Fill<'a> {
 impl Fill<'_> {
     /// Asks the policy, given that only `wanted` of the node is needed.
     pub fn admit(&mut self, shape: Shape, wanted: Rect) -> Result<(), Refusal> {
-        // A decoder must step over all that lies above a region.
-        let area = wanted.area() as f64 / shape.bounds().area() as f64;
-        self.extra_share = 0.6 * (1.0 - area) + 0.4 * (1.0 - wanted.bottom() as f64 / shape.height as f64);
+        self.extra_share = (1.0 - share_of_work(shape, wanted)).max(0.0);
         self.offer.extra = self.offer.saves.saturating_sub(self.earlier).mul_f64(self.extra_share);
         self.cache.admit(&self.offer)
     }

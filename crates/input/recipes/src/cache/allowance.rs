@@ -20,7 +20,7 @@ const FLOAT: i64 = 15_000_000;
 const MOST: i64 = 4 * FLOAT;
 const PROCESS_SHARE: i64 = 100;
 /// Of native work and its filling together.
-const NATIVE_SHARE: f64 = 0.18;
+const NATIVE_SHARE: f64 = 0.16;
 
 fn now(clock: ClockId) -> Duration {
     Duration::try_from(clock_gettime(clock)).unwrap_or_default()
@@ -119,7 +119,7 @@ mod tests {
 
     #[test]
     fn filling_is_spread_over_a_few_epochs() {
-        let native = epochs(1.0, 0.6, 0.3, 0.3);
+        let native = epochs(1.0, 0.5, 0.3, 0.3);
         assert!(native.iter().all(|&cost| cost < 1.25) && native[3] < 0.31, "{native:?}");
         let stock = epochs(0.0, 0.05, 0.3, 0.0);
         assert!(stock.iter().all(|&cost| cost < 1.02) && stock[3] < 0.31, "{stock:?}");

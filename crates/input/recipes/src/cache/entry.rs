@@ -8,7 +8,8 @@
 //! | 8 for each chunk | The checksums of the body's chunks, and then zeros up to a multiple of 64 |
 //! | any | The body |
 //!
-//! A checksum covers the entry's hash and place too, so sound bytes in the wrong place fail.
+//! A checksum covers the entry's hash and place too, so sound bytes in the wrong place fail. An entry with neither
+//! head nor body has no bytes at all, so it takes no room and is never evicted, though it expires.
 
 use std::fs::File;
 use std::io::{self, IoSlice, Read};
@@ -42,11 +43,14 @@ fn body_offset(head: usize, body: usize) -> usize {
 
 /// All the bytes of an entry with a head and a body of these lengths.
 pub(super) fn length(head: usize, body: usize) -> u64 {
-    (body_offset(head, body) + body) as u64
+    if head + body == 0 { 0 } else { (body_offset(head, body) + body) as u64 }
 }
 
 /// Writes the entry that `record` has room for. Its body is the `parts`, one after another.
 pub(super) fn write(file: &File, hash: u128, record: &Record, head: &[u8], parts: &[&[u8]]) -> io::Result<()> {
+    if record.length == 0 {
+        return Ok(());
+    }
     let (seed, body) = (seed(hash, record), parts.iter().map(|part| part.len()).sum());
     let mut front = [[0, head.len() as u64, body as u64].map(u64::to_le_bytes).as_flattened(), head].concat();
     let sum = checksum(!seed, 0, &front[8..]);
@@ -96,6 +100,9 @@ pub struct Entry {
 
 impl Entry {
     fn read(file: &File, hash: u128, record: Record) -> Option<Self> {
+        if record.length == 0 {
+            return Some(Self { hash, record, front: vec![0; NUMBERS], head: 0, body: 0 });
+        }
         let mut front = vec![0; record.length.min(BLOCK) as usize];
         file.read_exact_at(&mut front, record.start).ok()?;
         let [_, head, body] =
@@ -179,8 +186,9 @@ impl Cache {
 
     /// Fills `parts` in turn with the body from `start` on, and says whether it could.
     pub fn read(&self, entry: &Entry, start: usize, parts: &mut [&mut [u8]]) -> bool {
-        let bytes = parts.iter().map(|part| part.len()).sum();
-        self.read_parts(entry, start, parts).inspect(|()| self.count_hit(entry, bytes)).is_some()
+        let bytes: usize = parts.iter().map(|part| part.len()).sum();
+        let share = if bytes < entry.body { bytes as f64 / entry.body as f64 } else { 1.0 };
+        self.read_parts(entry, start, parts).inspect(|()| self.count_hit(entry, bytes, share)).is_some()
     }
 
     /// Reads all of an entry's body into `bytes`, and says whether there was a sound one.
@@ -191,9 +199,8 @@ impl Cache {
         })
     }
 
-    /// What a hit saves may be spent on filling.
-    pub(super) fn count_hit(&self, entry: &Entry, bytes: usize) {
-        let share = if bytes < entry.body { bytes as f64 / entry.body as f64 } else { 1.0 };
+    /// What a hit saves may be spent on filling. Making these `bytes` takes a `share` of the time of the whole.
+    pub(super) fn count_hit(&self, entry: &Entry, bytes: usize, share: f64) {
         self.allowance.save(entry.saves().mul_f64(share).saturating_sub(read_time(bytes)));
     }
 }

@@ -38,6 +38,7 @@ pub(crate) use allowance::Stopwatch;
 pub use entry::Entry;
 use ledger::Ledger;
 pub use pixels::Key;
+pub(crate) use pixels::share_of_work;
 use policy::Policy;
 pub(crate) use policy::read_time;
 pub use policy::{Offer, Refusal};

@@ -15,6 +15,11 @@ const MIN_PIXELS: usize = 64 * 64;
 /// Stands for the code of the decoders and the operators.
 const BUILD: u64 = include!(concat!(env!("OUT_DIR"), "/build.rs"));
 
+/// About how much of the work for all of a node a `region` takes. A decoder must step over all that lies above it.
+pub(crate) fn share_of_work(shape: Shape, region: Rect) -> f64 {
+    0.6 * (region.area() as f64 / shape.bounds().area() as f64) + 0.4 * (region.bottom() as f64 / shape.height as f64)
+}
+
 /// Names a node by its source's contents and every step before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Key {
@@ -92,7 +97,7 @@ impl Cache {
                 })?;
             }
         }
-        self.count_hit(entry, image.samples().len());
+        self.count_hit(entry, image.samples().len(), share_of_work(shape, region));
         Some(image)
     }
 }

@@ -211,8 +211,7 @@ impl Cache {
     /// measured ones. Its length is not looked at.
     pub fn write(&self, hash: u128, head: &[u8], parts: &[&[u8]], offer: &Offer) -> bool {
         let stopwatch = Stopwatch::start();
-        let length = entry::length(head.len(), parts.iter().map(|part| part.len()).sum());
-        let is_written = self.add(hash, length, offer, |file, record| entry::write(file, hash, record, head, parts));
+        let is_written = self.add(hash, head, parts, offer);
         if !offer.is_free {
             self.allowance.spend(stopwatch.elapsed() + offer.extra);
         }
@@ -222,16 +221,11 @@ impl Cache {
     /// Adds an entry that takes no room, and is only there to be [found](Self::contains).
     pub(crate) fn write_empty(&self, hash: u128) {
         let offer = Offer { length: 0, saves: Duration::ZERO, extra: Duration::ZERO, repeats: true, is_free: true };
-        self.add(hash, 0, &offer, |_, _| Ok(()));
+        self.write(hash, &[], &[], &offer);
     }
 
-    fn add(
-        &self,
-        hash: u128,
-        length: u64,
-        offer: &Offer,
-        write: impl FnOnce(&File, &Record) -> io::Result<()>,
-    ) -> bool {
+    fn add(&self, hash: u128, head: &[u8], parts: &[&[u8]], offer: &Offer) -> bool {
+        let length = entry::length(head.len(), parts.iter().map(|part| part.len()).sum());
         let (segment, size) = (self.segment(hash), length.next_multiple_of(BLOCK));
         if self.policy.stopped.load(Relaxed) || self.contains(hash) {
             return self.contains(hash);
@@ -242,7 +236,7 @@ impl Cache {
             let Some(record) = self.allocate(hash, Record { tag: finished.tag ^ UNFINISHED, ..finished })? else {
                 return Ok(false);
             };
-            let written = write(segment.file(), &record);
+            let written = entry::write(segment.file(), hash, &record, head, parts);
             // Another job of a sweep may have written it meanwhile.
             let is_new = written.is_ok() && segment.find(finished.tag).is_none();
             if is_new && segment.update(&record, &Record { start: record.start, ..finished }) {
