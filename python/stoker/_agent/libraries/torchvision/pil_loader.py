@@ -6,7 +6,6 @@ which depends only on the metadata segments. Those are the same in most files, s
 
 import builtins
 import io
-import os
 import sys
 from typing import Any
 
@@ -15,7 +14,7 @@ from PIL import Image
 from ...._common.interruptions import let_interruptions_through
 from ...lazy.fetch import Fetch, contain, current
 from ...lazy.image import image_of
-from ...patching import Function, replace
+from ...patching import Function, Originals, replace
 from ..declaration import Binding, add_bindings
 from ..jpeg_files import read_file
 from ..pillow.files import recorded_file
@@ -49,7 +48,7 @@ class _Shortcut:
         self.stock, self.module = stock, module
         self.infos: dict[bytes, dict[Any, Any]] = {}
         self.misses = 0
-        self.functions: tuple[Any, ...] = ()
+        self.skipped = Originals("PIL", module, "Image.open", "Image.Image.convert")
 
     def hook(self) -> Function:
         def pil_loader(path: Any) -> Any:
@@ -90,13 +89,8 @@ class _Shortcut:
         """Whether what the shortcut skips is still Python's and Pillow's own."""
         if "JPEG" not in Image.OPEN or builtins.open is not io.open or "open" in vars(self.module):
             return False
-        functions = (self.module.Image.open, Image.Image.convert, Image.OPEN["JPEG"][0])
-        if functions != self.functions:
-            files = (getattr(getattr(function, "__code__", None), "co_filename", "") for function in functions)
-            if any(os.path.dirname(file) != os.path.dirname(Image.__file__) for file in files):
-                return False
-            self.functions = functions
-        return True
+        opener = Image.OPEN["JPEG"][0]
+        return getattr(opener, "__module__", None) == "PIL.JpegImagePlugin" and self.skipped.are_intact()
 
 
 add_bindings(Binding("torchvision.datasets.folder", _install))
