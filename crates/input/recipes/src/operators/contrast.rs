@@ -34,8 +34,14 @@ impl Operator for Contrast {
 
 multiversion! {
     avx512 fn mean(values: &[u8]) -> u8 {
-        let part = |chunk: &[u8]| chunk.iter().map(|&value| u32::from(value)).sum::<u32>();
-        let sum: u64 = values.chunks(1 << 20).map(|chunk| u64::from(part(chunk))).sum();
+        let mut sum = 0;
+        for chunk in values.chunks(1 << 20) {
+            let mut part = 0;
+            for &value in chunk {
+                part += u32::from(value);
+            }
+            sum += u64::from(part);
+        }
         (sum as f64 / values.len() as f64 + 0.5) as u8
     }
 }
