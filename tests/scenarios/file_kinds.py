@@ -4,6 +4,7 @@ import importlib.util
 import os
 import random
 import struct
+import sys
 import tempfile
 import zlib
 from pathlib import Path
@@ -275,4 +276,5 @@ if importlib.util.find_spec("torchcodec"):
     scenario(torchcodec_rare)
 
 if __name__ == "__main__":
+    sys.argv += os.environ.get("TEST_SCENARIOS", "").split()
     main()

@@ -107,19 +107,6 @@ macro_rules! multiversion {
     };
 }
 
-/// Calls `run` on spans that cover `0..length`. All are 32 long, so that they compile to whole vectors with no scalar
-/// remainder; the last overlaps the one before it.
-#[inline(always)]
-pub(crate) fn in_spans(length: usize, mut run: impl FnMut(usize, usize)) {
-    const SPAN: usize = 32;
-    if length < SPAN {
-        return run(0, length);
-    }
-    for index in 0..length.div_ceil(SPAN) {
-        run((index * SPAN).min(length - SPAN), SPAN);
-    }
-}
-
 /// Clamps to 0..=255 and truncates. Unlike `as`, this vectorizes.
 #[inline(always)]
 pub fn truncate(value: f32) -> u8 {

@@ -74,7 +74,10 @@ fn random_op(random: &mut Rng, shape: Shape) -> Op {
     let fill = if random.bool() { [7; 3] } else { [1, 2, 3] };
     let corner = (random.isize(-20..40), random.isize(-20..40));
     match random.u8(..31) {
-        0..=3 => Crop::to(random_rect(random, shape.bounds())).into(),
+        0 if shape.channels == 1 => named("palette", &[Argument::Bytes(&random_bytes(random, 600)), Integer(3)]),
+        0 if random.bool() => MixGray { weights: [19594, 38468, 7474], bias: random.u16(..) }.into(),
+        0 => named("pillow_pixels", &[]),
+        1..=3 => Crop::to(random_rect(random, shape.bounds())).into(),
         4 => Crop { corner, size, fill }.into(),
         5 => Crop { corner, size, fill: [0; 3] }.into(),
         6 | 7 => {
@@ -113,14 +116,9 @@ fn random_op(random: &mut Rng, shape: Shape) -> Op {
         23 => {
             let count = [3, 3, 3, 2, 5][random.usize(..5)];
             let order = (0..count).map(|_| random.usize(..shape.channels)).collect();
-            match random.u8(..6) {
-                0 => Interleave(order).into(),
-                1 => named("palette", &[Argument::Bytes(&random_bytes(random, 600)), Integer(3)]),
-                2 => MixGray { weights: [19594, 38468, 7474], bias: random.u16(..) }.into(),
-                _ => Permute(order).into(),
-            }
+            if random.u8(..3) == 0 { Interleave(order).into() } else { Permute(order).into() }
         }
-        24 => named(["autocontrast", "equalize", "pillow_pixels"][random.usize(..3)], &[]),
+        24 => named(["autocontrast", "equalize"][random.usize(..2)], &[]),
         25 => BoxBlur { radii: [factor, 3.0 * factor], passes: 3 }.into(),
         26 => {
             let weights = [0.2, 0.6, 0.2].iter().flat_map(|down| [0.25, 0.5, 0.25].map(|across| down * across));
