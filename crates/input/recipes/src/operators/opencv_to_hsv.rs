@@ -50,7 +50,9 @@ fn divide(numerator: i16, reciprocal: f32) -> i16 {
 multiversion! {
     avx512 fn convert(first: &mut [u8], second: &mut [u8], third: &mut [u8], blue_first: bool) {
         for ((first, second), third) in first.iter_mut().zip(second).zip(third) {
-            let (red, green, blue) = if blue_first { (*third, *second, *first) } else { (*first, *second, *third) };
+            // Given a choice, the compiler would choose between the addresses, and then not vectorize the loop.
+            let swap = (*first ^ *third) & 0u8.wrapping_sub(blue_first.into());
+            let (red, green, blue) = (*first ^ swap, *second, *third ^ swap);
             let value = red.max(green).max(blue);
             let range = value - red.min(green).min(blue);
             let [r, g, b, spread] = [red, green, blue, range].map(i16::from);

@@ -1,5 +1,6 @@
 #![allow(dead_code, reason = "each test file uses its own part")]
 
+mod opencv;
 mod torch;
 
 use std::fs::File;
@@ -170,6 +171,8 @@ pub fn random_view(random: &mut Rng, nodes: &mut Vec<Recipe>) -> Recipe {
             other.and_then(|other| Recipe::combine(sum, vec![recipe.clone(), other]))
         } else if random.u8(..8) == 0 {
             recipe.then(random_hsv(random))
+        } else if random.u8(..8) == 0 {
+            opencv::random_step(random, &recipe)
         } else if random.u8(..4) == 0 {
             recipe.finish(torch::random_ops(random, recipe.shape()))
         } else {
