@@ -288,6 +288,37 @@ def check_hooks_and_subclasses(cache):
     cache.hits(lambda: mel(SOUND))
 
 
+def check_neighbours_in_a_sequential_are_one_chain(cache):
+    class Noting(torch.nn.Module):
+        def forward(self, x):
+            seen.append(type(x))
+            return x + 1
+
+    resample, mel, seen = transforms.Resample(RATE, 8000), transforms.MelSpectrogram(n_mels=20), []
+    decibels, deltas = transforms.AmplitudeToDB(), transforms.ComputeDeltas()
+    cases = [
+        ([resample, mel, decibels, transforms.TimeMasking(5)], 1),
+        ([resample, Noting(), mel, decibels], 2),
+        ([resample, mel, deltas, deltas], 1),
+        ([deltas, deltas, decibels], 3),
+    ]
+    for modules, entries in cases:
+        chain = partial(torch.nn.Sequential(*modules), SOUND)
+        cache.same(chain)
+        assert cache.same(chain) == (entries, [])
+    chain = torch.nn.Sequential(resample, mel, decibels)
+    decibels.top_db = 10
+    cache.learns(lambda: chain(SOUND))
+    cache.same(lambda: chain(SOUND[:, :9]))
+    with mel.register_forward_pre_hook(lambda _, x: seen.append(type(x[0]))):
+        cache.same(lambda: chain(SOUND))
+    with patched(transforms.AmplitudeToDB, "__call__", lambda _, x: seen.append(type(x))):
+        cache.same(lambda: chain(SOUND))
+    with mel.mel_scale.register_forward_hook(lambda _, x, y: y * 2):
+        cache.same(lambda: chain(SOUND))
+    assert set(seen) == {torch.Tensor}
+
+
 def check_effects(cache):
     bodies = [
         "return x * random.random()",

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 # After this many calls in a row that a hit would hardly beat, the next are left alone: twice as many each time.
 _CHEAP_CALLS, _FIRST_REST, _LONGEST_REST = 4, 32, 4096
 # What a hit costs beside its hashing, in seconds: once, and for each byte.
-_HIT_COST, _BYTE_COST = 200e-6, 0.2e-9
+_HIT_COST, _BYTE_COST = 300e-6, 0.3e-9
 # A hit has to save this share of a call.
-_LEAST_SAVING = 0.3
+_LEAST_SAVING = 0.5
 # A chain is cut where it saves the most for its size, among the places that save this share of the most.
 _NEARLY = 0.95
 # After this many inputs in a row that were never seen before, no result is kept at first sight.

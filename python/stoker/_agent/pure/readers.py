@@ -18,7 +18,7 @@ from ..._common.interruptions import let_interruptions_through
 from ..lazy.fetch import within
 from ..patching import Function
 from . import sources
-from .calls import Call, Step, contain_refusal, place_of_caller
+from .calls import Call, Step, place_of_caller
 from .library import Refused
 
 _OPENING = "_stoker_opening"
@@ -97,7 +97,7 @@ class Opening:
     def hold(self) -> None:
         """Keeps the file, which the script may delete or replace."""
         if isinstance(self.source, str):
-            self._descriptor = sources.open_plain_file(self.source)
+            self._descriptor = os.open(self.source, os.O_RDONLY | os.O_NONBLOCK)
             weakref.finalize(self, os.close, self._descriptor).atexit = False
 
     def open_again(self, **changes: Any) -> Any:
@@ -188,8 +188,8 @@ def hook_constructor(
                     vars(self).update(state)
                     vars(self)[_OPENING] = opening
                     return
-                except (Refused, OSError) as error:
-                    contain_refusal(error)
+                except OSError as error:
+                    let_interruptions_through(error)
                     stock(self, *arguments, **keywords)
         if opening is not None and opening.is_unchanged():
             vars(self)[_OPENING] = opening

@@ -7,12 +7,14 @@ import stat
 import weakref
 from collections import deque
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 import torch
 
 from ... import _native
+from ..report import call_sites
 from .library import Refused
 from .memory import is_array, leaves, span_of
 
@@ -51,21 +53,20 @@ def digest_open_file(descriptor: int, accepts: Callable[[bytes], bool] | None = 
     return _native.digest_file(descriptor, 0, status.st_size)
 
 
-def open_plain_file(path: str) -> int:
+def _check_is_file(path: str) -> None:
     # Opening a pipe would wake its writer.
     if not os.path.isfile(path):
         raise Refused("there is no such file")
-    return os.open(path, os.O_RDONLY)
 
 
 def file_at(path: str, accepts: Callable[[bytes], bool] | None = None) -> Contents:
     def digest() -> bytes:
-        descriptor = open_plain_file(path)
-        try:
+        _check_is_file(path)
+        # The agent's `open` has the files that were read ahead. A script's might lead anywhere.
+        is_ours = type(open) is FunctionType and call_sites.is_agents(open.__code__)
+        with (open if is_ours else io.FileIO)(path, "rb") as file:
             # Decoders go by the suffix too.
-            return digest_open_file(descriptor, accepts) + os.fsencode(os.path.splitext(path)[1])
-        finally:
-            os.close(descriptor)
+            return digest_open_file(file.fileno(), accepts) + os.fsencode(os.path.splitext(path)[1])
 
     # A file in memory, or one that is reached through a descriptor, may never have been on a disk.
     return Contents(path, digest, is_on_disk=not path.startswith(("/dev/", "/proc/")))
