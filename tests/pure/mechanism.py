@@ -25,6 +25,7 @@ from checks import main, patched, probes_pass, rewrite, run
 from torchaudio import functional, transforms
 
 from _stoker import _native  # isort: skip
+from _stoker._agent.lazy import guards  # isort: skip
 from _stoker._agent.libraries.pure_call import function  # isort: skip
 from _stoker._agent.libraries.recordings import RATE, sound  # isort: skip
 from _stoker._agent.libraries.torchaudio import TORCHAUDIO  # isort: skip
@@ -272,6 +273,16 @@ def check_patches(cache):
         assert "is from" in cache.same(lambda: mel(SOUND))[1][0]
     finally:
         inner._get_spec_norms.__code__ = code
+
+
+def check_the_agents_guards_change_no_key(cache):
+    call = declared(cache, "return torch.stack([x.data.as_subclass(torch.Tensor), torch.nn.Parameter(x).detach()])")
+    cache.learns(lambda: call(SOUND))
+    guards.raise_guards(cache.trial)
+    try:
+        cache.hits(lambda: call(SOUND))
+    finally:
+        cache.trial.close()
 
 
 def check_hooks_and_subclasses(cache):

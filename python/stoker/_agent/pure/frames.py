@@ -191,12 +191,15 @@ class Clip:
         is_small = length // len(indices) * min(self.count, STRETCH_FRAMES) <= MOST_STRETCH_BYTES
         saved = history.saving(seconds, length) if is_small else 0
         history.note_worth(pays=bool(saved))
+        is_first_pass = self.call.is_first_pass(self.fetch, store)
         for stretch, sketch in sketches.items() if saved else ():
             frames = self._frames_of(stretch)
             # Stock decoded the frames between its first and its last, and some before. A stretch is decoded twice.
             decoding = 2 * seconds * len(frames) / (max(indices) - min(indices) + _DECODED_AT_ONCE)
             size, spare_time = length // len(indices) * len(frames), self.fetch.spare_time
-            if not (history.keeps_all or store.wants(size, saved, store.seen(sketch), spare_time, decoding)):
+            # Several clips of one video in an epoch don't show that there will be another.
+            repeats = store.seen(sketch) and not is_first_pass
+            if not (history.keeps_all or store.wants(size, saved, repeats, spare_time, decoding)):
                 continue
             key = self._keys(history, [stretch])[stretch]
             if store.contains(key) or self._keep(history, stretch, key, given, saved):

@@ -55,6 +55,14 @@ def _is_constant(value: Any) -> bool:
     return all(map(_is_constant, value)) if kind is tuple else any(kind is it for it in _CONSTANTS)
 
 
+def _cells_of(function: FunctionType) -> dict[str, Any]:
+    cells = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):
+            cells[name] = cell.cell_contents
+    return cells
+
+
 def _is_method(value: Any) -> bool:
     return callable(value) and not issubclass(type(value), type)
 
@@ -178,7 +186,9 @@ class ReachableCode:
             self._visit(name, value.__func__, is_followed, home)
         elif kind is property or kind is functools.cached_property or kind is functools.partial:
             inner = (value.fget, value.fset) if kind is property else (value.func,)
-            self._waiting += [(name, it, is_followed, home) for it in inner if it is not None]
+            # The agent's guards come and go, and must not change a key.
+            if not any(_package(getattr(it, "__module__", None)) == _AGENT for it in inner if type(it) is FunctionType):
+                self._waiting += [(name, it, is_followed, home) for it in inner if it is not None]
             if kind is functools.partial:
                 self._waiting += [(name, it, is_followed, home) for it in (*value.args, *value.keywords.values())]
         elif kind is BuiltinFunctionType:
@@ -239,6 +249,8 @@ class ReachableCode:
         if _package(module) == _AGENT:
             if (stock := vars(function).get("__wrapped__")) is not None:
                 self._behind_hooks.append((name, stock, is_followed, home))
+            elif type(stock := _cells_of(function).get("stock")) is FunctionType:
+                self._behind_hooks.append((name, stock, is_followed, home))
             return
         if self._library.owns(module):
             self._functions.add(function)
@@ -255,10 +267,9 @@ class ReachableCode:
             return
         self._met.add((id(function), is_followed))
         # A decorator keeps the function that it was given here.
-        for cell_name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            with contextlib.suppress(ValueError):
-                if type(cell.cell_contents) is FunctionType:
-                    self._waiting.append((cell_name, cell.cell_contents, is_followed, _package(module)))
+        for cell, value in _cells_of(function).items():
+            if type(value) is FunctionType:
+                self._waiting.append((cell, value, is_followed, _package(module)))
         if not is_followed:
             return
         defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
