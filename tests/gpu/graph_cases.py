@@ -16,6 +16,7 @@ import stoker
 import torch
 import triton
 import triton.language as tl
+from results import record
 from stoker.graphs._attention_seeds import Seeds
 from stoker.graphs._choose import CANDIDATES
 from stoker.graphs._compare import difference
@@ -604,7 +605,9 @@ if __name__ == "__main__":
             torch.manual_seed(0)
             try:
                 function(strategy)
+                record(f"{name}({strategy})", True)
             except Exception:
+                record(f"{name}({strategy})", False)
                 failed.append(f"{name}({strategy})")
                 print(failed[-1], latest(), traceback.format_exc(), sep="\n", file=sys.stderr)
     print(f"failed: {failed}" if failed else "passed")

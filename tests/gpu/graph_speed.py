@@ -6,6 +6,7 @@
 import argparse
 import itertools
 import json
+import select
 import statistics
 import subprocess
 import sys
@@ -16,11 +17,13 @@ from typing import Any
 import stoker
 import torch
 from graph_workloads import ARCHITECTURES, PATTERNS, Workload, build, step
+from results import record
 
 STOCK = {"stock": {}, "reduce-overhead": {"mode": "reduce-overhead"}}
 OURS = {it: {"backend": "stoker", "options": {"strategy": it}} for it in ("none", "graph", "indirect", "auto", "all")}
 SHOWN = ("auto", "all")
 ROUNDS, ROUND_SECONDS = 7, 0.03
+COMPILE_SECONDS = 220
 MOST_SLOWDOWN, LEAST_GAIN = 1.03, 1.2
 
 
@@ -94,7 +97,9 @@ def work(names: list[str], is_small: bool) -> None:
     print(flush=True)
     input()
     for name, workload, ways in prepared:
-        print(json.dumps({"name": name, **measure(workload, ways)}), flush=True)
+        measured = measure(workload, ways)
+        record(name, not measured["different"], **measured)
+        print(json.dumps({"name": name, **measured}), flush=True)
 
 
 def ratios(over: list[float], under: list[float]) -> tuple[float, str]:
@@ -145,8 +150,15 @@ def main() -> None:
     groups = [patterns[at : at + 6] for at in range(0, len(patterns), 6)] + [[it] for it in names if it not in PATTERNS]
     command = [sys.executable, __file__, "--work", *["--small"] * options.small]
     workers = [subprocess.Popen([*command, *it], stdin=subprocess.PIPE, stdout=subprocess.PIPE) for it in groups]
-    for worker in workers:
-        worker.stdout.readline()
+    # One that is slow to compile must not cost the others their turns.
+    end = time.monotonic() + COMPILE_SECONDS
+    for worker in list(workers):
+        if select.select([worker.stdout], [], [], max(end - time.monotonic(), 0) if len(workers) > 1 else None)[0]:
+            worker.stdout.readline()
+        else:
+            worker.kill()
+            worker.communicate()
+            workers.remove(worker)
     measured = [json.loads(line) for worker in workers for line in worker.communicate(b"\n")[0].splitlines()]
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}; medians of {ROUNDS} rounds, with the range")
     is_same = bool(measured) and summarize(measured)

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 from gpu_support import BUILT, CASES, EXAMPLES, build, serving
+from results import record
 
 TIMED = ["--width=512", "--layers=6", "--batch=32", "--length=256", "--steps=40"]
 
@@ -18,6 +19,7 @@ def both(local, remote, *command, **options):
     results = [subprocess.run([*it, *command], capture_output=True, text=True, **options) for it in (local, remote)]
     is_same = all(it.returncode == 0 and it.stdout == results[0].stdout for it in results)
     print("same" if is_same else "DIFFERENT", *(Path(word).name for word in command), flush=True)
+    record(" ".join(Path(word).name for word in command), is_same)
     if not is_same:
         print(*(f"  exit {it.returncode}: {it.stdout[-500:]}{it.stderr[-1500:]}" for it in results), sep="\n")
     return results if is_same else None
@@ -38,6 +40,7 @@ def time_training(local, remote, flags, rounds):
         ratios = [b / a for a, b in pairs]
         print(f"a local step takes {statistics.median(a for a, _ in pairs):.2f} ms; remote over local:", end=" ")
         print(f"{statistics.median(ratios):.3f} ({min(ratios):.3f} to {max(ratios):.3f})", flush=True)
+        record(f"a step of {' '.join(flags)}", None, local_and_remote_ms=pairs)
     return runs
 
 
@@ -49,10 +52,11 @@ def main():
         os.environ.update(STOKER_HOME=home, STOKER_GPU_TOKEN=secrets.token_hex(), TORCHINDUCTOR_CACHE_DIR=home)
         with serving(driver=()) as server:
             results = compare_programs([], server.prefix, architecture)
-            results += time_training([], server.prefix, TIMED, 3)
             for mode in ("eager", "graphs", "compile"):
                 results += time_training([], server.prefix, [f"--mode={mode}", "--layers=1"], 1)
-            subprocess.run([*server.prefix, sys.executable, CASES.with_name("torch_cases.py")], check=True)
+            cases = subprocess.run([*server.prefix, sys.executable, CASES.with_name("torch_cases.py")])
+            results.append(record("torch_cases.py", cases.returncode == 0))
+            results += time_training([], server.prefix, TIMED, 3)
     sys.exit(not all(results))
 
 
