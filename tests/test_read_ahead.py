@@ -9,7 +9,7 @@ from support import PYTHON, ROOT, STOKER, run, run_with_report, script
 LOADERS = """
 import gc, hashlib, os, pathlib, sys, numpy, torch, cv2
 from torch.utils.data import ConcatDataset, DataLoader, Subset
-from torchvision import datasets, transforms as t
+from torchvision import datasets, io, transforms as t
 
 root, local = sys.argv[1:]
 names = [f"{index:02}.txt" for index in range(48)]
@@ -34,13 +34,14 @@ def described(index):
 drain("Named", described, rows=[{"name": it} for it in names])
 drain("Hidden", lambda index: pathlib.Path(root, names[index * 7 % 48]).read_text(), epochs=2, workers=1)
 drain("InC", lambda index: cv2.haveImageReader(folder.samples[index * 7 % 48][0]), epochs=2, workers=1)
+drain("Vision", lambda index: io.read_file(folder.samples[index][0]).sum(), samples=folder.samples)
 kept = []
 def part(index):
     kept or kept.append(os.open(f"{root}/large", os.O_RDONLY))
     return os.pread(kept[0], 16, index << 18)
 drain("Parts", part, epochs=2, workers=1)
 drain("Fast", lambda index: pathlib.Path(local, names[index]).read_text(), epochs=2, names=names)
-print(open)
+print(open, type(torch.ops.image.read_file))
 """
 
 
@@ -63,7 +64,7 @@ def test_every_kind_of_data_set_is_read_ahead_with_the_same_results(tmp_path, im
         result, report = run_with_report(PYTHON, path, root, folder)
     assert result.stdout == stock.stdout and report["notes"] == []
     *slow, fast = counts = [it["files_read_ahead"] for it in report["loaders"]]
-    assert len(slow) == 5 and min(slow) >= 12 and fast == 0, counts
+    assert len(slow) == 6 and min(slow) >= 12 and fast == 0, counts
 
 
 DRIVEN = """

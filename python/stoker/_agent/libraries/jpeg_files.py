@@ -5,7 +5,7 @@ import stat
 from typing import Any
 
 from ..._common.interruptions import let_interruptions_through
-from ..read_ahead import reader
+from ..read_ahead import hooks as read_ahead
 
 MOST_FILE_BYTES = 256 << 20
 # Libraries that decode in one call do so faster than a smaller file can be recorded.
@@ -20,7 +20,7 @@ def is_named_file(status: os.stat_result) -> bool:
 def read_file(path: Any) -> bytes | None:
     """Errors are left for the stock call to meet again. A pipe is not touched, since it can be read only once."""
     try:
-        if (file := reader.contents(path)) is not None:
+        if (file := read_ahead.contents(path)) is not None:
             return file
         status = os.stat(os.fspath(path))
         if not is_named_file(status) or status.st_size > MOST_FILE_BYTES:

@@ -60,6 +60,9 @@ def stop_threads() -> None:
         pool.shutdown()
 
 
+os.register_at_fork(before=stop_threads)
+
+
 def read(path: str, *, keep: bool) -> Opened | None:
     """Errors are left for the script's own call to meet. A pipe or a device is not opened."""
     try:
@@ -82,6 +85,10 @@ def read(path: str, *, keep: bool) -> Opened | None:
     with suppress(OSError):
         os.close(descriptor)
     return None
+
+
+def contents(opened: Opened) -> bytes:
+    return opened.contents or os.pread(opened.descriptor, opened.status.st_size, 0)
 
 
 def read_part(descriptor: int, offset: int, length: int) -> None:

@@ -1,8 +1,5 @@
 """Decides when to read ahead and what. Until a loader is seen to wait for files, this only notes its indices."""
 
-import builtins
-import io
-import os
 import statistics
 import sys
 import threading
@@ -15,8 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..._common import run
 from ..._common.interruptions import let_interruptions_through
-from ..patching import wrap
-from . import files
+from . import files, hooks
 from .order import Order
 from .paths import Paths, Read, open_files
 from .samples import Sample, being_fetched, locate, text_of
@@ -34,11 +30,6 @@ _MOST_FUTILE = 8
 # this many samples before its turn.
 _STALE = 0.5
 _LOOK_UP_AHEAD = 12
-_READ_MODES = ("rb", "br", "r", "rt")
-
-_stock_open = io.open
-# The reader whose batch is being fetched, if it is reading ahead.
-_active: "Reader | None" = None
 
 
 class _Held(NamedTuple):
@@ -77,7 +68,7 @@ class Reader:
         except Exception as error:
             let_interruptions_through(error)
             self._has_failed, self.is_on = True, False
-            _unhook(self)
+            hooks.remove(self)
             run.note(f"stopped reading files ahead: {error!r}")
             return None
 
@@ -98,7 +89,7 @@ class Reader:
     def _begin(self, after: Sample | None = None) -> None:
         if (batch := self.batch) is None:
             return
-        _hook(self)
+        hooks.install(self)
         dataset, indices = batch
         samples = [found and found[0] for found in (locate(dataset, it) for it in indices)] if after else []
         start = samples.index(after) + 1 if after in samples else 0
@@ -107,7 +98,7 @@ class Reader:
         self._fill()
 
     def _end(self) -> None:
-        _unhook(self)
+        hooks.remove(self)
         self._paths.store()
         files.close_returned()
         seconds, self._seconds = self._seconds, []
@@ -124,7 +115,7 @@ class Reader:
     def stop(self) -> None:
         with self._lock:
             self.is_on = False
-            _unhook(self)
+            hooks.remove(self)
             self._coming.clear()
             self._asked.clear()
             self._drop_before(self._turn + 1)
@@ -140,7 +131,7 @@ class Reader:
             self._begin(found[0])
             # The batch may have ended meanwhile, unaware of the hook.
             if self.batch is None:
-                _unhook(self)
+                hooks.remove(self)
         elif (asked := self._asked.get(Read(read.path, False))) is not None:
             self._futile += bool(read.length) and asked.done()
         elif found[0] != self._first and Read(read.path, True) not in self._asked:
@@ -239,69 +230,3 @@ def _own_folders() -> tuple[str, ...]:
 def _sample_at(frame: FrameType) -> tuple[Sample, Any] | None:
     fetched = being_fetched(frame)
     return None if fetched is None else locate(*fetched)
-
-
-def contents(path: Any) -> bytes | None:
-    """For the agent's own reading of a whole file."""
-    reader = _active
-    opened = None if reader is None else reader.take(path)
-    if reader is None or opened is None:
-        return None
-    try:
-        return opened.contents or os.pread(opened.descriptor, opened.status.st_size, 0)
-    finally:
-        reader.give_back(opened)
-
-
-def _lent(
-    file: Any, mode: Any = "r", buffering: Any = -1, encoding: Any = None, errors: Any = None, newline: Any = None
-) -> Any:
-    reader = _active
-    if (
-        reader is None
-        or type(mode) is not str
-        or mode not in _READ_MODES
-        or type(buffering) is not int
-        or buffering != -1
-    ):
-        return None
-    if (encoding is None and "b" not in mode and sys.flags.warn_default_encoding) or not files.can_lend():
-        return None
-    if (opened := reader.take(file)) is None:
-        return None
-    try:
-        return files.lend(opened, os.fspath(file), mode, encoding, errors, newline)
-    except (TypeError, ValueError, LookupError):
-        # The stock call will refuse these arguments too.
-        reader.give_back(opened)
-        return None
-
-
-def _open(*arguments: Any, **keywords: Any) -> Any:
-    is_plain = 0 < len(arguments) <= 2 and keywords.keys() <= {"mode", "buffering", "encoding", "errors", "newline"}
-    is_plain = is_plain or (2 < len(arguments) <= 6 and not keywords)
-    file = _lent(*arguments, **keywords) if is_plain and not (len(arguments) == 2 and "mode" in keywords) else None
-    return _stock_open(*arguments, **keywords) if file is None else file
-
-
-wrap(_stock_open, _open)
-
-
-def _hook(reader: Reader) -> None:
-    global _active
-    if _active is None:
-        _active = reader
-        if builtins.open is io.open is _stock_open:
-            builtins.open = io.open = _open
-
-
-def _unhook(reader: Reader | None) -> None:
-    global _active
-    if _active is reader:
-        _active = None
-        for module in (builtins, io):
-            if module.open is _open:
-                module.open = _stock_open  # type: ignore[attr-defined]
-
-
-os.register_at_fork(before=files.stop_threads, after_in_child=lambda: _unhook(_active))
