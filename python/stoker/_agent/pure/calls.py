@@ -185,7 +185,9 @@ class _Attempt:
     def _is_wanted(self, length: int, saved: float) -> bool:
         if not saved or length > MOST_RESULT_BYTES:
             return False
-        return self.history.keeps_all or self.store.wants(length, saved, self.repeats, self.fetch.spare_time)
+        # A result that is kept has had its key made twice. The cache bets only on results that cost nothing extra.
+        extra = 2 * (self.history.hashing + reading_cost(0)) if self.repeats else 0
+        return self.history.keeps_all or self.store.wants(length, saved, self.repeats, self.fetch.spare_time, extra)
 
     def _keys(self) -> tuple[list[bytes], bytes, Arguments]:
         """Each step's key, and the hash of all that they cover but the data."""
@@ -234,9 +236,12 @@ class _Attempt:
         generators = effects.generator_states() if self.may_keep else None
         if self.started is not None:
             timing.overhead += clock() - self.started
+        # One that was not hashed is measured only now and then.
+        history.runs += 1
+        is_measured = bool(self.keys) or (self.started is not None and history.is_due_a_measure)
         seconds, savings, lengths = 0.0, [], []
         for at, step in enumerate(self.steps):
-            stopwatch = None if self.started is None else Stopwatch()
+            stopwatch = Stopwatch() if is_measured else None
             value = effects.listening(said := [], step.run, value)
             try:
                 if said:

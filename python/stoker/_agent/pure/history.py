@@ -6,6 +6,7 @@ from collections.abc import Sequence
 _CHEAP_CALLS, _FIRST_REST, _LONGEST_REST = 4, 32, 4096
 # What a hit costs beside its hashing, in seconds: once, and for each byte.
 _HIT_COST, _BYTE_COST = 300e-6, 0.3e-9
+_MEASURED_ONE_IN = 8
 # A hit has to save this share of a call.
 _LEAST_SAVING = 0.5
 # A chain is cut where it saves the most for its size, among the places that save this share of the most.
@@ -35,7 +36,7 @@ class History:
         # The bytes of the latest such result and the seconds that it would save, which stand for the next one's.
         self.latest: tuple[int, float] | None = None
         self.hashing = 0.0
-        self.hits = self.unseen = 0
+        self.hits = self.runs = self.unseen = 0
         self._cheap = self._resting = 0
         self._rest = _FIRST_REST
 
@@ -43,6 +44,10 @@ class History:
         """The seconds that a hit would save, or 0 if they are too few."""
         saved = seconds - self.hashing - reading_cost(length)
         return 1.0 if self.keeps_all else saved if saved > seconds * _LEAST_SAVING else 0
+
+    @property
+    def is_due_a_measure(self) -> bool:
+        return self.latest is None or not self.latest[1] or self.runs % _MEASURED_ONE_IN == 0
 
     def rests(self) -> bool:
         """Whether this call is left alone. One that rests is counted."""

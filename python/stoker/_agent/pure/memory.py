@@ -1,7 +1,7 @@
 """The memory of NumPy's arrays and torch's tensors, seen alike."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,8 @@ import torch
 
 # An address and a length.
 Span = tuple[int, int]
+# How far a glance at a value goes.
+_DEPTH, _MOST_ITEMS = 5, 4096
 
 
 def is_dense(shape: Sequence[int], strides: Sequence[int], item: int) -> bool:
@@ -39,23 +41,26 @@ def is_array(value: Any) -> bool:
     return isinstance(value, np.ndarray) or (isinstance(value, torch.Tensor) and "_stoker_storage" not in vars(value))
 
 
-def leaves(value: Any, depth: int = 4) -> Iterator[Any]:
-    """What the outer containers and data classes of a value hold."""
-    kind = type(value)
-    if kind is dict:
-        items = value.values()
-    elif kind is tuple or kind is list:
-        items = value
-    elif hasattr(kind, "__dataclass_fields__") or kind.__name__ == "BatchFeature":
-        items = getattr(value, "__dict__", {}).values()
-    else:
-        yield value
-        return
-    if depth and len(items) <= 256:
-        for item in items:
-            yield from leaves(item, depth - 1)
+def leaves(value: Any) -> list[Any]:
+    """What the outer containers and data classes of a value hold, level by level."""
+    found, level = [], [value]
+    for _ in range(_DEPTH):
+        inner: list[Any] = []
+        for each in level:
+            kind = type(each)
+            if kind is tuple or kind is list:
+                inner += each[:_MOST_ITEMS]
+            elif kind is dict:
+                inner += islice(each.values(), _MOST_ITEMS)
+            elif kind.__name__ == "BatchFeature" or "__dataclass_fields__" in kind.__dict__:
+                inner += getattr(each, "__dict__", {}).values()
+            else:
+                found.append(each)
+        if not (level := inner):
+            break
+    return found
 
 
 def bytes_in(value: Any) -> int:
     with torch._C.DisableTorchFunctionSubclass():
-        return sum(math.prod(it.shape) * it.itemsize for it in leaves(value) if is_array(it))
+        return sum(it.nbytes for it in leaves(value) if is_array(it))

@@ -247,9 +247,9 @@ class ReachableCode:
         code, space = function.__code__, function.__globals__
         module = space.get("__name__")
         if _package(module) == _AGENT:
-            if (stock := vars(function).get("__wrapped__")) is not None:
-                self._behind_hooks.append((name, stock, is_followed, home))
-            elif type(stock := _cells_of(function).get("stock")) is FunctionType:
+            guarded = _cells_of(function).get("stock")
+            stock = vars(function).get("__wrapped__", guarded if type(guarded) is FunctionType else None)
+            if stock is not None:
                 self._behind_hooks.append((name, stock, is_followed, home))
             return
         if self._library.owns(module):
