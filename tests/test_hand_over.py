@@ -93,6 +93,8 @@ for collate in (None, lambda samples: {"ragged": [it[1:] for it in samples]}, to
 @pytest.mark.services
 def test_the_classes_of_other_libraries(tmp_path):
     body = """
+# MONAI needs this to be imported, and the newest torch has dropped it.
+vars(torch.jit).setdefault("interface", lambda kind: kind)
 from monai.data import MetaTensor, list_data_collate
 from transformers import BatchFeature
 def collate(index):
@@ -103,7 +105,8 @@ described, files = [], set()
 for batch in loader(5, collate):
     files |= set(map(file_of, batch.values()))
     for it in batch.values():
-        described.append(repr((type(batch), type(it), it.stride(), it.is_batch, it.meta, it.sum().item())))
+        meta = sorted(map(repr, it.meta.items()))
+        described.append(repr((type(batch), type(it), it.stride(), it.is_batch, meta, it.sum().item())))
 print(json.dumps([described, None in files]))
 """
     python, path = ROOT / "build/others/bin/python", script(tmp_path, HEAD + body)

@@ -7,7 +7,7 @@ import pytest
 from support import FORMATS, PYTHON, ROOT, UV, run, run_with_report
 
 SCENARIOS = Path(__file__).with_name("scenarios")
-NAMES = ["operators", "declared", "misuse", "loaders", "other_decoders", "public_files", "tensors"]
+NAMES = ["operators", "declared", "misuse", "loaders", "other_decoders", "public_files", "tensors", "hand_over"]
 # With the newest, which the other tests use, these are the three newest Pillows and the two newest torches.
 OLDER = {"pillow-12": ["pillow==12.*"], "pillow-11": ["pillow==11.*"], "torch-2.15": ["torch==2.15.*", "torchvision"]}
 
