@@ -186,7 +186,7 @@ class _Attempt:
         if not saved or length > MOST_RESULT_BYTES:
             return False
         # A result that is kept has had its key made twice. The cache bets only on results that cost nothing extra.
-        extra = 2 * (self.history.hashing + reading_cost(0)) if self.repeats else 0
+        extra = 2 * self.history.hashing + reading_cost(0) if self.repeats else 0
         return self.history.keeps_all or self.store.wants(length, saved, self.repeats, self.fetch.spare_time, extra)
 
     def _keys(self) -> tuple[list[bytes], bytes, Arguments]:
