@@ -1,6 +1,7 @@
 """A proxy behaves as the array that it stands for, and the operators that only proxies record match their libraries."""
 
 import copy
+import os
 import random
 
 import cv2
@@ -11,9 +12,10 @@ from stoker._agent.lazy.array import RecordedArray
 from stoker._agent.lazy.array_proxy import ArrayProxy, is_proxy, real, weighted_sum
 from stoker._agent.lazy.fetch import Fetch, within
 from stoker._agent.libraries.declaration import OPERATORS
-from stoker._agent.libraries.opencv import hsv
+from stoker._agent.libraries.opencv import hsv, warp
 
 ENGINE = _native.Engine(None, None)
+CASES = 3000 * int(os.environ.get("TEST_SCALE", "1"))
 
 
 def recording(function, variant="same"):
@@ -113,3 +115,34 @@ def test_random_steps_give_the_same_values_strides_and_views():
         return still_recorded
 
     assert sum(recording(lambda seed=seed: run(seed)) for seed in range(1500)) > 3000
+
+
+def test_ipp_scales_as_we_do_or_the_image_is_refused():
+    generator, refused = np.random.default_rng(0), 0
+    probe = generator.integers(0, 256, (40, 300, 3), np.uint8)
+
+    def scaled(pixels, matrix, size):
+        recipe = _native.Recipe.of_memory(pixels.ctypes.data, pixels.shape, pixels.strides)
+        (across, _, left), (_, down, top) = matrix.tolist()
+        columns, rows = (1 / across, -left / across), (1 / down, -top / down)
+        if not warp.overlaps(pixels.shape, [columns[0], 0, columns[1], 0, *rows], size):
+            return True
+        recipe = recipe.then("ipp_scale", size, [*columns, *rows], (114, 9, 200))
+        planes = np.empty((pixels.shape[2], *size[::-1]), np.uint8)
+        (outcome,) = ENGINE.write([(recipe, (), planes.ctypes.data, planes.nbytes)], False)
+        stock = cv2.warpAffine(pixels, matrix, size, borderValue=(114, 9, 200))
+        return None if outcome is None else np.array_equal(planes, np.atleast_3d(stock).transpose(2, 0, 1))
+
+    # Other builds of OpenCV interpolate in their own way, and leave this operator unused.
+    if not scaled(probe, np.float32([[0.7313, 0, -3.37], [0, 1.171, -2.9]]), (200, 40)):
+        assert not cv2.ipp.useIPP() or cv2.__version__ < "5"
+        return
+    for case in range(CASES):
+        height, width, *size = generator.integers(2, 1300 if case % 100 == 0 else 150, 4).tolist()
+        pixels = generator.integers(0, 256, (height, width, 3 if case % 4 else 1), np.uint8)
+        # Round numbers make many ties.
+        scales, shifts = (generator.uniform(*it, 2).round(case % 3 * 3 + 1) for it in ((0.1, 3), (-60, 30)))
+        is_same = scaled(pixels, np.float32([[scales[0], 0, shifts[0]], [0, scales[1], shifts[1]]]), tuple(size))
+        assert is_same is not False, case
+        refused += is_same is None
+    assert 0 < refused < CASES / 8

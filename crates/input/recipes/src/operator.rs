@@ -5,6 +5,7 @@ use std::fmt::{self, Debug, Write};
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
+use stoker_kernels::codec::Unusual;
 use stoker_kernels::image::color::Table;
 use stoker_kernels::image::{Image, Rect};
 use twox_hash::XxHash3_128;
@@ -14,7 +15,7 @@ use crate::shape::Shape;
 /// One step, with its parameters. It is plain data: its result depends only on its fields and its inputs. Its
 /// derived [`Debug`] text stands for it in the cache's keys.
 ///
-/// Only [`output`](Self::output) may refuse. The other methods are given only inputs that it accepted, or a gray
+/// Only [`output`](Self::output) may refuse a shape. The other methods are given only inputs that it accepted, or a gray
 /// image in place of RGB where [`Gray`] allows that.
 pub trait Operator: Any + Debug + Send + Sync {
     /// The shape that it makes of `inputs`, or `None` if it can't take them or its own parameters.
@@ -27,6 +28,12 @@ pub trait Operator: Any + Debug + Send + Sync {
     /// operator whose reach is [`Reach::Whole`].
     fn needs(&self, region: Rect, _inputs: &[Shape], _index: usize) -> Rect {
         region
+    }
+
+    /// Given what [`compute`](Self::compute) will be, refuses values for which it might not match its library. The
+    /// stock calls are then made instead.
+    fn check(&self, _image: &Image, _call: &Call) -> Result<(), Unusual> {
+        Ok(())
     }
 
     /// Makes exactly `call.region` of the output. `image` is exactly what that needs of the first input.

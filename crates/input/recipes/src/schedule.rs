@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
+use stoker_kernels::codec::Unusual;
 use stoker_kernels::codec::jpeg::{self, Canvas, Index};
 use stoker_kernels::image::geometry::crop;
 use stoker_kernels::image::{Image, Rect};
@@ -91,7 +92,7 @@ impl<'a> Schedule<'a> {
 
     /// Fills each recipe's destination, which has the [length](Shape::bytes) of its shape, and says whether any pixels
     /// came from the cache. `read` does what [`Source::read`] does, and an error from it abandons the rest.
-    pub fn write<'out, E>(
+    pub fn write<'out, E: From<Unusual>>(
         self,
         destinations: impl IntoIterator<Item = &'out mut [u8]>,
         mut read: impl FnMut(&Source, Rect, Option<&Index>) -> Result<Image, E>,
@@ -103,7 +104,7 @@ impl<'a> Schedule<'a> {
     }
 
     /// Like [`write`](Self::write), but gives the first recipe's result.
-    pub fn compute<E>(
+    pub fn compute<E: From<Unusual>>(
         self,
         mut read: impl FnMut(&Source, Rect, Option<&Index>) -> Result<Image, E>,
     ) -> Result<Image, E> {
@@ -210,7 +211,7 @@ struct Run<'a, 'read, E> {
     cached: bool,
 }
 
-impl<E> Run<'_, '_, E> {
+impl<E: From<Unusual>> Run<'_, '_, E> {
     /// Writes all of a task's result. If nothing else wants that, its operator writes it there in the first place.
     fn write(&mut self, index: usize, out: &mut [u8]) -> Result<(), E> {
         let task = &self.tasks[index];
@@ -305,6 +306,8 @@ impl<E> Run<'_, '_, E> {
         let shapes = shapes(&self.tasks, &inputs);
         let mut take = |position| self.take(inputs[position], needs(&op, region, &shapes, position));
         let (image, others) = (take(0)?, (1..inputs.len()).map(take).collect::<Result<Vec<_>, _>>()?);
-        Ok(run(&op, image, &Call { others: &others, inputs: &shapes, output, region }))
+        let call = Call { others: &others, inputs: &shapes, output, region };
+        op.check(&image, &call)?;
+        Ok(run(&op, image, &call))
     }
 }

@@ -61,14 +61,14 @@ class ArrayProxy:
         return proxy
 
     @staticmethod
-    def of(image: RecordedArray, *, is_planar: bool = False) -> "ArrayProxy":
-        """New, contiguous memory with these values. If it `is_planar`, the channels come first."""
+    def of(image: RecordedArray, *, is_planar: bool = False, is_private: bool = False) -> "ArrayProxy":
+        """New, contiguous memory with these values. If it `is_planar`, the channels come first. A real array is copied
+        at once, unless it `is_private`, so that nothing else can change it."""
         proxy = ArrayProxy()
         proxy.shape = (image.shape[2], *image.shape[:2]) if is_planar else image.shape
         proxy.channels_first = proxy._is_planar = is_planar
         proxy._image, proxy._array, proxy._parent, proxy.site = image, None, None, image.site
-        if image.real is not None:
-            # It may be a view of memory that changes.
+        if image.real is not None and not is_private:
             proxy.array()
         return proxy
 

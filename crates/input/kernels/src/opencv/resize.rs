@@ -36,6 +36,11 @@ impl Taps {
         }
     }
 
+    /// Those whose sum in the first pass is the inputs times these whole numbers.
+    pub fn whole(indexes: [usize; 2], factors: [i16; 2]) -> Self {
+        Self { indexes, weights: factors.map(|factor| factor << 4) }
+    }
+
     /// The same, in an image that starts at input `start`.
     pub fn after(self, start: usize) -> Self {
         Self { indexes: self.indexes.map(|index| index - start), ..self }
@@ -71,7 +76,7 @@ pub fn resize_pixels<'a>(
 fn resize_plane<'a>(row: &dyn Fn(usize) -> &'a [u8], across: &Across, rows: &[Taps], out: &mut [u8]) {
     let width = across.columns.len();
     // Neighbouring rows differ in parity, so that decides where each one's sums are kept.
-    let (mut sums, mut held) = ([(); 2].map(|()| vec![0; width.next_multiple_of(BLOCK)]), [usize::MAX; 2]);
+    let (mut sums, mut held) = ([(); 2].map(|()| across.room()), [usize::MAX; 2]);
     for (taps, out) in rows.iter().zip(out.chunks_exact_mut(width)) {
         for index in taps.indexes {
             if std::mem::replace(&mut held[index % 2], index) != index {
@@ -101,7 +106,7 @@ multiversion! {
 }
 
 /// The first pass.
-struct Across<'a> {
+pub struct Across<'a> {
     columns: &'a [Taps],
     /// None if four outputs may reach over more than a window.
     #[cfg(target_arch = "x86_64")]
@@ -111,7 +116,7 @@ struct Across<'a> {
 impl<'a> Across<'a> {
     /// For rows of `length` bytes.
     #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-    fn new(columns: &'a [Taps], length: usize) -> Self {
+    pub fn new(columns: &'a [Taps], length: usize) -> Self {
         Self {
             columns,
             #[cfg(target_arch = "x86_64")]
@@ -121,7 +126,13 @@ impl<'a> Across<'a> {
         }
     }
 
-    fn apply(&self, row: &[u8], sums: &mut [i16]) {
+    /// Memory for the sums of a row.
+    pub fn room(&self) -> Vec<i16> {
+        vec![0; self.columns.len().next_multiple_of(BLOCK)]
+    }
+
+    /// `sums` is from [`room`](Self::room).
+    pub fn apply(&self, row: &[u8], sums: &mut [i16]) {
         #[cfg(target_arch = "x86_64")]
         if let Some(blocks) = &self.blocks {
             // SAFETY: there are blocks only with AVX2.

@@ -26,7 +26,12 @@ impl Operator for Permute {
         Properties { gray, is_cheap: true, ..Properties::EXACT }
     }
 
-    fn compute(&self, image: Image, call: &Call) -> Image {
+    fn compute(&self, mut image: Image, call: &Call) -> Image {
+        if image.channels() == 3 && self.0 == [2, 1, 0] {
+            let [red, _, blue] = image.rgb_mut();
+            red.swap_with_slice(blue);
+            return image;
+        }
         let mut out = call.output.allocate(call.region);
         out.planes_mut().zip(&self.0).for_each(|(plane, &channel)| plane.copy_from_slice(image.plane(channel)));
         out

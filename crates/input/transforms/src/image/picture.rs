@@ -3,6 +3,8 @@
 use std::any::Any;
 use std::sync::{Arc, LazyLock};
 
+use stoker_diagnostic::Diagnostic;
+use stoker_kernels::codec::Unusual;
 use stoker_kernels::image::tensor::{Elements, Layout};
 use stoker_kernels::image::{Image, Rect};
 use stoker_recipes::operator::Op;
@@ -60,6 +62,15 @@ pub fn image_of(array: &Array) -> Option<Image> {
         .then(|| Image::from_interleaved(array.bytes(), shape.width, shape.height, shape.channels, shape.channels))
 }
 
+/// Why a schedule gave up.
+struct Unread(Diagnostic);
+
+impl From<Unusual> for Unread {
+    fn from(reason: Unusual) -> Self {
+        Self(format!("it is a {reason}").into())
+    }
+}
+
 impl Picture {
     pub fn new(source: Source, retry: Option<Retry>) -> Self {
         Self { recipe: Recipe::new(source), form: None, retry }
@@ -113,16 +124,17 @@ impl Picture {
         Ok(())
     }
 
-    fn read(&self, source: &Source, region: Rect) -> Outcome<Image> {
+    fn read(&self, source: &Source, region: Rect) -> Result<Image, Unread> {
         match (source.read(region, None), &self.retry) {
             (Ok(image), _) => Ok(image),
-            (Err(_), Some(retry)) => retry(source.shape(), region),
-            (Err(reason), None) => Err(format!("it is a {reason}").into()),
+            (Err(_), Some(retry)) => retry(source.shape(), region).map_err(Unread),
+            (Err(reason), None) => Err(reason.into()),
         }
     }
 
     fn computed(&self) -> Outcome<Self> {
-        let image = Schedule::new([&self.recipe], None).compute(|source, region, _| self.read(source, region))?;
+        let schedule = Schedule::new([&self.recipe], None);
+        let image = schedule.compute(|source, region, _| self.read(source, region)).map_err(|it| it.0)?;
         Ok(Self { form: self.form.clone(), ..Self::new(Source::from_pixels(image.trimmed()), None) })
     }
 }
@@ -149,7 +161,10 @@ impl Deferred for Picture {
         };
         let steps = [Cast { element, elements, layout }.into()].into_iter().chain(erasures);
         let recipe = self.recipe.finish(steps).expect("a form fits its picture");
-        Schedule::new([&recipe], None).write([out], |source, region, _| self.read(source, region)).map(drop)
+        Schedule::new([&recipe], None)
+            .write([out], |source, region, _| self.read(source, region))
+            .map(drop)
+            .map_err(|it| it.0)
     }
 
     fn settled(&self) -> Outcome<Option<(Value, usize)>> {

@@ -1,7 +1,8 @@
 """`cv2.warpAffine`, `warpPerspective` and `remap`.
 
 OpenCV 4 computes positions in fixed point, and OpenCV 5 in floats. Some builds of 5 give the warps whose border does
-not mirror to Intel's IPP, whose sums depend on how it divides the work. Those are left to OpenCV.
+not mirror to Intel's IPP, whose sums depend on how it divides the work. Those are left to OpenCV, unless
+they only scale and shift.
 """
 
 import math
@@ -19,11 +20,13 @@ from .border import BORDERS, color_of, frozen
 from .calls import size_of, stock
 
 _WARP, _REMAP = "OpenCV's warps", "OpenCV's remap"
+_SCALE = "IPP's scaling"
 _FIXED, _FLOAT, _MIRRORS = "fixed point", "floats", "floats, with borders that mirror"
 _NEAREST, _LINEAR, _INVERSE = 0, 1, 16
 _CONSTANT, _EDGE = 0, 1
 # How far the widest interpolation reads from a position, with room for rounding.
 _REACH = 6
+_SLIVER = 8
 
 
 def warp(
@@ -35,6 +38,15 @@ def warp(
     if inverse is None:
         return image.by_stock(_stock_warp, *arguments)
     variant, color = _variant(_WARP, flags & ~_INVERSE, border), color_of(value)
+    if (
+        variant is None
+        and color is not None
+        and _is_scaled_by_ipp(inverse, flags, border)
+        and overlaps(image.shape, inverse, size)
+    ):
+        step: tuple[Any, ...] = ("ipp_scale", size, [inverse[index] for index in (0, 2, 4, 5)], color)
+        arguments = (matrix.copy(), tuple(size), flags, border, frozen(value))
+        return image.then(_SCALE, lambda _, it: it.then(*step), _stock_warp, *arguments, is_flat=True)
     if variant is None or color is None:
         return RecordedArray.of(_stock_warp(_source(image, inverse, size, border), *arguments), image.site)
     step = ("opencv_warp", size, inverse, flags & _LINEAR, variant == _FIXED, BORDERS[border], color)
@@ -49,6 +61,21 @@ def _variant(operator: str, interpolation: int, border: int) -> str | None:
         return None
     variant = fetch.variant(operator)
     return None if variant == _MIRRORS and border in (_CONSTANT, _EDGE) else variant
+
+
+def _is_scaled_by_ipp(inverse: list[float], flags: int, border: int) -> bool:
+    fetch = current.fetch
+    if fetch is None or len(inverse) > 6 or inverse[1] or inverse[3] or (flags, border) != (_LINEAR, _CONSTANT):
+        return False
+    return fetch.variant(_WARP) == _MIRRORS and is_optimized()
+
+
+def overlaps(shape: tuple[int, ...], inverse: list[float], size: tuple[int, int]) -> bool:
+    """Whether a scaled image shows more than a sliver of its input. IPP computes a sliver in some other way."""
+    for step, start, outputs, inputs in (*inverse[0:3:2], size[0], shape[1]), (*inverse[4:], size[1], shape[0]):
+        if not min(start + step * (outputs - 1), inputs - 1) - max(start, 0) >= _SLIVER * max(step, 1):
+            return False
+    return True
 
 
 def _inverse(matrix: Any, flags: int) -> list[float] | None:
@@ -135,6 +162,15 @@ def _warps(image: RecordedArray) -> list[RecordedArray]:
     return results
 
 
+def _scalings(image: RecordedArray) -> list[RecordedArray]:
+    """Thirds across and halves down make ties that show the order of the passes."""
+    cases = [(0.75, -30.5, 1, -1.5), (1.5, -9, 2, -7), (0.2613, 3.77, 0.4171, 9.31), (3.137, 8.19, 1.171, -250.3)]
+    results = [warp(image, np.float32([[a, 0, b], [0, c, d]]), _SIZE, value=_COLOR) for a, b, c, d in cases]
+    # A build without IPP has nothing to show.
+    is_used = current.fetch is None or current.fetch.variant(_WARP) == _MIRRORS
+    return results if is_used else [result.pointwise(np.copy) for result in results]
+
+
 def _remaps(image: RecordedArray) -> list[RecordedArray]:
     y, x = np.indices(_SIZE[::-1])
     columns, rows = (np.float32(a * x + b * y + c) for a, b, c in _MATRICES[0])
@@ -154,6 +190,19 @@ declare(
         probe=on_arrays(_warps),
         size=(400, 300),
         variants=(_FIXED, _FLOAT, _MIRRORS),
+    )
+)
+declare(
+    Operator(
+        _SCALE,
+        takes="array",
+        covers="A linear `cv2.warpAffine` that only scales and shifts, with a constant border, in builds with IPP",
+        refuses="The few images in which IPP might round a pixel either way",
+        native=["ipp_scale"],
+        bindings=[],
+        needs=["cv2"],
+        probe=on_arrays(_scalings),
+        size=(400, 300),
     )
 )
 declare(
