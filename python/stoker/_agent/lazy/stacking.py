@@ -26,6 +26,8 @@ def stack(tensors: Sequence[Any], function: Callable[..., Tensor] = STACK) -> Te
     with fetch.lock:
         if function is STACK and not fetch.collating and (sample := _record_stack(tensors, fetch)) is not None:
             return sample
+        if function is CAT and (rows := _join_rows(tensors, fetch)) is not None:
+            return rows
         started = _stack_recorded(tensors, function, fetch)
     if started is None:
         return None
@@ -56,6 +58,20 @@ def _record_stack(tensors: Sequence[Any], fetch: Fetch) -> Tensor | None:
 
 def _stock_stack(*tensors: Tensor) -> Tensor:
     return STACK(tensors)
+
+
+def _join_rows(tensors: Sequence[Any], fetch: Fetch) -> Tensor | None:
+    """`torch.cat` of matrices, such as the patches of images of different sizes."""
+    storages = [it for tensor in tensors if (it := open_storage(tensor)) and tensor._stoker_kind is Tensor]
+    if not storages or len(storages) < len(tensors) or any(it.table.leading for it in storages):
+        return None
+    if len({(it.recipe.size[0], it.table.dtype) for it in storages}) > 1:
+        return None
+    heights, width = [it.recipe.size[1] for it in storages], storages[0].recipe.size[0]
+    batch = batch_memory.empty((sum(heights), width), storages[0].table.dtype, shared=fetch.collating)
+    parts = batch.split_with_sizes(heights)
+    write(storages, [(it.data_ptr(), it.nbytes) for it in parts], parts.__getitem__, keep_layout=False)
+    return batch
 
 
 def _stack_recorded(

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from ..._native import Step
@@ -97,16 +98,22 @@ def _assign(tensor: Tensor, top: int, left: int, height: int, width: int, values
 
 
 def record_assignment(tensor: Any, index: Any, values: Any) -> bool:
-    """Records `tensor[:, top:bottom, left:right] = values`, which is how timm erases."""
-    if type(index) is not tuple or [type(part) for part in index] != [slice] * 3 or index[0] != slice(None):
+    """Records `tensor[:, top:bottom, left:right] = values`, which is how timm erases, and how DETR marks a mask."""
+    if type(index) is not tuple or len(index) != 3 or getattr(tensor, "ndim", None) != 3:
         return False
-    if getattr(tensor, "ndim", None) != 3:
+    planes, *sides = index
+    if not (planes is ... or (type(planes) is slice and planes == slice(None))):
         return False
-    _, rows, columns = index
-    if not all(type(part.start) is type(part.stop) is int and part.step is None for part in (rows, columns)):
+    if not all(type(it) is slice and type(it.stop) is int and it.step is None for it in sides):
         return False
-    box = (rows.start, columns.start, rows.stop - rows.start, columns.stop - columns.start)
-    return record_patch(tensor, _assign, box, values, True) is not None
+    if not all(it.start is None or type(it.start) is int for it in sides):
+        return False
+    if type(values) is int and 0 <= values < 128:
+        values = torch.full((1, 1, 1), values, device="cpu")
+    top, left = (it.start or 0 for it in sides)
+    return (
+        record_patch(tensor, _assign, (top, left, sides[0].stop - top, sides[1].stop - left), values, True) is not None
+    )
 
 
 def record_call(function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]) -> Tensor | None:

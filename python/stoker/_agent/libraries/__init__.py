@@ -19,6 +19,7 @@ FOLDERS = {
     "torchaudio": "torchaudio",
     "torchcodec": "torchcodec",
     "transformers": "transformers",
+    "ultralytics.data.augment": "ultralytics",
 }
 
 

@@ -23,6 +23,7 @@ _JPEG_BINARIES = re.compile(r"/(_imaging\.|libjpeg)[^/]*$")
 _MODULES = (
     *(f"PIL.{name}" for name in ("Image", "ImageEnhance", "ImageFilter", "ImageOps")),
     *(f"torchvision.transforms.{name}" for name in ("functional", "_functional_pil", "_functional_tensor", "v2")),
+    *("transformers.image_processing_backends", "ultralytics.data.augment"),
 )
 # Each makes a library choose other code.
 _VARIABLES = ("ATEN_CPU", "DNNL_", "ONEDNN_", "MKL_CBWR", "MKL_ENABLE", "JSIMD_", "OPENCV_", "GLIBC_TUN", "LD_PRE")

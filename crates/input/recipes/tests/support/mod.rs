@@ -132,12 +132,21 @@ fn random_op(random: &mut Rng, shape: Shape) -> Op {
     }
 }
 
-fn random_hsv(random: &mut Rng) -> Op {
+fn random_array_ops(random: &mut Rng) -> Vec<Op> {
     let [blue_first, lanes, fuses] = [random.i64(0..2), 16 * random.i64(0..3), random.i64(0..2)].map(Integer);
-    if random.bool() {
-        named("opencv_to_hsv", &[blue_first])
-    } else {
-        named("opencv_from_hsv", &[blue_first, lanes, fuses])
+    let size = List(vec![Integer(random.i64(1..70)), Integer(random.i64(1..70))]);
+    match random.u8(..4) {
+        0 => vec![named("opencv_to_hsv", &[blue_first])],
+        1 => vec![named("opencv_from_hsv", &[blue_first, lanes, fuses])],
+        2 => {
+            // In eighths every sum is exact, so none is in doubt.
+            let axes = [1..20, -99..99, 1..20, -99..99].map(|eighths| Float(random.i32(eighths) as f64 / 8.0));
+            vec![named("ipp_scale", &[size, List(axes.into()), List(vec![Integer(114); 3])])]
+        }
+        _ => vec![
+            Crop { corner: (0, 0), size: (24, 12), fill: [0; 3] }.into(),
+            named("patches", &[3, 2, 2].map(Integer)),
+        ],
     }
 }
 
@@ -170,7 +179,7 @@ pub fn random_view(random: &mut Rng, nodes: &mut Vec<Recipe>) -> Recipe {
             let sum = named("weighted_sum", &[Argument::Input, Float(weight), Float(1.0 - weight)]);
             other.and_then(|other| Recipe::combine(sum, vec![recipe.clone(), other]))
         } else if random.u8(..8) == 0 {
-            recipe.then(random_hsv(random))
+            recipe.finish(random_array_ops(random))
         } else if random.u8(..8) == 0 {
             opencv::random_step(random, &recipe)
         } else if random.u8(..4) == 0 {

@@ -1,0 +1,1 @@
+"""Ultralytics' data sets. Its own code runs, draws its numbers and moves its boxes, with proxies for its images."""
