@@ -91,15 +91,16 @@ class Contestant:
 
     def forget(self) -> None:
         """Makes the next epoch a first one: nothing is cached, and no file has been seen."""
-        for pixels in Path(self.home.name).glob("cache/pixels-*"):
-            (pixels / "seen").write_bytes(b"")
-            (pixels / "ledger").unlink(missing_ok=True)
-            for entry in pixels.glob("entries/*"):
-                entry.unlink()
+        # The loader's own process keeps them open.
+        for path in self.cache_files():
+            os.truncate(path, 0)
+
+    def cache_files(self) -> list[Path]:
+        return list(Path(self.home.name).glob("cache/pixels-*/*"))
 
     def warm(self) -> None:
         """Reads its files into the page cache. Some virtual machines evict idle pages while the others take turns."""
-        for path in (*self.folder.glob("*/*"), *Path(self.home.name).glob("cache/pixels-*/entries/*")):
+        for path in (*self.folder.glob("*/*"), *self.cache_files()):
             path.read_bytes()
 
     def peak_memory(self, epochs: int) -> float:

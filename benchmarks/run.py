@@ -19,6 +19,8 @@ from pipelines import Pipelines
 from tables import heading, row, spread
 
 IMAGES = 3072
+# The cache is filled a part at a time.
+FILLING_EPOCHS = 6
 # For margins of a few percent, and the 95% quantile that goes with that many.
 PAIRS, STUDENT_T = 10, 2.26
 PEERS = {"DALI on CPU": "dali", "tf.data": "tf_data", "SPDL": "spdl"}
@@ -56,34 +58,29 @@ class Benchmarks:
                 contestants |= {name: self.start(stack, loader, stoker=False) for name, loader in PEERS.items()}
             contestants["Stoker, first epoch"] = self.start(stack, "imagenet", stoker=True)
             cached = contestants["Stoker, from the cache"] = self.start(stack, "imagenet", stoker=True)
-            cached.epoch()
-            filling = cached.epoch()
+            filling = [cached.epoch() for _ in range(FILLING_EPOCHS)]
             os.sync()
             results = race(contestants, self.options.rounds, cached=["Stoker, from the cache"])
         self.table("ImageNet recipe", results)
-        print(f"\nThe second epoch, which fills the cache, took {filling.cpu_ms:.2f} CPU ms an image.")
+        print(f"\nFrom an empty cache, epochs took {', '.join(f'{it.cpu_ms:.2f}' for it in filling)} CPU ms an image.")
         if self.options.peers:
             best = min(PEERS, key=lambda name: statistics.median(it.cpu_ms for it in results[name]))
             pairs = zip(results[best], results["Stoker, first epoch"], strict=True)
             print(f"The first epoch used {spread([a.cpu_ms / b.cpu_ms for a, b in pairs])} times less CPU than {best}.")
 
     def uncached(self) -> None:
-        """The cache is too small for all but a few files' pixels, so later epochs have only the index."""
+        """The cache is too small for all but a few files' pixels, so later epochs have little more than the index."""
         with ExitStack() as stack:
             contestants = {"Stock": self.start(stack, "imagenet", stoker=False)}
             for name in ("Stoker, first epoch", "Stoker, later epochs"):
                 it = Contestant("torch_loaders.imagenet", self.data, self.warm_up, stoker=True, flags=["--cache=64M"])
                 contestants[name] = stack.enter_context(closing(it))
-            second, *_ = [it.epoch() for _ in range(6)][1:]
+            second, *_ = [it.epoch() for _ in range(FILLING_EPOCHS)][1:]
             results = race(contestants, self.options.rounds, cached=["Stoker, later epochs"])
-            sizes = [path.stat().st_blocks * 512 for path in Path(it.home.name).glob("cache/pixels-*/entries/*")]
         self.table("ImageNet recipe, with a cache of 64 MiB", results)
         _, firsts, laters = results.values()
         ratios = spread([a.cpu_ms / b.cpu_ms for a, b in zip(firsts, laters, strict=True)])
-        indexes = [size for size in sizes if size < 1 << 16]
-        share = sum(indexes) / sum(path.stat().st_size for path in self.data.glob("*/*"))
         print(f"\nLater epochs are {ratios} times cheaper than the first; the second took {second.cpu_ms:.2f} ms.")
-        print(f"{len(indexes)} indexes take {share:.1%} of the files' size; {len(sizes) - len(indexes)} have pixels.")
 
     def pair(self, title: str, loader: str) -> None:
         with ExitStack() as stack:
@@ -174,6 +171,7 @@ PARTS: dict[str, Callable[[Benchmarks], None]] = {
     "uncached": Benchmarks.uncached,
     "suite": lambda it: suite.table(it.options),
     "suite-uncached": lambda it: suite.table(it.options, cache="0"),
+    "suite-small-cache": lambda it: suite.table(it.options, cache="16M"),
     "others": lambda it: other_benchmarks.table(it.options, it.data, it.warm_up),
     "tensors": lambda it: it.unhelped("tensors"),
     "text": lambda it: it.unhelped("text"),

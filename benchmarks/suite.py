@@ -4,8 +4,9 @@ import argparse
 import shutil
 import statistics
 import subprocess
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from contestant import Contestant
 from tables import heading, row, spread
@@ -34,7 +35,7 @@ LOADERS = {
     "arrays:h5": "HDF5 tiles",
     "arrays:npy": "`.npy` tiles",
 }
-EPOCHS = 4
+EPOCHS = 6
 
 
 def _data(options: argparse.Namespace) -> Path:
@@ -50,21 +51,20 @@ def _data(options: argparse.Namespace) -> Path:
 def _compare(name: str, options: argparse.Namespace, flags: list[str]) -> tuple[list[float], list[list[float]]]:
     """Stock's CPU milliseconds a sample, and for each epoch every round's gain."""
     data, costs, gains = _data(options), [], [list[float]() for _ in range(EPOCHS)]
-    with ExitStack() as stack:
-        how = {"python": options.others, "flags": flags, "script": "measure_suite.py"}
-        starts = (Contestant(name, data / "main", data / "warm", stoker=it, **how) for it in (False, True))
-        pair = [stack.enter_context(closing(it)) for it in starts]
+    how: dict[str, Any] = {"python": options.others, "flags": flags, "script": "measure_suite.py"}
+    with closing(Contestant(name, data / "main", data / "warm", **how)) as stock_process:
         for round_ in range(options.rounds):
-            pair[1].forget()
-            for number in range(EPOCHS):
-                order = -1 if (round_ + number) % 2 else 1
-                stock, ours = [it.epoch(number) for it in pair[::order]][::order]
-                if stock.digest != ours.digest:
-                    raise SystemExit(f"error: {name}: the batches of epoch {number + 1} differ from stock's")
-                # These epochs are short, so what stock spends on starting its workers is taken from both.
-                seconds = stock.cpu_seconds - stock.start_up
-                costs.append(1e3 * seconds / stock.samples)
-                gains[number].append(seconds / (ours.cpu_seconds - stock.start_up))
+            # A new process has an empty cache, and has learned nothing about this data.
+            with closing(Contestant(name, data / "main", data / "warm", stoker=True, **how)) as our_process:
+                for number in range(EPOCHS):
+                    order = -1 if (round_ + number) % 2 else 1
+                    stock, ours = [it.epoch(number) for it in (stock_process, our_process)[::order]][::order]
+                    if stock.digest != ours.digest:
+                        raise SystemExit(f"error: {name}: the batches of epoch {number + 1} differ from stock's")
+                    # These epochs are short, so what stock spends on starting its workers is taken from both.
+                    seconds = stock.cpu_seconds - stock.start_up
+                    costs.append(1e3 * seconds / stock.samples)
+                    gains[number].append(seconds / (ours.cpu_seconds - stock.start_up))
     return costs, gains
 
 
@@ -75,4 +75,4 @@ def table(options: argparse.Namespace, *, cache: str | None = None) -> None:
     for name, what in LOADERS.items():
         if not options.only or any(part in name for part in options.only.split(",")):
             costs, gains = _compare(name, options, [] if cache is None else [f"--cache={cache}"])
-            row(f"`{name}`", what, f"{statistics.median(costs):.1f}", *map(spread, gains))
+            row(f"`{name}`", what, f"{statistics.median(costs):.1f}", *(spread(it, 2 if min(it) < 2 else 1) for it in gains))
