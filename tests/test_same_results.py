@@ -1,10 +1,11 @@
 """The promise: each file in `scenarios` gives the same results under `stoker run` as without it."""
 
 import json
+from collections import Counter
 from pathlib import Path
 
 import pytest
-from support import FORMATS, PYTHON, ROOT, UV, run, run_with_report
+from support import FORMATS, PYTHON, ROOT, UV, cache_entries, run, run_with_report
 
 SCENARIOS = Path(__file__).with_name("scenarios")
 NAMES = ["operators", "declared", "misuse", "loaders", "other_decoders", "public_files", "tensors", "hand_over"]
@@ -60,6 +61,14 @@ def test_misuse(images):
 
 def test_loaders(images):
     compare("loaders", images)
+
+
+def test_repeats(images, home):
+    hits = Counter()
+    for loader in compare("repeats", images)["loaders"]:
+        hits[loader["dataset"]] += loader["cache_hits"]
+    assert min(hits["changed_arguments"], hits["computed_on_the_spot"], hits["changed_files"]) >= 9, hits
+    assert sum(length < 2000 for length in cache_entries(home)) >= 9, "the results of 30 by 20 pixels are kept"
 
 
 def test_streams(images):

@@ -9,7 +9,7 @@ from ..._common.import_hook import ImportHook
 from .. import libraries
 from ..gpu import graphs, remote
 from ..libraries.declaration import PENDING
-from ..loader import data_loader, hand_over
+from ..loader import data_loader, hand_over, next_batch
 
 # The other hooks need these, and work without each other.
 _FOUNDATIONS = ("PIL.Image", "PIL.ImageFile")
@@ -29,7 +29,7 @@ class Patcher:
         self.has_stopped = False
 
     def start(self) -> None:
-        for part in (remote, graphs, hand_over, data_loader):
+        for part in (remote, graphs, hand_over, next_batch, data_loader):
             part.install(sys.modules["torch"])
         self.hook.waiting, self.hook.load = self.waiting, self._load
         self._catch_up()

@@ -9,7 +9,7 @@ from typing import Any
 from PIL import Image
 
 from ...lazy.fetch import current, forget_engine
-from ...lazy.image import BAD_ARGUMENTS, Core, RecordedCore, adopt, with_blank
+from ...lazy.image import BAD_ARGUMENTS, CORE, Core, RecordedCore, adopt, with_blank
 from ...patching import Function, replace
 from ..declaration import Binding, add_bindings, hook
 from . import files
@@ -33,7 +33,7 @@ def _install(module: Any, _: str) -> None:
     trust(image.copy)
     trust(image.filter)
     image.im = property(_hook_im(image.im.fget, id(getattr(image.resize, "__code__", None))), image.im.fset)
-    replace(image, "load", hook_load)
+    replace(image, "load", lambda stock: hook_load(stock, only_gives_access=stock.__module__ == module.__name__))
     replace(image, "filter", _hook_filter)
     # The cache names Pillow's decoder.
     forget_engine()
@@ -53,7 +53,7 @@ def _hook_im(stock: Function, resize_code: int) -> Function:
             return computed
         if current.fetch is not None and id(_getframe(1).f_code) == resize_code and resize_code in _trusted:
             return _Resizable(stock(self))
-        return stock(self)
+        return core if type(core) is CORE else stock(self)
 
     return im
 
@@ -96,11 +96,16 @@ def _discards_result(caller: FrameType) -> bool:
     return known[0]
 
 
-def hook_load(stock: Function) -> Function:
-    """`load` returns an object for reading and writing pixels. Nearly every caller drops it, and need not wait."""
+def hook_load(stock: Function, *, only_gives_access: bool = False) -> Function:
+    """`load` returns an object for reading and writing pixels. Nearly every caller drops it, and need not wait.
+
+    `Image`'s own does no more than that for a computed image with no palette. It is called for each `getpixel`.
+    """
 
     def load(self: Any) -> Any:
         core = self._im
+        if only_gives_access and type(core) is CORE and not self.palette:
+            return core.pixel_access(self.readonly)
         if core is None and current.fetch is not None:
             core = files.start_recording(self, current.fetch)
         is_recorded = type(core) is RecordedCore and core.core is None
