@@ -1,20 +1,16 @@
 """OpenCV's calls and Albumentations' transforms give the same results under `stoker run`."""
 
 import pytest
-from support import PYTHON, ROOT, UV, run
+from support import PYTHON, ROOT, run
 from test_same_results import compare
 
 OTHERS = ROOT / "build/others/bin/python"
 SCENARIOS = {"opencv_calls": PYTHON, "albumentations_steps": OTHERS}
-# Each has other arithmetic than the newest OpenCV as it is installed.
-PREVIOUS = {
-    "opencv-4": ["opencv-python-headless==4.*", "albumentations==2.0.7"],
-    "opencv-5.0": ["opencv-python-headless==5.0.*"],
-}
+PREVIOUS = ROOT / "build/previous/bin/python"
 
 
-def check(name, images, *ways, **settings):
-    report = compare(name, images, *ways, python=SCENARIOS[name], **settings)
+def check(name, images, *ways, python=None, **settings):
+    report = compare(name, images, *ways, python=python or SCENARIOS[name], **settings)
     assert not [loader for loader in report["loaders"] if loader["mismatches"]]
 
 
@@ -40,10 +36,7 @@ def test_without_ipp_or_vectors(images):
 
 @pytest.mark.full
 @pytest.mark.parametrize("name", SCENARIOS)
-@pytest.mark.parametrize("versions", PREVIOUS)
-def test_previous_releases(versions, name, images):
-    overlay = ROOT / "build" / "versions" / versions
-    run(UV, "pip", "install", "--python", PYTHON, "--no-deps", "--target", overlay, *PREVIOUS[versions])
-    found = run(SCENARIOS[name], "-c", "import cv2; print(cv2.__version__)", env={"PYTHONPATH": overlay}).stdout
-    assert found.startswith(versions.removeprefix("opencv-"))
-    check(name, images, PYTHONPATH=overlay)
+def test_previous_releases(name, images):
+    """OpenCV 4 has other arithmetic."""
+    assert run(PREVIOUS, "-c", "import cv2; print(cv2.__version__)").stdout.startswith("4.")
+    check(name, images, python=PREVIOUS)

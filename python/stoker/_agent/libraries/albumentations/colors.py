@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from collections.abc import Hashable
 
 import numpy as np
 
@@ -11,6 +12,10 @@ from .steps import Call, records
 
 _VALUES = np.arange(256, dtype=np.int16)
 _RGB_TO_HSV, _HSV_TO_RGB = 41, 55
+_MOST_REMEMBERED = 16
+
+# What `Normalize` makes of every byte, by its constants.
+_normalized: dict[Hashable, Array] = {}
 
 
 @records("RandomBrightnessContrast", reads_pixels=lambda transform: not transform.brightness_by_max)
@@ -22,7 +27,16 @@ def _pointwise(image: RecordedArray, call: Call) -> RecordedArray | None:
 
 @records("Normalize")
 def _normalize(image: RecordedArray, call: Call) -> RecordedArray | None:
-    return _pointwise(image, call) if call.transform.normalization == "standard" else None
+    transform = call.transform
+    if transform.normalization != "standard" or image.dtype != np.uint8:
+        return None
+    constants = np.asarray(transform.mean_np), np.asarray(transform.denominator)
+    key = (image.shape[2:], *[(it.dtype, it.shape, it.tobytes()) for it in constants])
+    if (values := _normalized.get(key)) is None:
+        if len(_normalized) >= _MOST_REMEMBERED:
+            _normalized.clear()
+        values = _normalized[key] = call.stock(image.values())
+    return image.look_up(values, call.stock)
 
 
 @records("RGBShift", "AdditiveNoise")

@@ -6,7 +6,6 @@ memory. Any other code is given real arrays, and recording starts again after it
 """
 
 import functools
-import sys
 from typing import Any
 
 import numpy as np
@@ -14,17 +13,14 @@ import numpy as np
 from ...lazy.array import Array, RecordedArray
 from ...lazy.fetch import contain, current
 from ...patching import Function, replace
-from ...verify.reachable_code import LibraryCode
 from ..declaration import Binding, Operator, declare
-from . import colors, geometry  # noqa: F401
+from . import colors, geometry, own_code  # noqa: F401
 from .probe import probe
 from .steps import STEPS, Call, Parameters, Step
 
 NAME = "Albumentations"
 # The releases whose source the steps were written from.
 _VERSIONS = ("2.0.7", "2.0.8")
-_CODE = LibraryCode(("albumentations", "albucore"), ("cv2", "scipy", "simsimd", "stringzilla"), follows_classes=False)
-_METHODS = {"image": "apply", "mask": "apply_to_mask"}
 _CONTAINERS = ("Compose", "OneOf", "SomeOf", "RandomOrder", "OneOrOther", "Sequential")
 # OpenCV takes a tiny array for a colour.
 _LEAST_PIXELS = 17
@@ -101,7 +97,7 @@ class _Sample:
         """It has drawn that it applies, and does not draw again if it is forced."""
         name = type(transform).__name__
         step = STEPS.get(name)
-        if (step is None and name != "ToTensorV2") or not _is_stock(transform):
+        if (step is None and name != "ToTensorV2") or not own_code.is_stock(transform):
             self.data = transform(force_apply=True, **self.computed())
             return
         data = self.computed() if step is not None and step.reads_pixels(transform) else self.data
@@ -115,7 +111,7 @@ class _Sample:
 
     def _record(self, step: Step | None, transform: Any, parameters: Parameters, key: str, method: str) -> bool:
         """Says whether the target is done."""
-        if method not in _METHODS.values():
+        if method not in own_code.METHODS.values():
             return False
         picture, value = self.pictures.get(key), self.data[key]
         if step is None:
@@ -153,16 +149,8 @@ def _stock_step(array: Array, call: Call) -> Array:
     return np.ascontiguousarray(call.stock(np.ascontiguousarray(array)))
 
 
-def _is_stock(transform: Any) -> bool:
-    """A transform binds its methods as it is made, so it may have one that its class has since got back."""
-    code, targets = _CODE.reachable_from((type(transform), "__call__", *_METHODS.values())), transform._key2func
-    if code.patch is not None or not code.methods.isdisjoint(vars(transform)):
-        return False
-    return all(key not in targets or targets[key] == getattr(transform, name) for key, name in _METHODS.items())
-
-
 def _is_known(container: Any) -> bool:
-    is_stock = type(container).__name__ in _CONTAINERS and _CODE.is_all_that_runs(container, "__call__")
+    is_stock = type(container).__name__ in _CONTAINERS and own_code.is_stock(container)
     return is_stock and not (container.replay_mode or container.save_applied_params)
 
 
@@ -170,6 +158,7 @@ def _may_record(compose: Any, data: dict[str, Any]) -> bool:
     fetch = current.fetch
     if fetch is None or not _drawing or not fetch.timing[NAME].is_ours or "applied_transforms" in data:
         return False
+    own_code.refresh()
     return type(compose).__name__ == "Compose" and _is_known(compose) and fetch.variant(NAME) is not None
 
 
@@ -201,8 +190,9 @@ def _hook(stock: Function) -> Function:
 def _install(module: Any, _: str) -> None:
     if module.__version__ not in _VERSIONS:
         raise RuntimeError(f"its version is {module.__version__}, and not {' or '.join(_VERSIONS)}")
-    if (patch := _CODE.reachable_from((module.BasicTransform, "__call__")).patch) is not None:
+    if (patch := own_code.CODE.reachable_from((module.BasicTransform, "__call__")).patch) is not None:
         raise RuntimeError(patch)
+    own_code.refresh()
     _drawing.extend([module.BasicTransform.__call__, module.BasicTransform.should_apply])
     replace(module.Compose, "__call__", _hook)
 
