@@ -1,14 +1,19 @@
 """torchvision's steps on tensors of every layout: images, clips and masks, recorded from the start or adopted."""
 
+import contextlib
+import json
+import pickle
 import random
+import sys
+import tempfile
 
 import numpy as np
 import torch
 import torchvision.transforms.functional as v1
 import torchvision.transforms.v2.functional as v2
-from harness import JPEGS, SCALE, SEED, attempt, fetched, load, main, scenario
+from harness import IMAGES, JPEGS, SCALE, SEED, attempt, fetched, load, main, scenario
 from torch.nn import functional as nn
-from torchvision import tv_tensors
+from torchvision import datasets, tv_tensors
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms import v2 as transforms
 
@@ -254,6 +259,39 @@ def detection():
         )
 
     return loaded(tuple), loaded(tuple, num_workers=1), loaded(copied), loaded(lambda it: torch.stack(padded(it)))
+
+
+@scenario(native=1)
+def coco():
+    draw, images, annotations = random.Random(SEED), [], []
+    for number, path in enumerate(JPEGS * SCALE):
+        width, height = load(path).size
+        images.append({"id": number, "file_name": str(path), "width": width, "height": height})
+        for _ in range(draw.randint(1, 4)):
+            polygons = [[draw.uniform(-5, side + 5) for side in (width, height) * 5] for _ in range(draw.randint(1, 2))]
+            cuts = [0, *sorted(draw.choices(range(width * height + 1), k=9)), width * height]
+            crowd = {"size": [height, width], "counts": np.diff(cuts).tolist()}
+            box = [draw.uniform(0, width / 2), draw.uniform(0, height / 2), width / 3, height / 3]
+            instance = {"id": len(annotations), "image_id": number, "category_id": 1, "bbox": box}
+            annotations.append({**instance, "segmentation": draw.choice([polygons, polygons, crowd])})
+    crop = transforms.RandomIoUCrop(), transforms.RandomShortestSize([60, 90]), transforms.SanitizeBoundingBoxes()
+    with tempfile.NamedTemporaryFile("w") as file, contextlib.redirect_stdout(sys.stderr):
+        json.dump({"images": images, "annotations": annotations}, file)
+        file.flush()
+        dataset = datasets.CocoDetection(
+            IMAGES, file.name, transforms=transforms.Compose([transforms.ToImage(), *crop])
+        )
+    wrapped = datasets.wrap_dataset_for_transforms_v2(dataset, target_keys=["boxes", "labels", "masks"])
+    return fetched(pickle.loads(pickle.dumps(wrapped)).__getitem__, range(len(images)), batch_size=2)
+
+
+@scenario
+def hooked_kernels_can_be_scripted_and_pickled():
+    image = noise(random.Random(0), 3, 100, 100)
+    # The newest torch has no TorchScript.
+    script = getattr(torch.jit, "script", lambda function: function)
+    scripted = [script(it)(image) for it in (v2.horizontal_flip, v2.rgb_to_grayscale, v2.invert)]
+    return scripted, [pickle.loads(pickle.dumps(it)) is it for it in (v2.resize_image, v2.invert_image)]
 
 
 if __name__ == "__main__":

@@ -53,21 +53,26 @@ def form_of_memory(shape: Sizes, strides: Sizes, dtype: torch.dtype = torch.uint
     return Form(shape, strides, table, table.channels if is_one_image else 1)
 
 
+def is_candidate(tensor: Any) -> bool:
+    """A quick test for whether it is recorded, or may be worth adopting."""
+    if hasattr(tensor, "_stoker_storage"):
+        return True
+    if type(tensor) not in RECORDED_KINDS:
+        return False
+    with torch._C.DisableTorchFunctionSubclass():
+        return tensor.dtype in (torch.uint8, torch.bool) and _FEWEST_VALUES <= tensor.numel() <= _MOST_VALUES
+
+
 def form_of_real(tensor: Any, fetch: Fetch) -> Form | None:
     """None unless it is worth adopting."""
-    if type(tensor) not in RECORDED_KINDS or hasattr(tensor, "_stoker_storage"):
+    if hasattr(tensor, "_stoker_storage") or not is_candidate(tensor):
         return None
     with torch._C.DisableTorchFunctionSubclass():
-        dtype = tensor.dtype
-        if (
-            dtype is not torch.uint8 and dtype is not torch.bool
-        ) or not _FEWEST_VALUES <= tensor.numel() <= _MOST_VALUES:
-            return None
         if not tensor.is_cpu or tensor.layout != torch.strided or tensor.is_nested or tensor.is_neg():
             return None
         if torch._C._is_tracing() or not torch._C._has_storage(tensor) or not fetch.timing[_SITE].is_ours:
             return None
-        form = form_of_memory(tuple(tensor.shape), tensor.stride(), dtype)
+        form = form_of_memory(tuple(tensor.shape), tensor.stride(), tensor.dtype)
         # A script can shrink a tensor's storage, or free it.
         end = tensor.storage_offset() + sum(
             (n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True)

@@ -106,6 +106,8 @@ class Fetch:
         # Changes with each batch. A value recorded under another has outlived its fetch.
         self.generation = object()
         self.collating = False
+        # Whether the script's code has returned the batch.
+        self.has_batch = False
         # False if the dataset makes the batches itself.
         self.batched = True
         self.spare_time = False
@@ -186,7 +188,7 @@ class Fetch:
 
     def close(self) -> None:
         """Ends the batch. It may be called again, and must be if it was interrupted."""
-        self.generation, self.collating = object(), False
+        self.generation, self.collating, self.has_batch = object(), False, False
         if self.profiler is not None and sys.getprofile() is self.profiler:
             sys.setprofile(None)
         self.profiler = None

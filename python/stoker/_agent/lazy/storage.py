@@ -11,6 +11,7 @@ from torch import Tensor
 from ..._native import Recipe, Step
 from ..report.timing import clock
 from ..verify.verifier import Origin
+from . import batch_memory
 from .fetch import Fetch, contain, current, engine
 from .frames import Recipes, split
 from .guards import raise_guards
@@ -136,8 +137,10 @@ class LazyStorage:
             self.tensors.pop()
 
     def new_output(self) -> Tensor:
+        # What outlives `collate_fn` is nearly always in the batch. A dataset may keep any number, though.
+        is_in_batch = self.fetch.has_batch and batch_memory.few_are_shared()
         with self._as_when_recorded():
-            return torch.empty_strided(self.shape(), self.strides(), dtype=self.table.dtype, device="cpu")
+            return batch_memory.empty(self.shape(), self.table.dtype, shared=is_in_batch, strides=self.strides())
 
     def _as_when_recorded(self) -> AbstractContextManager[Any]:
         same = self.inference == torch.is_inference_mode_enabled()

@@ -290,6 +290,7 @@ def _hook_fetch(stock: Function) -> Function:
                 current.fetch = None if verifier.differs and verifier.is_off else fetch
                 batch = stock(self, possibly_batched_index)
                 if fetch.origins:
+                    fetch.has_batch = True
                     fetch.settle()
             except BaseException:
                 # The script may catch this and go on using its tensors, which need memory once the guards are down.

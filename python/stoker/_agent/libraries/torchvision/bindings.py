@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.compiler import is_compiling
 
 from ...._native import Engine, Recipe, Step
-from ...lazy.adoption import Form
+from ...lazy.adoption import Form, is_candidate
 from ...lazy.fetch import current
 from ...lazy.storage import RECORDED_KINDS
 from ...lazy.tensor import METHODS
@@ -32,7 +32,7 @@ def recording(operator: str, bind: Bind) -> MakeHook:
 
     def make_hook(stock: Function) -> Function:
         def hook(*arguments: Any, **keywords: Any) -> Any:
-            if not is_compiling() and current.fetch is not None:
+            if not is_compiling() and current.fetch is not None and arguments and is_candidate(arguments[0]):
                 result = record(operator, bind, stock, arguments, keywords)
                 if result is not None:
                     return result

@@ -5,6 +5,7 @@ The draws are the same. A try is dismissed in Python only if it fails by more th
 """
 
 import sys
+from types import BuiltinFunctionType
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,8 @@ def _hook(stock: Function) -> Function:
         if fetch is None or modes_are_active() or torch.get_default_dtype() is not torch.float32:
             return stock(self, flat_inputs)
         if not {*map(type, numbers)} <= {int, float} or not self.options or not fetch.variant("IoU crop"):
+            return stock(self, flat_inputs)
+        if type(torch.rand) is not BuiltinFunctionType:
             return stock(self, flat_inputs)
         (height, width), boxes = module.query_size(flat_inputs), module.get_bounding_boxes(flat_inputs)
         # With these, a crop is never empty.

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.compiler import is_compiling
 
 from ...._native import Step
-from ...lazy.adoption import Form
+from ...lazy.adoption import Form, is_candidate
 from ...lazy.fetch import current
 from ...lazy.tensor_plans import Bind, NewTensor, record
 from ...lazy.tensor_steps import record_call
@@ -28,7 +28,7 @@ _ARITHMETIC = {
 
 def pointwise(stock: Function, on_floats: Bind | None = None) -> Function:
     def recording(*arguments: Any, **keywords: Any) -> Any:
-        if not is_compiling() and arguments and current.fetch is not None:
+        if not is_compiling() and current.fetch is not None and arguments and is_candidate(arguments[0]):
             result = record_call(stock, arguments, keywords)
             if result is None and on_floats is not None:
                 result = record("float arithmetic", on_floats, stock, arguments, keywords)

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 
 from ...._native import Recipe, Step
 from ...lazy.adoption import Form
@@ -113,7 +114,7 @@ def _install_gray(module: Any, name: str) -> None:
 
         def hook(image: Any, num_output_channels: Any = 1) -> Any:
             # Three channels are a view of one.
-            if current.fetch is not None and num_output_channels == 3 and image.shape[-3:-2] == (3,):
+            if not is_compiling() and current.fetch and num_output_channels == 3 and image.shape[-3:-2] == (3,):
                 return one_call(image).expand(image.shape)
             return one_call(image, num_output_channels)
 
