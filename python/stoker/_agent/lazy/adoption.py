@@ -96,7 +96,10 @@ def adopt(tensor: Tensor, form: Form, fetch: Fetch) -> LazyStorage | None:
     recipes = join([Recipe.of_memory(address + sum(each), lengths, steps) for each in itertools.product(*offsets)])
     origin.seconds += clock() - start
     replay = (None, _restored, (recipes, form))
-    return LazyStorage(recipes, table, (), replay, origin, fetch)
+    storage = LazyStorage(recipes, table, (), replay, origin, fetch)
+    # Its strides may have gaps, and a frame that a profiler or a traceback holds could keep it alive.
+    fetch.tensors.pop()
+    return storage
 
 
 def _restored(recipes: Recipes, form: Form) -> Tensor:

@@ -228,7 +228,10 @@ def write(
         if None in own:
             _overwrite(output(index), play(storage.replay))
             if fetch is not None:
-                fetch.leave(storage.origin, "decoding a damaged JPEG")
+                is_warp = "IPP's scaling" in storage.origin.steps
+                fetch.leave(
+                    storage.origin, "a warp whose rounding is in doubt" if is_warp else "decoding a damaged JPEG"
+                )
         else:
             storage.origin.cached |= True in own
             storage.origin.seconds += seconds
