@@ -169,6 +169,23 @@ def a_later_write_changes_no_earlier_step():
 
 
 @scenario
+def batches_of_clips():
+    """A stack keeps their channels last, but not in a worker. A profiler keeps the agent's frames alive."""
+    steps = transforms.Compose([transforms.RandomResizedCrop(32), transforms.RandomHorizontalFlip(), *FLOATS])
+    frames = []
+
+    def sample(case):
+        clip = noise(random.Random(case), 4, 90, 100, 3).permute(0, 3, 1, 2)
+        sys.setprofile(lambda frame, *_: frames.append(frame) if frame.f_code.co_name == "_record_new" else None)
+        try:
+            return steps(clip)
+        finally:
+            sys.setprofile(None)
+
+    return [fetched(sample, range(9), num_workers=workers, **STACKED) for workers in (0, 1)]
+
+
+@scenario
 def settings_that_change_torchs_arithmetic():
     steps = (
         transforms.ColorJitter(0.4, 0.4, 0.4, 0.1),

@@ -17,18 +17,23 @@ from .storage import LazyStorage, open_storage, write
 STACK, CAT = torch._C._VariableFunctions.stack, torch._C._VariableFunctions.cat
 
 
-def stack(tensors: Sequence[Any], function: Callable[..., Tensor] = STACK) -> Tensor | None:
+def stack(tensors: Sequence[Any], function: Callable[..., Tensor] = STACK, *, has_out: bool = False) -> Tensor | None:
     """`torch.stack`, or `torch.cat` of equal shapes, computed straight into the result; or None if that might differ
-    from stock."""
+    from stock. With `has_out`, stock would write into a contiguous tensor, whatever the samples' strides."""
     fetch = current.fetch
     if fetch is None or modes_are_active():
         return None
     with fetch.lock:
-        if function is STACK and not fetch.collating and (sample := _record_stack(tensors, fetch)) is not None:
+        if (
+            function is STACK
+            and not has_out
+            and not fetch.collating
+            and (sample := _record_stack(tensors, fetch)) is not None
+        ):
             return sample
         if function is CAT and (rows := _join_rows(tensors, fetch)) is not None:
             return rows
-        started = _stack_recorded(tensors, function, fetch)
+        started = _stack_recorded(tensors, function, fetch, has_out)
     if started is None:
         return None
     batch, others = started
@@ -75,7 +80,7 @@ def _join_rows(tensors: Sequence[Any], fetch: Fetch) -> Tensor | None:
 
 
 def _stack_recorded(
-    tensors: Sequence[Any], function: Callable[..., Tensor], fetch: Fetch
+    tensors: Sequence[Any], function: Callable[..., Tensor], fetch: Fetch, has_out: bool
 ) -> tuple[Tensor, list[tuple[Tensor, Tensor]]] | None:
     """The batch; and the tensors that it still lacks, each after its place there."""
     storages = {index: storage for index, tensor in enumerate(tensors) if (storage := open_storage(tensor)) is not None}
@@ -94,7 +99,7 @@ def _stack_recorded(
         if not plain or tensor.shape != shape or tensor.dtype != dtype or tensor.requires_grad:
             return None
     trial = function([table.sample(kind) for table, kind in forms] * min(len(tensors), 2))
-    if type(trial) is not Tensor or trial.stride() != torch.empty(trial.shape).stride():
+    if type(trial) is not Tensor or not (has_out or trial.stride() == torch.empty(trial.shape).stride()):
         return None
 
     # A dataset may keep any number of its own stacks, and each that is shared holds a descriptor.

@@ -20,7 +20,7 @@ def install() -> None:
     def collate(batch: Any, **keywords: Any) -> Any:
         fetch = current.fetch
         if fetch is not None and fetch.tensors:
-            result = stack(batch)
+            result = stack(batch, has_out=torch.utils.data.get_worker_info() is not None)
             if result is not None:
                 return result
             make_real(list(batch), "default_collate")
