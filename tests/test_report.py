@@ -45,7 +45,7 @@ for loader in 3 * loaders:
     assert (numbers["samples"], numbers["native_share"], numbers["partly_native_share"]) == (1000, 0, 0)
     assert 0 < numbers["wait_share"] < native["wait_share"] <= 1
     assert "RandomPerspective" in perspective["left_to_python"][0]["reason"]
-    assert re.search(r"stoker: ImageFolder at script.py:13: [^;]+ stock; 45 samples, 100% native", result.stderr)
+    assert re.search(r"stoker: ImageFolder at script.py:13: [^;]+ stock[^;]*; 45 samples, 100% native", result.stderr)
     assert "needs the pixels (script.py:11, 15 times)" in result.stderr
 
 

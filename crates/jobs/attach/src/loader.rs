@@ -11,6 +11,7 @@ use crate::channel::{Cost, Counts, Remark, Setup, SiteCounts};
 
 const COSTS_SHOWN: usize = 3;
 const MOST_COSTS: usize = 20;
+const COLD_TIMINGS: usize = 4;
 const MOST_TIMINGS: usize = 1024;
 /// In seconds. A shorter profile has too few samples to print, and a shorter run too few batches for advice.
 const SHORTEST_PROFILE: f64 = 0.5;
@@ -56,11 +57,14 @@ fn percent(share: f64) -> String {
     format!("{}%", if share > 1e-9 && share < 1.0 - 1e-9 { rounded.clamp(1.0, 99.0) } else { rounded })
 }
 
-/// The mean, with none counted as more than three times the median: a first call may have loaded a library.
-fn typical(mut values: Vec<f64>) -> Option<f64> {
+/// Noise only adds to a time, and most of all to the first few, which a fresh process makes. So a few are judged by
+/// their median, and more by the mean of the later ones, with none counted as over twice the median.
+fn typical(values: &[f64]) -> Option<f64> {
+    let is_few = values.len() < 2 * COLD_TIMINGS;
+    let mut values = values[if is_few { 0 } else { COLD_TIMINGS }..].to_vec();
     values.sort_by(f64::total_cmp);
     let median = *values.get(values.len().checked_sub(1)? / 2)?;
-    Some(values.iter().map(|it| it.min(3.0 * median)).sum::<f64>() / values.len() as f64)
+    Some(if is_few { median } else { values.iter().map(|it| it.min(2.0 * median)).sum::<f64>() / values.len() as f64 })
 }
 
 impl SiteCounts {
@@ -87,7 +91,7 @@ impl SiteCounts {
         // A few timings can't show how cost grows with size, so half of it is taken to.
         let mean_size = self.untimed_size / self.untimed_calls as f64;
         let scale = |size: f64| if mean_size > 0.0 { 0.5 + 0.5 * size / mean_size } else { 1.0 };
-        let each = typical(self.timings.iter().map(|&(seconds, size)| seconds / scale(size)).collect())?;
+        let each = typical(&Vec::from_iter(self.timings.iter().map(|&(seconds, size)| seconds / scale(size))))?;
         Some(self.stock + each * self.untimed_calls as f64 - self.ours)
     }
 }
@@ -197,7 +201,7 @@ impl Loader {
             let needed = ((fetching / training).ceil() as u64).max(workers + 1);
             // Workers that only wait need no core.
             let computing = share(self.totals.cpu, fetching).max(0.25);
-            let most = (each as f64 / computing) as u64;
+            let most = each.max((0.75 * each as f64 / computing) as u64);
             // If they were idle, it is the process that iterates which can't take their batches any faster.
             let are_busy = workers == 0 || share(busy, elapsed * workers as f64) > 0.7;
             if storage >= SLOW_STORAGE {
@@ -228,6 +232,7 @@ impl Loader {
             "samples": totals.samples,
             "gain": self.gain(),
             "cpu_seconds": totals.cpu,
+            "savings": Vec::from_iter(totals.sites.iter().map(|it| json!({"call": it.name, "seconds": it.saved()}))),
             "costs": Vec::from_iter(self.costs().into_iter().map(cost)),
             "advice": Vec::from_iter(self.advice().into_iter().map(|(kind, text)| json!({"kind": kind, "text": text}))),
             "native_share": self.share_of_samples(totals.native),
@@ -248,6 +253,9 @@ impl Loader {
             None => "gain unknown".into(),
             Some(gain) if gain >= 1.05 => format!("{gain:.1} times less CPU than stock"),
             Some(gain) if gain > 0.95 => "as much CPU as stock".into(),
+            Some(gain) if gain + share(totals.overhead, totals.cpu) > 0.95 => {
+                format!("{:.1} times more CPU than stock, for its checks and its cache", 1.0 / gain)
+            }
             Some(gain) => format!("{:.1} times more CPU than stock", 1.0 / gain),
         };
         let mut line =

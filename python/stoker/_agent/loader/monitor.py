@@ -51,7 +51,7 @@ class Monitor:
         self.watch = _native.Watch(self, setup.workers > 0, self.is_worker, title, stall_file, seconds)
         counters.gather = self._gather
         self._cores = _native.usable_cores() if worker is None else 0
-        self._has_worked = False
+        self._has_worked, self._is_first_pass = False, name.id not in _ended
         # While this is set, fetches are passed straight on. Each `look` clears it.
         self.is_dormant = False
         # The line at which this batch was seen to wait for other threads.
@@ -70,6 +70,8 @@ class Monitor:
         try:
             self._gather()
             self.period, self.is_dormant = _LOOK_PERIOD, False
+            if self.counters.passes:
+                _ended.add(self.counters.name.id)
             if is_last and self.reader.is_on:
                 self.reader.stop()
             elif not is_last:
@@ -103,7 +105,7 @@ class Monitor:
         counters.cpu, self._cpu = counters.cpu + now - self._cpu, now
         counters.busy += in_spans
         counters.batches += spans
-        if copied := self._memory.look(now, is_last=is_last):
+        if copied := self._memory.look(now, is_last=is_last, is_first_pass=self._is_first_pass):
             counters.facts["copied"] = self._worker, copied
 
     def begin_work(self) -> None:
@@ -143,6 +145,8 @@ class Monitor:
 
 
 _by_loader: dict[str, Monitor] = {}
+# The loaders that have been through a pass. A forked worker inherits this.
+_ended: set[str] = set()
 
 
 def monitor_for(name: LoaderName, setup: Setup, worker: int | None = None) -> Monitor:

@@ -110,6 +110,9 @@ def cost_of(frames: list[FrameType]) -> tuple[str, CallSite | None]:
         return work[0], site
     libraries = [frame for frame, kind in zip(frames[:depth], kinds, strict=False) if kind != "agent"]
     call = _library_call(libraries)
+    if call is None and (kinds[:1] == ["agent"] or any(work)) and depth:
+        # A hook is at work, or has passed the user's call on to C.
+        call = next(filter(None, work), None) or (user and _written_call(user)) or _AGENT_WORK["lazy"]
     if call is None and libraries:
         call = f"{kind_of(libraries[0])}.{_function(libraries[0].f_code)}"
     if call is None and user is not None:

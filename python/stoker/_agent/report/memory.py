@@ -6,8 +6,10 @@ from ..._common.interruptions import let_interruptions_through
 
 # Python's own writes copy about half of this.
 _LEAST_BYTES = 64 << 20
-# Each look walks the page tables, so the next comes only when the process has used twice the CPU time.
+# A look comes each time that the process's CPU time has doubled. One that walks the page tables must be paid for by
+# this much of it, but for one in a loader's first pass.
 _FIRST_LOOK = 0.25
+_SECONDS_A_BYTE = 10 / (1 << 30)
 
 
 def _sizes(file: str, *names: str) -> list[int]:
@@ -25,17 +27,23 @@ class CopiedMemory:
     def __init__(self) -> None:
         (self._inherited,) = _sizes("status", "RssAnon")
         self._next_look = _FIRST_LOOK
+        self._has_free_look = True
 
-    def look(self, cpu: float, *, is_last: bool) -> int:
+    def look(self, cpu: float, *, is_last: bool, is_first_pass: bool) -> int:
         """The bytes, or 0 if they are few or it is too soon to look again."""
         if cpu < self._next_look and not is_last:
             return 0
         self._next_look = 2 * cpu
-        if resource.getrusage(resource.RUSAGE_SELF).ru_minflt * resource.getpagesize() < _LEAST_BYTES:
+        faulted = resource.getrusage(resource.RUSAGE_SELF).ru_minflt * resource.getpagesize()
+        if faulted < _LEAST_BYTES:
             return 0
-        (private,), (anonymous, batches) = (
-            _sizes("smaps_rollup", "Private_Dirty"),
-            _sizes("status", "RssAnon", "RssShmem"),
-        )
-        copied = min(private - batches - max(anonymous - self._inherited, 0), self._inherited)
+        anonymous, shared, files = _sizes("status", "RssAnon", "RssShmem", "RssFile")
+        # A copy takes a fault, and leaves the process no larger.
+        fresh = shared + max(anonymous - self._inherited, 0)
+        is_paid = cpu > (anonymous + shared + files) * _SECONDS_A_BYTE
+        is_free = is_first_pass and self._has_free_look and (is_last or faulted - fresh > 2 * _LEAST_BYTES)
+        if faulted - fresh < _LEAST_BYTES or not (is_paid or is_free):
+            return 0
+        copied = min(_sizes("smaps_rollup", "Private_Dirty")[0] - fresh, self._inherited)
+        self._has_free_look = copied >= _LEAST_BYTES
         return copied if copied >= _LEAST_BYTES else 0

@@ -25,6 +25,9 @@ _MOST_PAIRS = 256
 # Further pairs may take this share of a process's time. Each is taken to cost at least these seconds.
 _BUDGET = 0.005
 _LEAST_COST = 0.002
+# The first pairs are made in a fresh process, where stock is slow. A site that saves time pays for this many from that.
+_WARM_PAIRS = 10
+_SAVINGS_BUDGET = 0.02
 # A site goes back to stock if it lost all but one of this many pairs in a row, by this factor. The call that comes
 # second finds its input in the CPU's caches, so a smaller loss may be none.
 _WINDOW = 10
@@ -64,7 +67,7 @@ class Site:
         self.wanted_pairs = 0 if timing.log is None else _FIRST_PAIRS
         # Those whose stock calls have been made, and that are yet to be added.
         self.open_pairs = 0
-        self.calls = 0
+        self.calls = self._paid_calls = 0
         self.pairs: list[Pair] = []
         self.trials: list[Pair] = []
         self.clear_counts()
@@ -126,6 +129,12 @@ class Site:
         elif not self.has_lost and len(pairs) < 3 * _WINDOW and all(it[0] > it[1] * _MARGIN for it in pairs[-2:]):
             # A site that seems to lose is not kept waiting for the budget.
             self.wanted_pairs = max(self.wanted_pairs, _FIRST_PAIRS)
+
+    def ask_for_pair_if_paid(self) -> None:
+        if self.is_ours and not self.wanted_pairs and _FIRST_PAIRS <= len(self.pairs) < _WARM_PAIRS:
+            ours, stock = sorted(self.pairs, key=lambda pair: pair[1])[1]
+            if (self.calls - self._paid_calls) * (stock - ours) * _SAVINGS_BUDGET >= stock:
+                self.wanted_pairs, self._paid_calls = 1, self.calls
 
     def needs_trial(self) -> bool:
         if not (self.is_recording and self.can_be_tried and self.pairs and self.calls >= _CALLS_BEFORE_TRIALS):
@@ -201,6 +210,7 @@ class Timing(dict[str, Site]):
         now, sites = clock(), list(self.values())
         for site in sites:
             site.open_pairs = 0
+            site.ask_for_pair_if_paid()
         if self.trial is not None:
             self._continue_trial(*self.trial, now - self.overhead - self._batch_start, samples)
         elif (tried := next(filter(Site.needs_trial, sites), None)) is not None:
