@@ -12,7 +12,7 @@ const FIRST_PERIOD: u64 = 20_000_000;
 const LONGEST_PERIOD: u64 = 200_000_000;
 const SAMPLES_A_STEP: u64 = 100;
 /// The period is also at least this many times the CPU time of a sample.
-const COST_FACTOR: u64 = 200;
+const COST_FACTOR: u64 = 300;
 /// After a look that found a thread waiting for a file, the next 16 come this soon.
 const POLL: u64 = 2_000_000;
 /// Files are slow while this many of the last 16 looks found that.
