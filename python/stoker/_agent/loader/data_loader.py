@@ -21,12 +21,6 @@ from .monitor import Monitor, Setup, monitor_for
 
 # A process's `_config` is copied to each child that `multiprocessing` starts, whether forked or spawned.
 _CONFIG_KEY = "stoker_loader"
-# Seconds between messages.
-_PERIOD = 1.0
-# A worker that is alive when the script ends is killed without notice. That is likely for a persistent one, and for
-# those of a loader's first pass, so they are eager: they send often, and after each of their first batches.
-_EAGER_PERIOD = 0.02
-_FIRST_BATCHES = 32
 # A loader without workers would notice the hooks if its batches take under these seconds. After this many in a row, in
 # which the agent found nothing to do, it is dormant: only a batch now and then is looked at.
 _CHEAP_BATCH = 0.0005
@@ -193,13 +187,10 @@ class _LoaderFetch(Fetch):
 
     def __init__(self, monitor: Monitor, fetcher: Any, *, in_worker: bool, is_eager: bool) -> None:
         super().__init__(monitor.counters, probing.variant)
-        self.monitor, self.in_worker = monitor, in_worker
+        self.monitor, self.in_worker, self.is_eager = monitor, in_worker, is_eager
         self.stock_collate, self.batched = fetcher.collate_fn, fetcher.auto_collation
         self.has_indices = not hasattr(fetcher, "dataset_iter")
-        self.samples = self.cheap_batches = 0
-        # It changes whenever the agent does anything in a batch.
-        self.work = 0.0
-        self.period, self.first_batches = (_EAGER_PERIOD, _FIRST_BATCHES) if is_eager else (_PERIOD, 0)
+        self.samples = 0
         self.started, self.ended, self.took = 0.0, perf_counter(), float("inf")
         self.verifier.refresh()
 
@@ -238,16 +229,13 @@ class _LoaderFetch(Fetch):
         self.ended = perf_counter()
         self.took = self.ended - self.started
         if monitor.is_worker:
-            self.first_batches -= 1
-            is_due = self.first_batches >= 0 or self.ended - counters.sent_at > self.period
-            if is_due or (met_images and self.took > _EAGER_PERIOD / 4):
-                counters.send()
+            monitor.send_if_due(is_eager=self.is_eager)
         elif self.took > _CHEAP_BATCH or met_images or self.timing.trial or monitor.reader.is_on:
-            self.cheap_batches = 0
+            monitor.cheap_batches = 0
         else:
-            work, self.work = self.work, self.timing.overhead + sum(site.calls for site in self.timing.values())
-            self.cheap_batches = self.cheap_batches + 1 if work == self.work else 0
-            monitor.is_dormant = self.cheap_batches >= _CHEAP_BATCHES and (self.has_indices or not self.batched)
+            work, monitor.work = monitor.work, self.timing.overhead + sum(site.calls for site in self.timing.values())
+            monitor.cheap_batches = monitor.cheap_batches + 1 if work == monitor.work else 0
+            monitor.is_dormant = monitor.cheap_batches >= _CHEAP_BATCHES and (self.has_indices or not self.batched)
 
 
 def _hook_fetcher(stock: Function, get_worker_info: Function) -> Function:

@@ -1,7 +1,9 @@
 """Watches one loader in one process: its time, its profile, its stalls and its waits for files."""
 
 import atexit
+import multiprocessing
 import os
+import select
 from time import perf_counter
 from types import FrameType
 from typing import Any, NamedTuple
@@ -21,6 +23,13 @@ from . import stalls
 # Seconds between the iterating process's messages, and between its looks at whether the workers want the order.
 _SEND_PERIOD = 1.0
 _LOOK_PERIOD = 0.1
+# A worker that is alive when the script ends is killed without notice. That is likely for a persistent one, and for
+# those of a loader's first pass, so they are eager: they also send whenever they run out of indices. After this many
+# such messages, each must be paid for by these seconds of work.
+_FREE_MESSAGES = 32
+_WORK_A_MESSAGE = 0.1
+# Among the arguments of a worker's loop, in torch and in torchdata.
+_INDEX_QUEUE = 2
 
 
 class Setup(NamedTuple):
@@ -54,6 +63,9 @@ class Monitor:
         self._has_worked, self._is_first_pass = False, name.id not in _ended
         # While this is set, fetches are passed straight on. Each `look` clears it.
         self.is_dormant = False
+        # Those in a row that left `work` as it was, which changes whenever the agent does anything.
+        self.cheap_batches, self.work = 0, 0.0
+        self._eager_messages = 0
         # The line at which this batch was seen to wait for other threads.
         self._threads_site: CallSite | None = None
 
@@ -124,6 +136,14 @@ class Monitor:
             self.counters.left["work in other threads than the one that fetches", self._threads_site] += 1
             self._threads_site = None
 
+    def send_if_due(self, *, is_eager: bool) -> None:
+        """In a worker, after a batch."""
+        if perf_counter() - self.counters.sent_at > _SEND_PERIOD:
+            self.counters.send()
+        elif is_eager and self._eager_messages < _FREE_MESSAGES + clock() / _WORK_A_MESSAGE and not _has_indices():
+            self._eager_messages += 1
+            self.counters.send()
+
     def sample(self, innermost: FrameType, seconds: float, is_waiting_for_file: bool) -> None:
         frames, loop = costs.frames_in_loader(innermost)
         if loop is None or (loop == "_worker_loop" and not (frames and kind_of(frames[-1]) == "agent")):
@@ -142,6 +162,17 @@ class Monitor:
 
     def describe(self, innermost: FrameType, blocked_on: str | None) -> str:
         return stalls.describe(innermost, blocked_on, has_workers=not self.is_worker and self.setup.workers > 0)
+
+
+def _has_indices() -> bool:
+    """Whether this worker's next message has come. The queue's own `empty` takes ten times as long."""
+    arguments = getattr(multiprocessing.current_process(), "_args", ())
+    pipe = getattr(arguments[_INDEX_QUEUE], "_reader", None) if len(arguments) > _INDEX_QUEUE else None
+    if pipe is None or pipe.closed:
+        return False
+    poll = select.poll()
+    poll.register(pipe, select.POLLIN)
+    return bool(poll.poll(0))
 
 
 _by_loader: dict[str, Monitor] = {}
