@@ -27,14 +27,14 @@ fn set(setting: libc::c_int, bytes: usize) {
     unsafe { libc::mallopt(setting, bytes.try_into().unwrap_or(libc::c_int::MAX)) };
 }
 
-/// The size of all blocks that have not been freed. glibc says so from 2.33 on.
-pub(crate) fn bytes_in_use() -> Option<usize> {
+/// The size of all blocks that have not been freed, and of the free top of the main heap. glibc says so from 2.33 on.
+pub(crate) fn bytes_in_use_and_at_top() -> Option<(usize, usize)> {
     #[cfg(target_env = "gnu")]
     // SAFETY: a symbol of that name is glibc's function, which has this type and takes the heaps' locks itself.
     unsafe {
         let symbol = libc::dlsym(libc::RTLD_DEFAULT, c"mallinfo2".as_ptr());
         let read = std::mem::transmute::<*mut libc::c_void, Option<extern "C" fn() -> libc::mallinfo2>>(symbol);
-        read.map(|read| read()).map(|info| info.uordblks + info.hblkhd)
+        read.map(|read| read()).map(|info| (info.uordblks + info.hblkhd, info.keepcost))
     }
     #[cfg(not(target_env = "gnu"))]
     None

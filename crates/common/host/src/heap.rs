@@ -23,7 +23,7 @@ const LITTLE_MEMORY: usize = 4 << 20;
 const MOST_BYTES_PER_NANOSECOND: usize = 2;
 
 static USERS: AtomicUsize = AtomicUsize::new(0);
-/// The least that [`idle_bytes`] has been since the heap was last trimmed.
+/// The least [`Idle`] memory since the heap was last trimmed.
 static LEAST_IDLE: AtomicI64 = AtomicI64::new(i64::MAX);
 
 /// Keeps freed memory for reuse until the last of these is dropped.
@@ -32,7 +32,7 @@ pub struct PageReuse {
     /// Nanoseconds of work, in all and when the next look is due.
     worked: AtomicU64,
     next_look: AtomicU64,
-    /// The free bytes that were kept at the last look, and their sum over the pieces of work since it was taken.
+    /// The free bytes at the heap's top at the last look, and their sum over the pieces of work since it was taken.
     kept: AtomicUsize,
     reused: AtomicUsize,
 }
@@ -43,7 +43,7 @@ impl PageReuse {
         let limit = limit.max(ADAPTIVE_LIMIT);
         USERS.fetch_add(1, Relaxed);
         if LEAST_IDLE.load(Relaxed) == i64::MAX {
-            LEAST_IDLE.store(idle_bytes(), Relaxed);
+            idle();
         }
         allocator::keep_at_top(limit);
         allocator::map_blocks_from(LARGEST_ADAPTIVE_BLOCK);
@@ -63,11 +63,13 @@ impl PageReuse {
         let refilled = (took as usize).saturating_mul(MOST_BYTES_PER_NANOSECOND);
         self.reused.fetch_add(self.kept.load(Relaxed).min(refilled), Relaxed);
         if worked >= self.next_look.load(Relaxed) {
-            let kept = idle_growth();
+            let Idle { growth, at_top } = idle();
+            // glibc would have reused the rest by itself.
+            let kept = growth.min(at_top);
             let pause = LOOK_EVERY.max(end.elapsed() * WORK_PER_LOOK).min(LOOK_EVERY * 20);
             self.next_look.store(worked + pause.as_nanos() as u64, Relaxed);
             self.kept.store(if (LITTLE_MEMORY..=self.limit).contains(&kept) { kept } else { 0 }, Relaxed);
-            (kept > self.limit).then(trim);
+            (growth > self.limit).then(trim);
         }
         result
     }
@@ -83,26 +85,30 @@ impl Drop for PageReuse {
     fn drop(&mut self) {
         if USERS.fetch_sub(1, Relaxed) == 1 {
             allocator::keep_at_top(ADAPTIVE_LIMIT);
-            if *self.worked.get_mut() > LITTLE_WORK.as_nanos() as u64 && idle_growth() > ADAPTIVE_LIMIT {
+            if *self.worked.get_mut() > LITTLE_WORK.as_nanos() as u64 && idle().growth > ADAPTIVE_LIMIT {
                 trim();
             }
         }
     }
 }
 
-/// Resident memory that is in none of the allocator's blocks. Other allocators' memory is in it, so only its growth
-/// says anything. glibc's own limit misses the free blocks that lie below one in use.
-fn idle_bytes() -> i64 {
-    let resident = Fields::read("/proc/self/status").ok().and_then(|status| status.bytes("RssAnon"));
-    resident.map_or(0, |resident| resident as i64 - allocator::bytes_in_use().unwrap_or(0) as i64)
+/// Resident memory that is in none of the allocator's blocks. glibc's own limit misses the free blocks that lie below
+/// one in use.
+struct Idle {
+    /// Other allocators' memory is idle too, so only its growth says anything.
+    growth: usize,
+    at_top: usize,
 }
 
-fn idle_growth() -> usize {
-    let idle = idle_bytes();
-    idle.saturating_sub(LEAST_IDLE.fetch_min(idle, Relaxed)).max(0) as usize
+fn idle() -> Idle {
+    let resident = Fields::read("/proc/self/status").ok().and_then(|status| status.bytes("RssAnon"));
+    let (in_use, at_top) = allocator::bytes_in_use_and_at_top().unwrap_or_default();
+    let bytes = resident.map_or(0, |resident| resident as i64 - in_use as i64);
+    Idle { growth: bytes.saturating_sub(LEAST_IDLE.fetch_min(bytes, Relaxed)).max(0) as usize, at_top }
 }
 
 fn trim() {
     allocator::release_freed_memory();
-    LEAST_IDLE.store(idle_bytes(), Relaxed);
+    LEAST_IDLE.store(i64::MAX, Relaxed);
+    idle();
 }
