@@ -29,6 +29,8 @@ class Epoch(NamedTuple):
     # Only the suite has these: the CPU seconds that an empty epoch takes, and a hash of every batch.
     start_up: float = 0
     digest: str = ""
+    # Which loader it was of, where a process has several.
+    label: str = ""
 
     @property
     def cpu_ms(self) -> float:
@@ -75,7 +77,7 @@ class Contestant:
                 text=True,
                 env={**os.environ, "NO_GCE_CHECK": "true", "HF_HUB_OFFLINE": "1"} | homes,
             )
-        self._answer()
+        self.first_answer = self._answer()
 
     def _answer(self) -> Epoch:
         assert self.process.stdout is not None

@@ -56,7 +56,7 @@ def make_file(photos: list[Path], size: tuple[int, int], options: dict[str, Any]
     """Photos side by side at their own scale, since an enlarged one has too little detail."""
     canvas, top = Image.new("RGB", size), 0
     while top < size[1]:
-        left, heights = 0, []
+        left, heights = 0, list[int]()
         while left < size[0]:
             with Image.open(draw.choice(photos)) as photo:
                 canvas.paste(photo.crop((3, 3, *photo.size)), (left, top))

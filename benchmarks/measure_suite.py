@@ -63,7 +63,7 @@ def epoch(loader: Any, samples: int, number: int) -> dict[str, Any]:
 def empty_epoch() -> float:
     """The CPU time of starting and ending the workers."""
     start, nothing = cpu_seconds(), list[int]()
-    list(torch.utils.data.DataLoader(nothing, num_workers=WORKERS))  # type: ignore[arg-type, var-annotated]
+    list(torch.utils.data.DataLoader(nothing, num_workers=WORKERS))  # type: ignore[arg-type]
     return cpu_seconds() - start
 
 
@@ -75,7 +75,8 @@ def main() -> None:
     # The libraries print too.
     answers, sys.stdout = sys.stdout, sys.stderr
     make = getattr(importlib.import_module(f"loaders.{module}"), function)
-    print(json.dumps(epoch(*make(warm_up), 0)), file=answers, flush=True)
+    loader, samples = make(warm_up)
+    print(json.dumps(epoch(loader, samples, 0)), file=answers, flush=True)
     for number in map(int, sys.stdin):
         if number == 0:
             loader = None

@@ -37,3 +37,12 @@ def cut(photos: Path, folder: Path, count: int, size: tuple[int, int] = (500, 37
         image.save(path, quality=quality, subsampling=generator.choice([0, 2]), optimize=generator.random() < 0.5)
     finished.touch()
     return folder
+
+
+def tiny(photos: Path, folder: Path) -> None:
+    """Shrinks 200 of the photos that `cut` made to CIFAR's size, in three formats."""
+    folder.mkdir(exist_ok=True)
+    for path in sorted(photos.glob("0/*.jpg"))[:200]:
+        image = Image.open(path).resize((32, 32))
+        for kind in ("jpg", "png", "bmp"):
+            image.save(folder / f"{path.stem}.{kind}")

@@ -16,13 +16,12 @@ import scale
 import suite
 from contestant import PRIVATE_NETWORK, STOKER, Contestant, Epoch, race
 from pipelines import Pipelines
-from tables import heading, row, spread
+from tables import heading, paired_ratio, row, spread
 
 IMAGES = 3072
 # The cache is filled a part at a time.
 FILLING_EPOCHS = 6
-# For margins of a few percent, and the 95% quantile that goes with that many.
-PAIRS, STUDENT_T = 10, 2.26
+SMALL_EPOCHS = 6
 PEERS = {"DALI on CPU": "dali", "tf.data": "tf_data", "SPDL": "spdl"}
 
 
@@ -87,23 +86,25 @@ class Benchmarks:
             contestants = {name: self.start(stack, loader, stoker=name != "Stock") for name in ("Stock", "Stoker")}
             self.table(f"{title}, first epoch", race(contestants, self.options.rounds))
 
-    def unhelped(self, loader: str) -> None:
+    def small(self) -> None:
         """Processes of one program differ by a percent or two, so each round starts a new pair."""
-        heading(
-            "A loader that Stoker can't help",
-            "Loader",
-            "Stock, µs a sample",
-            "Stoker's time over stock's, 95% interval",
-        )
-        ratios, times = [], []
-        for _ in range(PAIRS):
+        photos.tiny(self.data, self.options.data / "tiny")
+        epochs: dict[str, list[list[tuple[Epoch, Epoch]]]] = {}
+        for _ in range(self.options.rounds):
             with ExitStack() as stack:
-                pair = {name: self.start(stack, loader, stoker=name != "Stock") for name in ("Stock", "Stoker")}
-                stock, stoker = race(pair, 16, files=False).values()
-            ratios.append(statistics.median(b.seconds / a.seconds for a, b in zip(stock, stoker, strict=True)))
-            times += [1e6 / it.rate for it in stock]
-        margin = STUDENT_T * statistics.stdev(ratios) / len(ratios) ** 0.5
-        row(loader, f"{statistics.median(times):.1f}", f"{statistics.mean(ratios):.3f} ± {margin:.3f}")
+                starts = (
+                    Contestant("", self.data, self.data, stoker=it, script="small_loaders.py") for it in (False, True)
+                )
+                stock, ours = (stack.enter_context(closing(it)) for it in starts)
+                for number in range(stock.first_answer.samples):
+                    pairs = [(stock.epoch(number), ours.epoch(number)) for _ in range(SMALL_EPOCHS)]
+                    epochs.setdefault(pairs[0][0].label, []).append(pairs)
+        heading("Small loaders: Stoker's CPU time over stock's", "Loader", "Stock, µs", "First epoch", "Later epochs")
+        for name, rounds in epochs.items():
+            later = [pair for pairs in rounds for pair in pairs[1:]]
+            firsts = spread([b.cpu_ms / a.cpu_ms for (a, b), *_ in rounds])
+            theirs, own = ([pair[side].cpu_ms for pair in later] for side in (0, 1))
+            row(name, f"{1e3 * statistics.median(theirs):.0f}", firsts, paired_ratio(own, theirs))
 
     def memory(self) -> None:
         heading("Peak memory of the process tree, in MiB", "Work", "Stock", "Stoker")
@@ -173,8 +174,7 @@ PARTS: dict[str, Callable[[Benchmarks], None]] = {
     "suite-uncached": lambda it: suite.table(it.options, cache="0"),
     "suite-small-cache": lambda it: suite.table(it.options, cache="16M"),
     "others": lambda it: other_benchmarks.table(it.options, it.data, it.warm_up),
-    "tensors": lambda it: it.unhelped("tensors"),
-    "text": lambda it: it.unhelped("text"),
+    "small": Benchmarks.small,
     "memory": Benchmarks.memory,
     "start-up": Benchmarks.start_up,
     "data-imagenet": lambda it: it.pipelines.imagenet(),

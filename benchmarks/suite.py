@@ -75,4 +75,9 @@ def table(options: argparse.Namespace, *, cache: str | None = None) -> None:
     for name, what in LOADERS.items():
         if not options.only or any(part in name for part in options.only.split(",")):
             costs, gains = _compare(name, options, [] if cache is None else [f"--cache={cache}"])
-            row(f"`{name}`", what, f"{statistics.median(costs):.1f}", *(spread(it, 2 if min(it) < 2 else 1) for it in gains))
+            row(
+                f"`{name}`",
+                what,
+                f"{statistics.median(costs):.1f}",
+                *(spread(it, 2 if min(it) < 2 else 1) for it in gains),
+            )

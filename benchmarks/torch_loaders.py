@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader
 from workloads import BATCH, MEAN, STD, THREADS
 
 # A step on a GPU that could take 3,200 images a second.
@@ -87,16 +87,3 @@ class _Training:
 
 def training(folder: str) -> Any:
     return _Training(imagenet(folder))
-
-
-def tensors(folder: str) -> Any:
-    return DataLoader(TensorDataset(torch.randn(16384, 64), torch.arange(16384)), 32, shuffle=True)
-
-
-def text(folder: str) -> Any:
-    lines: Any = [f"line {index} of a corpus that is tokenized as it is read " * 4 for index in range(8192)]
-    return DataLoader(lines, 32, shuffle=True, num_workers=THREADS, collate_fn=_tokenize)
-
-
-def _tokenize(lines: list[str]) -> list[torch.Tensor]:
-    return [torch.nn.utils.rnn.pad_sequence([torch.tensor(list(line.encode())) for line in lines], batch_first=True)]

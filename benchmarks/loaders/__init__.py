@@ -41,13 +41,13 @@ def shuffled(dataset: Any, batch: int, *, most: int | None = None, **options: An
 
 
 class Mapped:
-    """A data set that makes each sample from a file."""
+    """A data set that makes each sample from an item, such as a path."""
 
-    def __init__(self, paths: list[str], make: Callable[[str], Any]) -> None:
-        self.paths, self.make = paths, make
+    def __init__(self, items: Any, make: Callable[[Any], Any]) -> None:
+        self.items, self.make = items, make
 
     def __len__(self) -> int:
-        return len(self.paths)
+        return len(self.items)
 
     def __getitem__(self, index: int) -> Any:
-        return self.make(self.paths[index])
+        return self.make(self.items[index])

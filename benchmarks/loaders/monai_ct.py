@@ -7,7 +7,7 @@ from . import WORKERS, Counted, files
 
 def plain(folder: str) -> Counted:
     # MONAI 1.6 can't be imported with torch 2.16 otherwise.
-    torch.jit.interface = lambda kind: kind  # type: ignore[assignment]
+    torch.jit.interface = lambda kind: kind  # type: ignore[attr-defined]
     from monai import data
     from monai import transforms as t
 

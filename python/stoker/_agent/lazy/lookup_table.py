@@ -206,7 +206,9 @@ class LookupTable:
             table = _table_like(result, self._repeated(leading), is_lookup=self.is_lookup)
         else:
             table = _table_like(result, _own_values(leading, holds), is_lookup=holds == "bytes")
-        return table and Outcome(table, type(result), result is argument, result.data_ptr() == argument.data_ptr())
+        if table is None:
+            return None
+        return Outcome(table, type(result), result is argument, result.data_ptr() == argument.data_ptr())
 
     def _repeated(self, leading: Sizes) -> Tensor:
         planes = self.tensor.reshape(-1, SIDE, SIDE)

@@ -143,7 +143,7 @@ def _is_window_for(window: Tensor, storage: LazyStorage) -> bool:
     end = window.storage_offset() + (channels - 1) * plane + (height - 1) * row + width
     is_apart = column == 1 and row > width and plane >= height * row
     is_plain = not (window.requires_grad or window.is_inference() or window.is_neg())
-    return is_apart and is_plain and end * window.element_size() <= window.untyped_storage().nbytes()
+    return is_apart and is_plain and int(end) * window.element_size() <= window.untyped_storage().nbytes()
 
 
 def copy_source(destination: Any, tensor: Any) -> Tensor | None:

@@ -148,7 +148,7 @@ def stand_in(recorded: Any) -> None:
     RECORDED_KINDS[kind] = recorded
 
 
-class RecordedTensor(Recorded):
+class RecordedTensor(Recorded):  # type: ignore[metaclass]
     _stoker_kind = Tensor
 
 

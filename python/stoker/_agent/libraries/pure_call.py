@@ -136,7 +136,7 @@ def file_function(
         contents = sources.all_of(file)
         # The name's suffix can decide the format.
         suffix = os.path.splitext(str(getattr(file, "name", "")))[1]
-        return contents and (contents, ((file.tell(), suffix), *arguments, keywords))
+        return None if contents is None else (contents, ((file.tell(), suffix), *arguments, keywords))
 
     def make_hook(call: Call, stock: Function) -> Function:
         def hook(*arguments: Any, **keywords: Any) -> Any:

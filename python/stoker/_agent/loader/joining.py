@@ -127,7 +127,7 @@ def _output(length: int, dtype: torch.dtype) -> Tensor | None:
     if storage is None:
         return None
     storage._stoker_is_joined = True
-    return torch.empty(0, dtype=dtype).set_(storage, 0, (0,))
+    return torch.empty(0, dtype=dtype).set_(storage, 0, (0,), (1,))
 
 
 def _cat(tensors: Any, dim: Any = 0, **others: Any) -> Tensor | None:
@@ -151,7 +151,7 @@ def _stack_into(tensors: Sequence[Tensor], dim: int, output: Callable[[torch.dty
         return None
     if dim == len(shape):
         return cat([tensor.unsqueeze(dim) for tensor in tensors], dim, out=out)
-    return cat(tensors, dim, out=out).view(*shape[:dim], len(tensors), *shape[dim:])
+    return cat(tuple(tensors), dim, out=out).view(*shape[:dim], len(tensors), *shape[dim:])
 
 
 def _stacks_as_stock() -> bool:
@@ -176,7 +176,7 @@ def _pad_sequence(tensors: Any, batch_first: Any, value: Any, side: Any = "right
     out = _output(math.prod(shape) * dtype.itemsize, dtype)
     if out is None:
         return None
-    out.set_(out.untyped_storage(), 0, shape)
+    out.set_(out.untyped_storage(), 0, shape)  # type: ignore[call-overload]
     for index, tensor in enumerate(tensors):
         row, spare = out.select(0 if batch_first else 1, index), longest - len(tensor)
         values, padded = row.split([len(tensor), spare]) if side == "right" else row.split([spare, len(tensor)])[::-1]

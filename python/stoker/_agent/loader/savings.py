@@ -104,7 +104,7 @@ def _passing_a_descriptor() -> float:
     finally:
         os.close(sent)
     try:
-        UntypedStorage._new_shared_fd_cpu(received, 1)
+        UntypedStorage._new_shared_fd_cpu(received, 1)  # type: ignore[attr-defined]
     finally:
         os.close(received)
     return clock() - start

@@ -242,7 +242,7 @@ class _Attempt:
         seconds, savings, lengths = 0.0, [], []
         for at, step in enumerate(self.steps):
             stopwatch = Stopwatch() if is_measured else None
-            value = effects.listening(said := [], step.run, value)
+            value = effects.listening(said := list[object](), step.run, value)
             try:
                 if said:
                     raise Refused("it warns")

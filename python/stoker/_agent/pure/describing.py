@@ -200,7 +200,8 @@ class Result(_Description):
     def _attributes(self, value: Any, kind: type) -> dict[str, Any]:
         if kind.__qualname__ not in self.library.results:
             raise Refused(f"its result holds a {kind.__name__}")
-        return vars(value)
+        attributes: dict[str, Any] = vars(value)
+        return attributes
 
 
 def _is_filled(span: Span) -> bool:

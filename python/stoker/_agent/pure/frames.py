@@ -110,7 +110,7 @@ class Clip:
         fetch.timing.overhead += clock() - start
         note_miss(fetch, call.name, NEW)
         stopwatch = Stopwatch()
-        result = effects.listening(said := [], stock)
+        result = effects.listening(said := list[object](), stock)
         seconds, start = stopwatch.seconds(), clock()
         try:
             if said:
@@ -209,7 +209,7 @@ class Clip:
         frames = self._frames_of(stretch)
         wanted = {index: _row(given, at) for at, index in enumerate(self.indices) if index in frames}
         try:
-            blocks = effects.listening(said := [], self._decode, frames, wanted)
+            blocks = effects.listening(said := list[object](), self._decode, frames, wanted)
         except Exception as error:
             # The script may never ask for the frame that is damaged.
             let_signals_through(error)

@@ -26,7 +26,7 @@ _MOST_LENT = 128
 # Seconds. A file that changed more recently could change again within one tick of its file system's clock.
 _SETTLED = 3
 
-_open = io.open
+_open: Any = io.open
 _pool: ThreadPoolExecutor | None = None
 _lent: list[tuple["weakref.ref[io.FileIO]", "Opened"]] = []
 

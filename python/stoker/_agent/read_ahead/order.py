@@ -12,7 +12,7 @@ from torch.utils.data import BatchSampler
 
 from ..._common import run
 
-_ITERATORS = (type(iter([])), type(iter(())), type(iter(range(0))))
+_ITERATORS: tuple[type, ...] = (type(iter([])), type(iter(())), type(iter(range(0))))
 _ITEM = array("q").itemsize
 _MOST_INDICES = 1 << 24
 _MOST_MISSES = 8

@@ -45,8 +45,8 @@ def _row(column: Any, number: int) -> Any:
     return column[number] if is_plain and 0 <= number < len(column) else None
 
 
-def _inherits_items(dataset: Any, kind: type) -> bool:
-    return getattr(type(dataset), "__getitem__", None) is kind.__getitem__  # type: ignore[attr-defined]
+def _inherits_items(dataset: Any, kind: Any) -> bool:
+    return getattr(type(dataset), "__getitem__", None) is kind.__getitem__
 
 
 def locate(dataset: Any, index: Any) -> tuple[Sample, Any] | None:

@@ -29,7 +29,7 @@ def _is_loop(frame: FrameType) -> bool:
 
 def frames_in_loader(innermost: FrameType) -> tuple[list[FrameType], str | None]:
     """Those inside torch's nearest loop over samples or batches, innermost first; and the name of that loop."""
-    frames = []
+    frames: list[FrameType] = []
     for frame in outwards(innermost):
         if _is_loop(frame):
             return frames, frame.f_code.co_name

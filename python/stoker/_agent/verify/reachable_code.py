@@ -105,7 +105,8 @@ class LibraryCode:
     def is_all_that_runs(self, receiver: Any, method: Any, refused: Collection[str] = ()) -> bool:
         """Whether a method, or the one of that name, runs only the library's code for this object. That code must name
         nothing `refused`, except behind a hook of the agent's."""
-        code = self.reachable_from((type(receiver), method))
+        kind: type = type(receiver)
+        code = self.reachable_from((kind, method))
         is_own = code.patch is None and code.methods.isdisjoint(getattr(receiver, "__dict__", ()))
         return is_own and code.names.isdisjoint(refused)
 

@@ -140,7 +140,7 @@ fn random_array_ops(random: &mut Rng) -> Vec<Op> {
         1 => vec![named("opencv_from_hsv", &[blue_first, lanes, fuses])],
         2 => {
             // In eighths every sum is exact, so none is in doubt.
-            let axes = [1..20, -99..99, 1..20, -99..99].map(|eighths| Float(random.i32(eighths) as f64 / 8.0));
+            let axes = [1..20, -99..99, 1..20, -99..99].map(|eighths| Float(f64::from(random.i32(eighths)) / 8.0));
             vec![named("ipp_scale", &[size, List(axes.into()), List(vec![Integer(114); 3])])]
         }
         _ => vec![

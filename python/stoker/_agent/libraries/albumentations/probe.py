@@ -21,7 +21,7 @@ def probe(image: Any) -> list[Any]:
         [library.RandomOrder(colors, 3) if array.ndim == 3 else library.ToRGB(), library.CoarseDropout(**fills)],
         [library.RandomBrightnessContrast(), library.Normalize(), library.CoarseDropout(**fills)],
     ]
-    results = []
+    results: list[Any] = []
     for chain in chains:
         compose = library.Compose(chain, seed=1)
         for _ in range(3):

@@ -139,7 +139,7 @@ def _bind(dataset: Any, index: Any) -> tuple[Contents, Any, Any, Any] | None:
     layout = _known_layout(dataset) if dataset._readonly else None
     if layout is None or (wanted := _selection(index, layout.shape)) is None:
         return None
-    starts, wide, part = [], [], []
+    starts, wide, part = [], list[slice | int](), []
     for chosen, chunk, length in zip(wanted, layout.chunk, layout.shape, strict=True):
         first, stop = (chosen.start, chosen.stop) if isinstance(chosen, slice) else (chosen, chosen + 1)
         starts.append(range(first - first % chunk, stop, chunk))

@@ -26,7 +26,8 @@ _LEAST_BYTES = 32 << 10
 def _bind(archive: Any, key: Any) -> tuple[Any, Any] | None:
     if type(key) is not str or type(archive.zip) is not zipfile.ZipFile:
         return None
-    members, file = archive.zip.NameToInfo, archive.zip.fp
+    members = archive.zip.NameToInfo
+    file: Any = archive.zip.fp
     member = members.get(key) or members.get(f"{key}.npy")
     if member is None or member.compress_type == zipfile.ZIP_STORED or member.file_size < _LEAST_BYTES:
         return None
@@ -41,7 +42,8 @@ def _bind(archive: Any, key: Any) -> tuple[Any, Any] | None:
         return None
     contents = sources.part_of(file, start, _HEADER.size + sum(_HEADER.unpack(header)) + member.compress_size)
     directory = member.orig_filename, member.compress_type, member.flag_bits, member.file_size, member.CRC
-    return contents and (contents, (start, directory, archive.allow_pickle, getattr(archive, "max_header_size", None)))
+    settings = start, directory, archive.allow_pickle, getattr(archive, "max_header_size", None)
+    return None if contents is None else (contents, settings)
 
 
 def _hook(call: Call, stock: Function) -> Function:

@@ -22,7 +22,7 @@ _stock: dict[str, Function] = {}
 
 def stock(name: str) -> Function:
     """OpenCV's function, without the agent's hook."""
-    return _stock.get(name) or getattr(sys.modules["cv2"], name)  # type: ignore[no-any-return]
+    return _stock.get(name) or getattr(sys.modules["cv2"], name)
 
 
 def at_once(name: str, bind: Callable[..., Array | None]) -> Binding:

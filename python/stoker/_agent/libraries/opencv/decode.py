@@ -98,7 +98,8 @@ def _array(file: bytes, flags: int, fetch: Fetch, is_on_disk: bool) -> Any:
         return None
     origin.cached, fetch.computed = cached, True
     origin.seconds += clock() - start
-    fetch.leave(origin, "all but the decoding, since OpenCV gives an array")
+    # Nothing shows what becomes of the array, which a `Compose` may record again.
+    origin.left = True
 
     def matches(stock: Any) -> bool:
         return stock is not None and stock.dtype == pixels.dtype and np.array_equal(stock, pixels)

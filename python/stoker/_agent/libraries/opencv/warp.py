@@ -33,7 +33,7 @@ def warp(
     image: RecordedArray, matrix: Array, size: tuple[int, int], flags: int = 1, border: int = 0, value: Any = None
 ) -> RecordedArray:
     """A matrix of two rows is affine, and one of three a perspective."""
-    arguments = (matrix, size, flags, border, value)
+    arguments: tuple[Any, ...] = (matrix, size, flags, border, value)
     inverse = _inverse(matrix, flags) if type(flags) is type(border) is int and size_of(size) else None
     if inverse is None:
         return image.by_stock(_stock_warp, *arguments)
@@ -140,7 +140,7 @@ def _stock_remap(array: Array, columns: Array, rows: Array, interpolation: int, 
 
 # Tenths put many positions where the order of a sum decides how they round. The width leaves 15 columns over.
 _SIZE, _COLOR = (111, 150), (9, 200.5, 77)
-_MATRICES = (
+_MATRICES: tuple[Any, ...] = (
     [[3.1, 0.7, -30.3], [-0.3, 2.3, -9.5]],
     [[3.3, 0, -20.1], [0, 1.1, 180.3]],
     [[3.1, 0.7, -30.3], [-0.3, 2.3, -9.5], [0, 0, 1]],
@@ -165,7 +165,7 @@ def _warps(image: RecordedArray) -> list[RecordedArray]:
 def _scalings(image: RecordedArray) -> list[RecordedArray]:
     """Thirds across and halves down make ties that show the order of the passes."""
     cases = [(0.75, -30.5, 1, -1.5), (1.5, -9, 2, -7), (0.2613, 3.77, 0.4171, 9.31), (3.137, 8.19, 1.171, -250.3)]
-    results = [warp(image, np.float32([[a, 0, b], [0, c, d]]), _SIZE, value=_COLOR) for a, b, c, d in cases]
+    results = [warp(image, np.array([[a, 0, b], [0, c, d]], np.float32), _SIZE, value=_COLOR) for a, b, c, d in cases]
     # A build without IPP has nothing to show.
     is_used = current.fetch is None or current.fetch.variant(_WARP) == _MIRRORS
     return results if is_used else [result.pointwise(np.copy) for result in results]
@@ -173,7 +173,7 @@ def _scalings(image: RecordedArray) -> list[RecordedArray]:
 
 def _remaps(image: RecordedArray) -> list[RecordedArray]:
     y, x = np.indices(_SIZE[::-1])
-    columns, rows = (np.float32(a * x + b * y + c) for a, b, c in _MATRICES[0])
+    columns, rows = ((a * x + b * y + c).astype(np.float32) for a, b, c in _MATRICES[0])
     cases = [(interpolation, border) for interpolation in (_NEAREST, _LINEAR) for border in BORDERS]
     return [remap(image, columns, rows, *case, _COLOR) for case in cases]
 

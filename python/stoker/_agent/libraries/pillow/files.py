@@ -29,6 +29,8 @@ def start_recording(image: Any, fetch: Fetch) -> RecordedCore | None:
     if state.get("fp") is None or state.get("_stoker_declined") is fetch.generation:
         return None
     format_ = _FORMATS.get((kind.__module__, kind.__name__))
+    if format_ is not None and not fetch.timing[format_].is_ours:
+        return None
     try:
         if format_ is None:
             raise Unusual(f"file of format {image.format}")

@@ -56,7 +56,7 @@ def _pixels(core: RecordedCore, fetch: Fetch) -> bytes | None:
     origin.seconds += clock() - start
     origin.steps.add(_NAME)
     fetch.leave(origin, "{} needs the pixels")
-    expected = correction(origin, (pending[1], _stock_bytes, ()), pixels.__eq__, "image")
+    expected: Any = correction(origin, (pending[1], _stock_bytes, ()), pixels.__eq__, "image")
     return pixels if expected is None else expected
 
 

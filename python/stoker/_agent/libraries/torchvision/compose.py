@@ -67,7 +67,8 @@ class _Version:
         """Whether nothing could tell that calls were skipped."""
         if type(transforms) not in (list, tuple) or modules._global_forward_hooks or modules._global_forward_pre_hooks:
             return False
-        is_torch_intact = type(torch.rand) is type(torch.randint) is type(torch.empty) is BuiltinFunctionType
+        rand, randint, empty = map(type, (torch.rand, torch.randint, torch.empty))
+        is_torch_intact = rand is randint is empty is BuiltinFunctionType
         if not is_torch_intact or torch.get_default_dtype() is not torch.float32:
             return False
         return (

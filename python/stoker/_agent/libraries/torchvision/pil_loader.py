@@ -53,6 +53,8 @@ class _Shortcut:
     def hook(self) -> Function:
         def pil_loader(path: Any) -> Any:
             fetch, file, image, metadata = current.fetch, None, None, None
+            if fetch is not None and not fetch.timing["JPEG"].is_ours:
+                return self.stock(path)
             if fetch is not None and (self.misses < _MOST_MISSES or self.misses % _MOST_MISSES == 0):
                 try:
                     file = read_file(path) if self._is_unpatched() and fetch.variant("JPEG") else None

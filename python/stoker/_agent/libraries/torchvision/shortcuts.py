@@ -18,7 +18,7 @@ from ...lazy.lookup_table import LookupTable, constant
 from ...lazy.storage import LazyStorage, open_storage
 from . import draws
 from .bindings import V1
-from .to_tensor import _core_for_tensor
+from .to_tensor import core_for_tensor
 
 _NUMBERS = {int, float}
 _MOST_CONVERSIONS = 64
@@ -27,7 +27,7 @@ _conversions: dict[Any, tuple[LookupTable, type, bool, Sequence[Any]] | None] = 
 
 
 def _core(value: Any) -> Any:
-    core = value._im if type(value) is Image.Image else None
+    core: Any = value._im if type(value) is Image.Image else None
     return core if type(core) is RecordedCore and core.mode in ("L", "RGB") and core.is_open() else None
 
 
@@ -76,7 +76,7 @@ def flip(transform: Any, value: Any, *, method: Image.Transpose) -> Any:
 
 def convert(run: Sequence[Any], settings: list[Any], image: Any, fetch: Fetch) -> Any:
     """Transforms that make a tensor and change it pointwise. Their first image shows what they do to any other."""
-    core = _core(image) and _core_for_tensor(image, fetch)
+    core = _core(image) and core_for_tensor(image, fetch)
     if core is None or (pending := core.pending()) is None:
         return None
     try:

@@ -154,7 +154,9 @@ def _by_value(stock: Function, form: Form, *arguments: Any, **keywords: Any) -> 
         return None
     key = (*map(constant, numbers), torch.get_default_dtype())
     step = _table(stock, form.channels, tuple(keywords.items()), arguments, key)
-    return step and NewTensor([step], lambda sample: stock(sample, *arguments, **keywords), None, "bytes")
+    if step is None:
+        return None
+    return NewTensor([step], lambda sample: stock(sample, *arguments, **keywords), None, "bytes")
 
 
 def _pointwise_kernel(name: str) -> Binding:

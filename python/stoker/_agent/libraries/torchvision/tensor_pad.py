@@ -72,9 +72,15 @@ def _bind(
 
 
 def _bind_torch(stock: Function, form: Form, pad: Any, mode: Any = "constant", value: Any = None) -> NewTensor | None:
-    if mode != "constant" or len(pad) % 2 or not 0 < len(pad) <= 2 * len(form.shape) or type(value) in (list, tuple):
+    if (
+        mode != "constant"
+        or len(pad) % 2
+        or len(pad) not in range(1, 2 * len(form.shape) + 1)
+        or type(value) in (list, tuple)
+    ):
         return None
-    left, right, top, bottom, *others = (*pad, 0, 0)
+    widths: list[Any] = [*pad, 0, 0]
+    left, right, top, bottom, *others = widths
     if any(type(side) is not int or side for side in others):
         return None
 

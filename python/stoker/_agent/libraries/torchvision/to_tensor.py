@@ -80,7 +80,7 @@ def _hook_to_tensor(stock: Function) -> Function:
         return tables[key]
 
     def recording(pic: Any) -> Any:
-        core = _core_for_tensor(pic, current.fetch) if isinstance(pic, Image.Image) and current.fetch else None
+        core = core_for_tensor(pic, current.fetch) if isinstance(pic, Image.Image) and current.fetch else None
         table = None if core is None else table_for(core)
         if core is None or table is None or current.fetch is None or (pending := core.pending()) is None:
             return stock(pic)
@@ -90,7 +90,7 @@ def _hook_to_tensor(stock: Function) -> Function:
     return recording
 
 
-def _core_for_tensor(image: Any, fetch: Fetch) -> RecordedCore | None:
+def core_for_tensor(image: Any, fetch: Fetch) -> RecordedCore | None:
     core = recorded_core(image, any_mode=True)
     # With a side of 1, torch is free to choose other strides than the table's.
     if (

@@ -58,7 +58,7 @@ def _record(image: Tensor, sizes: Sizes) -> Tensor | None:
 
 def _hook(stock: Function) -> Function:
     @functools.lru_cache(maxsize=16)
-    def is_alike(kind: type, sizes: Sizes, takes_arrays: bool) -> bool:
+    def is_alike(kind: Any, sizes: Sizes, takes_arrays: bool) -> bool:
         """Whether it puts each element of an image where `_patches` does."""
         side = sizes[0] * sizes[1]
         image = torch.arange(3 * 6 * side * side, dtype=torch.float32, device="cpu").view(3, 2 * side, 3 * side)
@@ -74,7 +74,7 @@ def _hook(stock: Function) -> Function:
         if not all(type(it) is int and 0 < it <= 32 for it in sizes) or modes_are_active():
             return None
         try:
-            if not CODE.is_all_that_runs(None, stock) or not is_alike(type(processor), sizes, takes_arrays):
+            if not CODE.is_all_that_runs(None, stock) or not is_alike(processor.__class__, sizes, takes_arrays):
                 return None
         except (AttributeError, RuntimeError, TypeError, ValueError):
             # It is another kind of method, or it reads the processor's settings.

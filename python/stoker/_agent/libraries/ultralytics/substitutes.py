@@ -82,9 +82,9 @@ def _recording(function: Function, record: Recorder) -> Function:
 
 def substitute(owner: ModuleType, name: str, library: str, recorders: dict[str, Recorder]) -> bool:
     """Replaces the global `name` of `owner`, if that is the `library`, and says whether it is replaced."""
-    module = vars(owner).get(name)
+    module: Any = vars(owner).get(name)
     if type(module) is not _Substitute and module is not None:
-        if module is not sys.modules.get(library):
+        if library not in sys.modules or module is not sys.modules[library]:
             return False
         replacement = _Substitute(library)
         _modules[id(replacement)] = module, recorders, replacement

@@ -32,7 +32,7 @@ def _canvas(shape: Any, fill_value: Any, dtype: Any = None) -> ArrayProxy | None
     return None
 
 
-_SUBSTITUTES = (
+_SUBSTITUTES: tuple[tuple[str, str, dict[str, Any]], ...] = (
     ("cv2", "cv2", substitutes.OPENCV),
     ("np", "numpy", {**substitutes.NUMPY, "full": _canvas}),
     ("torch", "torch", substitutes.TORCH),
