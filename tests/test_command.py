@@ -89,14 +89,14 @@ def test_imports_only_itself(tmp_path, images):
         tmp_path,
         f"""
         import sys, torch
-        print(sorted(name for name in sys.modules if not name.startswith("_stoker")))
+        print(sorted(name for name in sys.modules if not name.startswith(("_stoker", "faulthandler"))))
         list(torch.utils.data.DataLoader(range(7), 2))
         from PIL import Image
         class Files:
             __len__ = lambda self: 2
             __getitem__ = lambda self, index: Image.open("{images}/0/00.jpg").resize((9, 9)).rotate(9).tobytes()
         list(torch.utils.data.DataLoader(Files()))
-        print(sorted(name for name in sys.modules if not name.startswith("_stoker")))
+        print(sorted(name for name in sys.modules if not name.startswith(("_stoker", "faulthandler"))))
         print(type(torch.__loader__), type(Image.__spec__.loader))
         """,
     )

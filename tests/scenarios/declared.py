@@ -2,6 +2,7 @@
 
 import importlib.util
 import random
+import sys
 
 from harness import FILES, SCALE, SEED, attempt, fetched, main, scenario
 from PIL import Image
@@ -35,6 +36,8 @@ def alone(operator):
         return fetched(operator.probe, images, batch_size=3)
 
     def transformed():
+        if blur := sys.modules.get("_stoker._agent.libraries.torchvision.gaussian_blur"):
+            blur._sums_in_order.clear()
         paths = FILES[::3] * SCALE
         return fetched(lambda path: operator.probe(prepared(operator, Image.open(path), draw)), paths, batch_size=3)
 

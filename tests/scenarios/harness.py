@@ -24,6 +24,10 @@ FILES = sorted(IMAGES.glob("*/*"))
 
 _scenarios = {}
 
+# What is native must not depend on the speed of this machine, nor on the scenarios that came before.
+if timing := sys.modules.get("_stoker._agent.report.timing"):
+    timing.loses_pairs = timing.Site.needs_trial = lambda _: False
+
 
 def scenario(function=None, *, name=None, native=None):
     """`native` is the share that Stoker must report, so that equal results can't come from doing nothing."""

@@ -2,7 +2,6 @@
 
 mod support;
 
-use std::os::unix::fs::DirEntryExt;
 use std::path::Path;
 
 use fastrand::Rng;
@@ -89,10 +88,10 @@ fn a_batch_on_a_large_machine_takes_few_helpers() {
     let (folder, cores) = (tempfile::tempdir().unwrap(), Vec::from_iter(0..128));
     let pixels = || Recipe::new(Source::from_pixels(Image::new(600, 600, 1)));
     let views: Vec<_> = (0..256).map(|_| pixels()).collect();
+    // Each claim holds a file open.
     let claimed = || {
-        let files = std::fs::read_dir(folder.path()).unwrap().map(|file| format!(":{} ", file.unwrap().ino()));
-        let locks = std::fs::read_to_string("/proc/locks").unwrap();
-        files.map(|inode| locks.matches(&inode).count()).sum::<usize>()
+        let files = std::fs::read_dir("/proc/self/fd").unwrap().filter_map(|it| it.unwrap().path().read_link().ok());
+        files.filter(|file| file.starts_with(folder.path())).count()
     };
     let check = || (claimed() <= MOST_HELPERS).then_some(()).ok_or(());
     assert!(run(&views, &budget(folder.path(), &cores), check).is_ok());

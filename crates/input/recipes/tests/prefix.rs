@@ -10,7 +10,7 @@ use fastrand::Rng;
 use stoker_kernels::image::resize::Filter;
 use stoker_kernels::image::tensor::Layout;
 use stoker_kernels::image::{Image, Rect};
-use stoker_recipes::cache::Cache;
+use stoker_recipes::cache::{Cache, Offer};
 use stoker_recipes::operator::Op;
 use stoker_recipes::operators::affine::{Affine, Interpolation};
 use stoker_recipes::operators::{crop::Crop, table::LookUp, transpose::Transpose};
@@ -184,11 +184,15 @@ fn files_whose_pixels_do_not_fit_get_an_index_for_which_pixels_make_way() {
     let (root, mut random) = (tempfile::tempdir().unwrap(), Rng::with_seed(4));
     let run = Run { limit: 560_000, ..Run::new(root.path(), 0) };
     let files = Vec::from_iter((0..30).map(|_| jpeg(&mut random)));
+    // An entry's worth is measured, so the cache is filled with entries of a known one: that of such files' pixels.
+    let (cache, saves) = (Cache::open(run.root, run.limit, "", run.started).unwrap(), Duration::from_micros(500));
+    let offer = Offer { length: 0, saves, extra: Duration::ZERO, repeats: true, is_free: true };
+    assert!((1..=4).all(|hash| cache.write(hash, &[], &[&vec![1; 3 * SIDE * SIDE]], &offer)));
     for epoch in 0..4 {
         files.iter().for_each(|file| _ = run.sample(file, |source| vec![cropped(source, 9 * epoch, 99)]));
-        assert_eq!(run.kilobytes().is_empty(), epoch == 0);
+        assert!(epoch > 0 || run.kilobytes() == [120; 4]);
         assert!(records(root.path()).iter().map(|record| record.size()).sum::<u64>() <= run.limit);
     }
     let (indexes, pixels): (Vec<_>, Vec<_>) = run.kilobytes().into_iter().partition(|&size| size < 9);
-    assert!(indexes.len() + pixels.len() >= files.len() && (1..4).contains(&pixels.len()), "{indexes:?} {pixels:?}");
+    assert!(indexes.len() == files.len() && (1..4).contains(&pixels.len()), "{indexes:?} {pixels:?}");
 }

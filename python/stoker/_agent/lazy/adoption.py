@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..._native import Recipe, Step
+from ..._native import Engine, Recipe, Step
 from ..report.timing import clock
 from .class_tests import why_tensors_are_plain
-from .fetch import Fetch, engine
+from .fetch import Fetch
 from .frames import Recipes, join, split
 from .layout import Sizes, laid_out, miniature
 from .lookup_table import LookupTable, ramp
@@ -105,5 +105,6 @@ def adopt(tensor: Tensor, form: Form, fetch: Fetch) -> LazyStorage | None:
 def _restored(recipes: Recipes, form: Form) -> Tensor:
     values, frames = torch.empty(form.shape, dtype=form.table.dtype), split(recipes)
     start, length, steps = values.data_ptr(), values.nbytes // len(frames), tuple[Step, ...]()
-    engine().write([(recipe, steps, start + index * length, length) for index, recipe in enumerate(frames)], False)
+    jobs = [(recipe, steps, start + index * length, length) for index, recipe in enumerate(frames)]
+    Engine(None, None).write(jobs, False)
     return laid_out(values, form.strides)

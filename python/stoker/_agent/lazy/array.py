@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ..._native import Recipe, Step
+from ..._native import Engine, Recipe, Step
 from ..report.timing import clock
 from ..verify.verifier import Origin
 from .class_tests import why_tensors_are_plain
@@ -350,7 +350,7 @@ def _are_same(ours: Array, stock: Array) -> bool:
 
 def _source_array(recipe: Recipe, shape: tuple[int, ...]) -> Array:
     out, channels = np.empty(shape, np.uint8), recipe.channels
-    engine().write([(recipe, (_cast(_identity(channels), channels),), out.ctypes.data, out.nbytes)], False)
+    Engine(None, None).write([(recipe, (_cast(_identity(channels), channels),), out.ctypes.data, out.nbytes)], False)
     return out
 
 

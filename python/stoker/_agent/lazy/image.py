@@ -11,7 +11,7 @@ from typing import Any
 
 from PIL import Image
 
-from ..._native import Recipe, Unusual
+from ..._native import Engine, Recipe, Unusual
 from ..report.timing import clock
 from ..verify.verifier import Origin
 from .fetch import IN_MEMORY, Fetch, contain, current, engine
@@ -219,4 +219,4 @@ def recorded_pixels(recipe: Recipe, fetch: Fetch) -> RecordedCore:
 
 
 def _adopted(recipe: Recipe) -> Core:
-    return core_of(engine().pixels(recipe, False)[0], MODES[recipe.channels], recipe.size)
+    return core_of(Engine(None, None).pixels(recipe, False)[0], MODES[recipe.channels], recipe.size)

@@ -221,7 +221,8 @@ def write(
             finish()
     except BaseException as error:
         contain(error)
-        outcomes = [None] * len(jobs)
+        # The note on the error stands for a remark.
+        outcomes, fetch = [None] * len(jobs), None
     native, seconds = [], (clock() - start) / max(len(storages), 1)
     for index, storage in enumerate(storages):
         own = outcomes[ends[index - 1] if index else 0 : ends[index]]

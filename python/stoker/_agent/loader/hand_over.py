@@ -3,7 +3,6 @@
 import ctypes
 import itertools
 import multiprocessing
-import multiprocessing.queues
 import multiprocessing.util
 import os
 import sys
@@ -92,11 +91,15 @@ def _hook_fetcher(stock: Function, torch: Any) -> Function:
     return hook
 
 
+def _is_queue(kind: type) -> bool:
+    return (kind.__module__, kind.__name__) == ("multiprocessing.queues", "Queue")
+
+
 def _start_worker(torch: Any) -> None:
     process: Any = multiprocessing.current_process()
     arguments = getattr(process, "_args", ())
     queue: Any = arguments[_RESULT_QUEUE] if len(arguments) > _RESULT_QUEUE else None
-    if _CONFIG_KEY not in process._config or not isinstance(queue, multiprocessing.queues.Queue):
+    if _CONFIG_KEY not in process._config or not any(map(_is_queue, type(queue).__mro__)):
         return
     if not pickling.install():
         return

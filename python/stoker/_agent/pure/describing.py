@@ -6,8 +6,8 @@ A node is `None`, a boolean, a number, a string, or a list that starts with a ta
 import enum
 import json
 import pathlib
+import sys
 from collections import OrderedDict
-from fractions import Fraction
 from itertools import pairwise
 from types import FunctionType
 from typing import Any
@@ -23,6 +23,11 @@ from .sources import Contents
 # A longer list, such as one of samples, takes longer to describe than most calls take.
 _MOST_ITEMS = 2048
 encode = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode
+
+
+def fraction_class() -> Any:
+    """None unless a library has imported it. The agent doesn't, since a script may have a file of that name."""
+    return getattr(sys.modules.get("fractions"), "Fraction", None)
 
 
 def _dtype_name(dtype: "np.dtype[Any]") -> str:
@@ -114,7 +119,7 @@ class _Description:
             return ["dtype", _dtype_name(value)]
         if kind is type and value.__module__ in ("numpy", "builtins") and value is not object:
             return ["type", value.__module__, value.__name__]
-        if kind is torch.dtype or kind is torch.device or kind is pathlib.PosixPath or kind is Fraction:
+        if kind is torch.dtype or kind is torch.device or kind is pathlib.PosixPath or kind is fraction_class():
             return [{"dtype": "torch.dtype"}.get(kind.__name__, kind.__name__), str(value)]
         if kind is torch.Size:
             return ["Size", *value]

@@ -8,13 +8,12 @@ import pathlib
 import sys
 from collections import OrderedDict
 from collections.abc import Callable
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 import torch
 
-from .describing import Arguments
+from .describing import Arguments, fraction_class
 from .library import Refused
 from .memory import Span, is_dense
 
@@ -58,7 +57,7 @@ _SIMPLE: dict[str, Callable[..., Any]] = {
     "torch.dtype": lambda name: _checked(vars(torch)[name.removeprefix("torch.")], torch.dtype),
     "device": torch.device,
     "PosixPath": pathlib.PosixPath,
-    "Fraction": Fraction,
+    "Fraction": lambda text: fraction_class()(text),
     "Size": lambda *lengths: torch.Size(lengths),
     "ellipsis": lambda: ...,
 }

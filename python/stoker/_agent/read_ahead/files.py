@@ -6,7 +6,6 @@ many drop a file's pages when it is opened. So the script is given the descripto
 
 import io
 import os
-import resource
 import signal
 import stat
 import sys
@@ -76,7 +75,7 @@ def read(path: str, *, keep: bool) -> Opened | None:
         contents = os.pread(descriptor, before.st_size, 0)
         # Reading may have dropped the kernel's copy of the attributes, and this brings it back.
         status = os.fstat(descriptor)
-        has_room = descriptor < resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
+        has_room = descriptor < os.sysconf("SC_OPEN_MAX") // 2
         if keep and has_room and _version(status) == _version(before):
             is_kept = (
                 0 < len(contents) == status.st_size <= _MOST_KEPT_BYTES and status.st_mtime < time.time() - _SETTLED

@@ -1,6 +1,5 @@
 """Decides when to read ahead and what. Until a loader is seen to wait for files, this only notes its indices."""
 
-import statistics
 import sys
 import threading
 from collections import deque
@@ -102,7 +101,7 @@ class Reader:
         self._paths.store()
         files.close_returned()
         seconds, self._seconds = self._seconds, []
-        is_slow = self._waits or (statistics.median(seconds) > _FAST_READ if seconds else self._asked)
+        is_slow = self._waits or (sorted(seconds)[len(seconds) // 2] > _FAST_READ if seconds else self._asked)
         self._waits = 0
         if not is_slow or perf_counter() - self._started > _LONGEST_RUN:
             self.stop()

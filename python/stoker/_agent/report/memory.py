@@ -1,6 +1,6 @@
 """Measures the memory that a forked worker has copied from its parent, by writing to pages that they shared."""
 
-import resource
+import os
 
 from ..._common.interruptions import let_interruptions_through
 
@@ -23,6 +23,15 @@ def _sizes(file: str, *names: str) -> list[int]:
     return [int(fields.get(name.encode(), b"0").split()[0]) << 10 for name in names]
 
 
+def _faulted_bytes() -> int:
+    try:
+        with open("/proc/self/stat", "rb") as text:
+            return int(text.read().rpartition(b")")[2].split()[7]) * os.sysconf("SC_PAGESIZE")
+    except OSError as error:
+        let_interruptions_through(error)
+        return 0
+
+
 class CopiedMemory:
     def __init__(self) -> None:
         (self._inherited,) = _sizes("status", "RssAnon")
@@ -34,7 +43,7 @@ class CopiedMemory:
         if cpu < self._next_look and not is_last:
             return 0
         self._next_look = 2 * cpu
-        faulted = resource.getrusage(resource.RUSAGE_SELF).ru_minflt * resource.getpagesize()
+        faulted = _faulted_bytes()
         if faulted < _LEAST_BYTES:
             return 0
         anonymous, shared, files = _sizes("status", "RssAnon", "RssShmem", "RssFile")
