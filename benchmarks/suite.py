@@ -1,12 +1,17 @@
 """Prints the suite's table in `docs/benchmarks.md`, which gives the method."""
 
 import argparse
+import functools
+import json
+import math
 import shutil
 import statistics
 import subprocess
+import tempfile
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from contestant import Contestant
 from tables import heading, row, spread
@@ -48,36 +53,57 @@ def _data(options: argparse.Namespace) -> Path:
     return folder
 
 
-def _compare(name: str, options: argparse.Namespace, flags: list[str]) -> tuple[list[float], list[list[float]]]:
-    """Stock's CPU milliseconds a sample, and for each epoch every round's gain."""
-    data, costs, gains = _data(options), [], [list[float]() for _ in range(EPOCHS)]
-    how: dict[str, Any] = {"python": options.others, "flags": flags, "script": "measure_suite.py"}
-    with closing(Contestant(name, data / "main", data / "warm", **how)) as stock_process:
-        for round_ in range(options.rounds):
-            # A new process has an empty cache, and has learned nothing about this data.
-            with closing(Contestant(name, data / "main", data / "warm", stoker=True, **how)) as our_process:
-                for number in range(EPOCHS):
-                    order = -1 if (round_ + number) % 2 else 1
-                    stock, ours = [it.epoch(number) for it in (stock_process, our_process)[::order]][::order]
-                    if stock.digest != ours.digest:
-                        raise SystemExit(f"error: {name}: the batches of epoch {number + 1} differ from stock's")
-                    # These epochs are short, so what stock spends on starting its workers is taken from both.
-                    seconds = stock.cpu_seconds - stock.start_up
-                    costs.append(1e3 * seconds / stock.samples)
-                    gains[number].append(seconds / (ours.cpu_seconds - stock.start_up))
-    return costs, gains
+class _Round(NamedTuple):
+    # The CPU seconds of each epoch, and the gain in Stoker's own report.
+    stock: list[float]
+    ours: list[float]
+    samples: int
+    reported: float | None
+
+
+def _round(stock_process: Contestant, start: Callable[[list[str]], Contestant], *, is_stock_first: bool) -> _Round:
+    """A new process has an empty cache, and has learned nothing about this data."""
+    theirs, own = [], []
+    with tempfile.NamedTemporaryFile() as report:
+        with closing(start([f"--report={report.name}"])) as our_process:
+            for number in range(EPOCHS):
+                order = 1 if (number % 2 == 0) == is_stock_first else -1
+                stock, ours = [it.epoch(number) for it in (stock_process, our_process)[::order]][::order]
+                if stock.digest != ours.digest:
+                    raise SystemExit(f"error: the batches of epoch {number + 1} differ from stock's")
+                # These epochs are short, so what stock spends on starting its workers is taken from both.
+                theirs.append(stock.cpu_seconds - stock.start_up)
+                own.append(ours.cpu_seconds - stock.start_up)
+        loader = max(json.load(report)["loaders"], key=lambda it: it["samples"])
+    return _Round(theirs, own, stock.samples, loader["gain"])
+
+
+def _rounds(name: str, options: argparse.Namespace, flags: list[str]) -> list[_Round]:
+    data = _data(options)
+    start = functools.partial(
+        Contestant, name, data / "main", data / "warm", python=options.others, script="measure_suite.py"
+    )
+    with closing(start()) as stock:
+        return [
+            _round(stock, lambda more: start(stoker=True, flags=[*flags, *more]), is_stock_first=number % 2 == 0)
+            for number in range(options.rounds)
+        ]
+
+
+def _gains(values: list[float]) -> str:
+    return spread(values, 2 if min(values) < 2 else 1)
 
 
 def table(options: argparse.Namespace, *, cache: str | None = None) -> None:
     title = "The suite" if cache is None else f"The suite, with --cache={cache}"
-    epochs = (f"Epoch {number + 1}" for number in range(EPOCHS))
-    heading(f"{title}: times less CPU than stock", "Loader", "What", "Stock, CPU ms", *epochs)
+    columns = "Stock, CPU ms", "First epoch", "Worst epoch", "Last two epochs", "All six", "Reported"
+    heading(f"{title}: times less CPU than stock", "Loader", "What", *columns)
     for name, what in LOADERS.items():
-        if not options.only or any(part in name for part in options.only.split(",")):
-            costs, gains = _compare(name, options, [] if cache is None else [f"--cache={cache}"])
-            row(
-                f"`{name}`",
-                what,
-                f"{statistics.median(costs):.1f}",
-                *(spread(it, 2 if min(it) < 2 else 1) for it in gains),
-            )
+        if options.only and not any(part in name for part in options.only.split(",")):
+            continue
+        rounds = _rounds(name, options, [] if cache is None else [f"--cache={cache}"])
+        epochs = [[it.stock[number] / it.ours[number] for it in rounds] for number in range(EPOCHS)]
+        cost = statistics.median(1e3 * seconds / it.samples for it in rounds for seconds in it.stock)
+        whole, reported = [sum(it.stock) / sum(it.ours) for it in rounds], [it.reported or math.nan for it in rounds]
+        gains = map(_gains, (epochs[0], min(epochs, key=statistics.median), epochs[-2] + epochs[-1]))
+        row(f"`{name}`", what, f"{cost:.1f}", *gains, *(f"{statistics.median(it):.1f}" for it in (whole, reported)))

@@ -92,4 +92,4 @@ def test_a_loaders_first_hits_are_checked_and_another_job_shares_them(tmp_path):
     assert result.stdout.split() == ["12", "1", "0"]
     result, _ = run_with_report(PYTHON, path, tmp_path, "spoil", env=home)
     assert result.stdout.split() == ["12", "12", "12"]
-    assert "a remembered result of soundfile differed from stock" in result.stderr
+    assert "a result of soundfile differed from stock" in result.stderr

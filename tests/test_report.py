@@ -121,7 +121,7 @@ total(DataLoader(folder(numpy.array), 4))
 """
     result, report = run_with_report(PYTHON, script(tmp_path, HEAD + body), images)
     assert len(set(result.stdout.split())) == 1
-    assert "ZeroDivisionError" in report["notes"][0]
+    assert any("ZeroDivisionError" in note for note in report["notes"])
 
 
 EXTENSION = """

@@ -15,6 +15,7 @@ from .fetch import Fetch
 from .frames import Recipes, join, split
 from .layout import Sizes, laid_out, miniature
 from .lookup_table import LookupTable, ramp
+from .replay import untimed
 from .storage import RECORDED_KINDS, LazyStorage
 
 _SITE = "tensors in memory"
@@ -95,7 +96,7 @@ def adopt(tensor: Tensor, form: Form, fetch: Fetch) -> LazyStorage | None:
         address = tensor.data_ptr()
     recipes = join([Recipe.of_memory(address + sum(each), lengths, steps) for each in itertools.product(*offsets)])
     origin.seconds += clock() - start
-    replay = (None, _restored, (recipes, form))
+    replay = (None, untimed, (_restored, recipes, form))
     storage = LazyStorage(recipes, table, (), replay, origin, fetch)
     # Its strides may have gaps, and a frame that a profiler or a traceback holds could keep it alive.
     fetch.tensors.pop()

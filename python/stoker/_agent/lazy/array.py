@@ -6,6 +6,7 @@ be recorded computes its input and makes the stock call, so every step takes any
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from ..verify.verifier import Origin
 from .class_tests import why_tensors_are_plain
 from .fetch import Fetch, contain, current, engine
 from .lookup_table import SIDE, LookupTable
-from .replay import Replay, correction, modes_are_active, play
+from .replay import Replay, correction, modes_are_active, play, untimed
 from .storage import LazyStorage
 from .tensor import RecordedTensor
 
@@ -104,7 +105,9 @@ class RecordedArray:
             pixel = Recipe(bytes([value] * (4 if shape[2:] == (3,) else 1)), (1, 1), (*shape, 1)[2])
             recipe = pixel.then("pad", (0, 0, shape[1] - 1, shape[0] - 1), "constant", (value,) * 3)
             if recipe is not None:
-                return RecordedArray.of_recipe(recipe, replay, fetch.admit(0, None, site), is_flat=len(shape) == 2)
+                origin = fetch.admit(0, None, site)
+                origin.size = math.prod(shape)
+                return RecordedArray.of_recipe(recipe, replay, origin, is_flat=len(shape) == 2)
         return RecordedArray.of(np.full(shape, value, np.uint8), site)
 
     @property
@@ -132,7 +135,7 @@ class RecordedArray:
             if fetch is not None:
                 self.origin, start = fetch.admit(array.size, None, self.site), clock()
                 recipe = Recipe.of_memory(array.ctypes.data, (*array.shape, 1)[:3], (*array.strides, 1)[:3])
-                self.recipe, self.replay = recipe, (None, _source_array, (recipe, array.shape))
+                self.recipe, self.replay = recipe, (None, untimed, (_source_array, recipe, array.shape))
                 self.origin.seconds += clock() - start
         return self.recipe is not None
 
@@ -362,7 +365,7 @@ def _to_tensor(array: Array, is_planar: bool) -> torch.Tensor:
 
 
 def _turn(array: Array, swaps: bool, mirrors: bool, flips: bool) -> Array:
-    return (array.swapaxes(0, 1) if swaps else array)[:: -1 if flips else 1, :: -1 if mirrors else 1].copy()
+    return untimed((array.swapaxes(0, 1) if swaps else array)[:: -1 if flips else 1, :: -1 if mirrors else 1].copy)
 
 
 def _assigned(array: Array, values: Array, box: Sequence[int]) -> Array:
@@ -370,7 +373,7 @@ def _assigned(array: Array, values: Array, box: Sequence[int]) -> Array:
 
 
 def _filled(array: Array, boxes: Sequence[Sequence[int]], values: Array) -> Array:
-    array = array.copy()
+    array = untimed(array.copy)
     for left, top, right, bottom in boxes:
         array[top:bottom, left:right] = values
     return array

@@ -15,7 +15,7 @@ from ..._native import Engine, Recipe, Unusual
 from ..report.timing import clock
 from ..verify.verifier import Origin
 from .fetch import IN_MEMORY, Fetch, contain, current, engine
-from .replay import Replay, correction, play
+from .replay import Replay, correction, play, untimed
 
 Core = Any
 # It takes a recipe and a call's arguments, and gives the longer recipe, or None if it refuses them.
@@ -215,7 +215,7 @@ def adopt(core: Core, fetch: Fetch, modes: tuple[str, ...] = ("L", "RGB")) -> Re
 
 def recorded_pixels(recipe: Recipe, fetch: Fetch) -> RecordedCore:
     """`recipe` is pixels in memory."""
-    return RecordedCore(recipe, (None, _adopted, (recipe,)), fetch.admit(recipe.held_bytes, None), fetch)
+    return RecordedCore(recipe, (None, untimed, (_adopted, recipe)), fetch.admit(recipe.held_bytes, None), fetch)
 
 
 def _adopted(recipe: Recipe) -> Core:

@@ -23,6 +23,17 @@ Shared = dict[int, tuple[Replay, Any]]
 Seconds = dict[int, tuple[Any, float]]
 
 
+class _Untimed:
+    seconds = 0.0
+
+
+def untimed(function: Callable[..., T], *arguments: Any) -> T:
+    """Does a part of a replay that stock has no need of, and which so must not count as stock's time."""
+    start, result = clock(), function(*arguments)
+    _Untimed.seconds += clock() - start
+    return result
+
+
 def play(replay: Replay, shared: Shared | None = None, seconds: Seconds | None = None) -> Any:
     # No step that autocast changes is recorded under it.
     with torch._C._DisableAutocast():
@@ -40,9 +51,9 @@ def _play(replay: Replay, shared: Shared | None, seconds: Seconds) -> Any:
         inputs = [_play(each, shared, seconds) for each in earlier]
     else:
         inputs = [] if earlier is None else [_play(earlier, shared, seconds)]
-    start = clock()
+    start = clock() - _Untimed.seconds
     result = function(*inputs, *arguments)
-    seconds[id(replay)] = replay, clock() - start
+    seconds[id(replay)] = replay, max(clock() - _Untimed.seconds - start, 0)
     if shared is not None and type(result).__name__ == "ImagingCore":
         shared[id(replay)] = replay, result
     return result

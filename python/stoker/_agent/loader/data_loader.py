@@ -275,7 +275,8 @@ def _hook_fetch(stock: Function) -> Function:
         try:
             try:
                 fetch.begin(self, possibly_batched_index)
-                current.fetch = None if verifier.differs and verifier.is_off else fetch
+                is_off = fetch.timing.idle_batches or (verifier.differs and verifier.is_off)
+                current.fetch = None if is_off else fetch
                 batch = stock(self, possibly_batched_index)
                 if fetch.origins:
                     fetch.has_batch = True

@@ -38,7 +38,7 @@ def count_pages(fetcher: Any, reused_bytes: int) -> None:
     """The temporaries that needed no fresh pages."""
     try:
         if (timing := _timing_of(fetcher)) is not None:
-            timing["reused pages"].add(0, reused_bytes * _fresh_byte(timing, mmap.MAP_PRIVATE))
+            timing["reused pages"].credit(0, reused_bytes * _fresh_byte(timing, mmap.MAP_PRIVATE))
     except Exception as error:
         contain(error)
 
@@ -62,8 +62,8 @@ def count_hand_over() -> None:
     try:
         passing = _passing_a_descriptor(timing)
         stock = storages * passing + length * _fresh_byte(timing, mmap.MAP_SHARED)
-        # Fresh slabs cost about what stock's memory does, and nothing goes back to stock on such an estimate.
-        timing["batch memory"].add(min(descriptors * passing + mapping, stock), stock)
+        # Fresh slabs cost about what stock's memory does.
+        timing["batch memory"].credit(min(descriptors * passing + mapping, stock), stock)
     except (OSError, EOFError, RuntimeError) as error:
         # It may be short of descriptors.
         let_interruptions_through(error)

@@ -70,6 +70,7 @@ class Call:
         fetch = current.fetch
         if fetch is None or not fetch.timing[self.name].is_ours or modes_are_active() or torch._C._is_tracing():
             return None
+        fetch.timing[self.name].is_in_use = True
         return fetch if _native.Store(fetch.engine(), True).is_open else None
 
     def history(self, fetch: Fetch, place: object, steps: int = 1) -> History:

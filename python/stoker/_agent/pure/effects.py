@@ -10,12 +10,14 @@ from typing import Any
 
 import torch
 
-from ..lazy.fetch import within
+from ..lazy.fetch import Fetch, current, within
 
 
 class _Thread(threading.local):
     # What the call that is being watched has said.
     said: list[object] | None = None
+    # The fetch that it was made from.
+    fetch: Fetch | None = None
 
 
 _thread = _Thread()
@@ -51,13 +53,18 @@ def listening(said: list[object], function: Callable[..., Any], *arguments: Any)
     filters: Any = getattr(warnings, "_get_filters", lambda: warnings.filters)()
     entry = ("default", _Listener(said), Warning, None, 0)
     try:
-        _thread.said = said
+        _thread.said, _thread.fetch = said, current.fetch
         filters.insert(0, entry)
         return within(None, function, *arguments)
     finally:
-        _thread.said = None
+        _thread.said = _thread.fetch = None
         if entry in filters:
             filters.remove(entry)
+
+
+def surrounding_fetch() -> Fetch | None:
+    """The current one, or that of the call which is being watched."""
+    return current.fetch or _thread.fetch
 
 
 def generator_states() -> tuple[Any, ...]:

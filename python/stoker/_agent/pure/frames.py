@@ -200,7 +200,10 @@ class Clip:
             # Several clips of one video in an epoch don't show that there will be another.
             repeats = store.seen(sketch) and not is_first_pass
             if not (history.keeps_all or store.wants(size, saved, repeats, spare_time, decoding)):
-                continue
+                # The cache's own allowance would take dozens of epochs over a set of videos.
+                has_room = repeats and store.wants(size, saved, repeats, True, decoding)
+                if not (has_room and self.fetch.timing.spend_savings(decoding)):
+                    continue
             key = self._keys(history, [stretch])[stretch]
             if store.contains(key) or self._keep(history, stretch, key, given, saved):
                 store.put(sketch, b"", [], saved)

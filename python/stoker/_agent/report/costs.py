@@ -11,6 +11,8 @@ from types import CodeType, FrameType
 from .call_sites import TRANSFORM_METHODS, CallSite, call_site, kind_of, outwards, transform_of
 
 _DATA = os.path.join("torch", "utils", "data", "")
+# Its classes stand for torch's operators, and are no transforms.
+_OPERATORS = os.path.join("torch", "_ops.py")
 _LOOPS = {"fetch": "fetch.py", "__next__": "dataloader.py", "_worker_loop": "worker.py"}
 _WAITING = ("threading", "concurrent", "queue", "multiprocessing")
 # Such functions only pass a call on.
@@ -85,7 +87,11 @@ def _library_call(frames: list[FrameType]) -> str | None:
     """The outermost transform or public function."""
     for frame in reversed(frames):
         code = frame.f_code
-        if code.co_name in TRANSFORM_METHODS and (transform := transform_of(frame)):
+        if (
+            code.co_name in TRANSFORM_METHODS
+            and not code.co_filename.endswith(_OPERATORS)
+            and (transform := transform_of(frame))
+        ):
             return transform
         if not _PLUMBING.match(code.co_name):
             return f"{kind_of(frame)}.{_function(code)}"

@@ -5,6 +5,7 @@ took. A few are also made the stock way, and these *pairs* are shared by the loa
 
 A recording also costs a little in each step that it passes through, which no pair shows. So where the pairs show only a
 small saving, *trials* decide: some whole batches are made with the site, and the next without it.
+Once every site that a loader uses is left to stock, the loader is *idle*: its batches pass all the hooks by.
 """
 
 import json
@@ -32,12 +33,19 @@ _SAVINGS_BUDGET = 0.02
 # second finds its input in the CPU's caches, so a smaller loss may be none.
 _WINDOW = 10
 _MARGIN = 1.1
-# Trials are for recordings that save under these seconds each, once a process has made this many.
-_SMALL_SAVING = 0.0003
+# Trials are for recordings that seem to save under these seconds each, once a process has made this many. A stock call
+# that is made only now and then finds nothing in the CPU's caches, and that alone can take half as long.
+_SMALL_SAVING = 0.001
 _CALLS_BEFORE_TRIALS = 128
 # Each half of a trial lasts for at least these seconds.
 _SHORTEST_TRIAL = 0.005
 _MOST_TRIALS = 10
+# Three trials are enough if each is lost by this factor.
+_ROUT = 1.25
+# One of so many batches of an idle loader meets the hooks, in case its samples have changed.
+_IDLE_BATCHES = 64
+# The share of what recordings save that may go into costly entries of the cache.
+_FILLING_SHARE = 0.6
 
 
 def loses_pairs(pairs: list[Pair]) -> bool:
@@ -50,7 +58,8 @@ def loses_pairs(pairs: list[Pair]) -> bool:
 def loses_trials(trials: list[Pair]) -> bool | None:
     """None while more are needed."""
     losses = sum(ours > stock for ours, stock in trials)
-    if losses >= 5 and losses >= 4 * (len(trials) - losses):
+    is_rout = len(trials) >= 3 and all(ours > stock * _ROUT for ours, stock in trials)
+    if is_rout or (losses >= 5 and losses >= 4 * (len(trials) - losses)):
         return True
     return False if len(trials) - losses >= 3 or len(trials) >= _MOST_TRIALS else None
 
@@ -63,6 +72,8 @@ class Site:
         # False while its calls are to be left to stock.
         self.is_ours = True
         self.has_lost, self.is_recording, self.can_be_tried = False, False, True
+        # Whether the loader has work for it that needs the hooks.
+        self.is_in_use = False
         # How many more calls should also be made the stock way.
         self.wanted_pairs = 0 if timing.log is None else _FIRST_PAIRS
         # Those whose stock calls have been made, and that are yet to be added.
@@ -96,18 +107,25 @@ class Site:
     def add(self, ours: float, stock: float | None = None, size: float = 0) -> None:
         """Counts a call that took the agent `ours` seconds, and that took or would take `stock`, if that is known.
         `size` is any measure of its work, such as pixels, by which the timed calls stand for the others."""
-        self._ours += ours
-        self.calls += 1
+        self.is_in_use = True
         if stock is None:
+            self._ours += ours
+            self.calls += 1
             self._untimed_calls += 1
             self._untimed_size += size
             return
-        self._stock += stock
-        if len(self._timings) < _WINDOW:
-            self._timings.append((stock, size))
+        self.credit(ours, stock, size)
         if self.wanted_pairs:
             self.wanted_pairs -= 1
             self._timing.share(self, ours, stock, is_trial=False)
+
+    def credit(self, ours: float, stock: float, size: float = 0) -> None:
+        """Counts a call for the gain alone. Nothing goes back to stock on it."""
+        self._ours += ours
+        self._stock += stock
+        self.calls += 1
+        if len(self._timings) < _WINDOW:
+            self._timings.append((stock, size))
 
     def time_stock(self, function: Callable[..., Any], *arguments: Any) -> float | None:
         """The seconds of a stock call that is made only to be timed, or None if no pair is wanted."""
@@ -121,7 +139,7 @@ class Site:
 
     def learn(self, ours: float, stock: float, is_trial: bool) -> None:
         """Takes in what any process has timed."""
-        pairs = self.pairs
+        pairs, self.is_in_use = self.pairs, True
         (self.trials if is_trial else pairs).append((ours, stock))
         self.wanted_pairs = min(self.wanted_pairs, max(_FIRST_PAIRS - len(pairs), 0))
         if loses_trials(self.trials) if is_trial else loses_pairs(pairs):
@@ -136,12 +154,15 @@ class Site:
             if (self.calls - self._paid_calls) * (stock - ours) * _SAVINGS_BUDGET >= stock:
                 self.wanted_pairs, self._paid_calls = 1, self.calls
 
+    def saving(self) -> float:
+        """The seconds that a call saves, going by the first pairs."""
+        savings = sorted(stock - ours for ours, stock in self.pairs[:_WINDOW])
+        return savings[(len(savings) - 1) // 2] if savings else 0
+
     def needs_trial(self) -> bool:
         if not (self.is_recording and self.can_be_tried and self.pairs and self.calls >= _CALLS_BEFORE_TRIALS):
             return False
-        savings = sorted(stock - ours for ours, stock in self.pairs[:_WINDOW])
-        is_close = savings[len(savings) // 2] < _SMALL_SAVING
-        self.can_be_tried = is_close and not self.has_lost and loses_trials(self.trials) is None
+        self.can_be_tried = self.saving() < _SMALL_SAVING and not self.has_lost and loses_trials(self.trials) is None
         return self.can_be_tried
 
 
@@ -162,7 +183,10 @@ class Timing(dict[str, Site]):
         # The site that is on trial, its half with the site, and then its half without.
         self.trial: tuple[Site, list[_Half]] | None = None
         self._paid_until, self._sent_overhead, self._batch_start = clock(), 0.0, 0.0
+        self._spent = 0.0
         self._verdicts: list[str] = []
+        # It is 0 if the next batch is to meet the hooks.
+        self.idle_batches = 0
 
     def __missing__(self, name: str) -> Site:
         site = self[name] = Site(name, self)
@@ -186,6 +210,13 @@ class Timing(dict[str, Site]):
             except ValueError:  # A full disk cut it short.
                 continue
             self[name].learn(ours, stock, is_trial)
+
+    def spend_savings(self, seconds: float) -> bool:
+        """Takes some of what this process's recordings have saved, if that much is left."""
+        saved = sum(site.calls * site.saving() for site in self.values() if site.is_recording)
+        is_paid = self._spent + seconds <= saved * _FILLING_SHARE
+        self._spent += seconds * is_paid
+        return is_paid
 
     def take_verdicts(self) -> list[str]:
         verdicts, self._verdicts = self._verdicts, []
@@ -215,6 +246,8 @@ class Timing(dict[str, Site]):
             self._continue_trial(*self.trial, now - self.overhead - self._batch_start, samples)
         elif (tried := next(filter(Site.needs_trial, sites), None)) is not None:
             self.trial = tried, [_Half(tried)]
+        is_idle = {site.is_ours for site in sites if site.is_in_use} == {False}
+        self.idle_batches = (self.idle_batches + 1) % _IDLE_BATCHES if is_idle else 0
         budget = (now - self._paid_until) * _BUDGET
         if budget >= _LEAST_COST:
             sites = [it for it in sites if it.is_ours and not it.wanted_pairs and 0 < len(it.pairs) < _MOST_PAIRS]

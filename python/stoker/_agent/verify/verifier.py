@@ -202,7 +202,7 @@ class Verifier:
 
     def note_call(self, check: str, what: str, *, is_same: bool) -> None:
         if not is_same:
-            self._fail(f"a remembered result of {what} differed from stock, whose values were used")
+            self._fail(f"a result of {what} differed from stock, whose values were used")
         elif check not in self._passed_calls:
             self._passed_calls.add(check)
             self._log.append(f"{_CALL}{check}\n")

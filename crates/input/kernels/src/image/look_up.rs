@@ -1,4 +1,4 @@
-//! Tables of 256 entries, held in vector registers where the processor can index that many bytes at once.
+//! Tables of 256 entries, held in vector registers.
 
 /// Replaces every value.
 pub fn replace(values: &mut [u8], table: &[u8; 256]) {
@@ -7,6 +7,9 @@ pub fn replace(values: &mut [u8], table: &[u8; 256]) {
         // SAFETY: AVX-512 is present.
         return unsafe { avx512::replace(values, table) };
     }
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: AVX2 is present.
+    let values = if crate::cpu::avx2() { unsafe { avx2::replace(values, table) } } else { values };
     #[cfg(target_arch = "aarch64")]
     let values = if crate::cpu::neon() { neon::replace(values, table) } else { values };
     let (words, rest) = values.as_chunks_mut::<8>();
@@ -36,6 +39,40 @@ pub fn expand<const SIZE: usize>(values: &[u8], table: &[[u8; SIZE]; 256], out: 
         for (element, &value) in out[part.clone()].iter_mut().zip(&values[part]) {
             *element = table[usize::from(value)];
         }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod avx2 {
+    use std::arch::x86_64::*;
+
+    /// A shuffle indexes only 16 bytes, and gives 0 for a negative index. So each half of the table is cut into rows of
+    /// 16, each held as its difference from the row before, and a value is the sum of its own row and all before it.
+    /// Gives the values that are left over.
+    #[target_feature(enable = "avx2")]
+    pub fn replace<'a>(values: &'a mut [u8], table: &[u8; 256]) -> &'a mut [u8] {
+        // SAFETY: both types are 256 bytes of integers.
+        let rows: [__m128i; 16] = unsafe { std::mem::transmute(*table) };
+        let mut differences = [_mm256_setzero_si256(); 16];
+        for (row, difference) in differences.iter_mut().enumerate() {
+            let before = if row % 8 == 0 { _mm_setzero_si128() } else { rows[row - 1] };
+            *difference = _mm256_broadcastsi128_si256(_mm_xor_si128(rows[row], before));
+        }
+        let (vectors, rest) = values.as_chunks_mut::<32>();
+        for vector in vectors {
+            // SAFETY: it has 32 bytes.
+            let values = unsafe { _mm256_loadu_si256(vector.as_ptr().cast()) };
+            let mut indexes = _mm256_and_si256(values, _mm256_set1_epi8(0x7f));
+            let (mut lower, mut upper) = (_mm256_setzero_si256(), _mm256_setzero_si256());
+            for row in 0..8 {
+                lower = _mm256_xor_si256(lower, _mm256_shuffle_epi8(differences[row], indexes));
+                upper = _mm256_xor_si256(upper, _mm256_shuffle_epi8(differences[8 + row], indexes));
+                indexes = _mm256_sub_epi8(indexes, _mm256_set1_epi8(16));
+            }
+            // SAFETY: as above.
+            unsafe { _mm256_storeu_si256(vector.as_mut_ptr().cast(), _mm256_blendv_epi8(lower, upper, values)) };
+        }
+        rest
     }
 }
 

@@ -9,7 +9,7 @@ from ...pure.calls import Call, Step, place_of_caller
 from ...pure.readers import is_plain, opening_of
 from ..pure_call import PureCall, declare_pure, file_function, pure_hook, reader
 from ..recordings import RATE, sound
-from . import SOUNDFILE
+from . import SOUNDFILE, pcm
 
 
 def _bind_opening(file: Any, mode: Any = "r") -> tuple[Any, dict[str, Any]] | None:
@@ -46,12 +46,14 @@ def _probe(folder: str) -> Callable[[], Any]:
 declare_pure(
     PureCall(
         "soundfile",
-        covers="`soundfile.read` of a path, an open file or a `BytesIO`; `SoundFile.read` of a FLAC file",
+        covers="`soundfile.read` of a path, an open file or a `BytesIO`; `SoundFile.read` of a FLAC file. A 16-bit WAV "
+        "file is instead converted to floats faster, from the first epoch.",
         refuses="`out=`",
         bindings=[
             file_function(SOUNDFILE, "soundfile", "read"),
             reader(SOUNDFILE, "soundfile", "SoundFile", _bind_opening, handle=None),
             pure_hook(SOUNDFILE, "soundfile", "SoundFile.read", _hook_read),
+            pure_hook(SOUNDFILE, "soundfile", "SoundFile._array_io", pcm.hook_array_io),
         ],
         probe=_probe,
     )

@@ -4,7 +4,7 @@ more than their pixels. Any other transform is called as it would be.
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import BuiltinFunctionType
 from typing import Any
 
@@ -45,8 +45,8 @@ _FUNCTIONS = (
 class _Version:
     """v1 or v2 of the transforms."""
 
-    def __init__(self, package: Any, operator: str) -> None:
-        self.operator, is_v2 = operator, package.__name__ == _V2
+    def __init__(self, package: Any) -> None:
+        is_v2 = package.__name__ == _V2
         self.conversions = {kind: it for name, it in _CONVERSIONS.items() if (kind := getattr(package, name, None))}
         self.shortcuts: dict[type, Callable[[Any, Any], Any]] = {
             package.RandomResizedCrop: functools.partial(shortcuts.resized_crop, is_v2=is_v2),
@@ -63,45 +63,33 @@ class _Version:
             Originals("torch", torch.nn.Module, "__call__", "_call_impl"),
         )
 
-    def applies(self, transforms: Any, fetch: Fetch) -> bool:
+    def _may_skip(self) -> bool:
         """Whether nothing could tell that calls were skipped."""
-        if type(transforms) not in (list, tuple) or modules._global_forward_hooks or modules._global_forward_pre_hooks:
+        if modules._global_forward_hooks or modules._global_forward_pre_hooks or modes_are_active():
             return False
         rand, randint, empty = map(type, (torch.rand, torch.randint, torch.empty))
-        is_torch_intact = rand is randint is empty is BuiltinFunctionType
-        if not is_torch_intact or torch.get_default_dtype() is not torch.float32:
-            return False
-        return (
-            all(map(Originals.are_intact, self.skipped))
-            and not modes_are_active()
-            and bool(fetch.variant(self.operator))
-        )
+        is_torch_intact = rand is randint is empty is BuiltinFunctionType and torch.get_default_dtype() is torch.float32
+        return is_torch_intact and all(map(Originals.are_intact, self.skipped))
 
-    def run(self, transforms: Any, value: Any, fetch: Fetch) -> Any:
-        start, is_ours = 0, True
+    def run(self, transforms: Sequence[Any], value: Any, fetch: Fetch) -> Any:
+        start, may_skip = 0, False
         while start < len(transforms):
             transform, end, result = transforms[start], start + 1, None
             kind = type(transform)
-            if kind in self.shortcuts or kind in self.conversions:
-                # A transform of the script's own may have changed anything.
-                is_ours = is_ours or (current.fetch is fetch and self.applies(transforms, fetch))
-                if is_ours and _is_plain(transform):
-                    if kind in self.shortcuts:
-                        result = self.shortcuts[kind](transform, value)
-                    else:
-                        while (
-                            end < len(transforms)
-                            and type(transforms[end]) in self.conversions
-                            and _is_plain(transforms[end])
-                        ):
-                            end += 1
-                        run = transforms[start:end]
-                        settings = [getattr(it, name) for it in run for name in self.conversions[type(it)]]
-                        result = shortcuts.convert(run, settings, value, fetch)
-            if result is None:
-                value, start, is_ours = transform(value), start + 1, False
-            else:
-                value, start = result, end
+            is_known = kind in self.shortcuts or (kind in self.conversions and type(value) is Image.Image)
+            # Any other transform may change anything.
+            may_skip = is_known and _is_plain(transform) and (may_skip or (current.fetch is fetch and self._may_skip()))
+            if may_skip and kind in self.shortcuts:
+                result = self.shortcuts[kind](transform, value)
+            elif may_skip:
+                while (
+                    end < len(transforms) and type(transforms[end]) in self.conversions and _is_plain(transforms[end])
+                ):
+                    end += 1
+                run = transforms[start:end]
+                settings = [getattr(it, name) for it in run for name in self.conversions[type(it)]]
+                result = shortcuts.convert(run, settings, value, fetch)
+            value, start = (transform(value), start + 1) if result is None else (result, end)
         return value
 
 
@@ -111,14 +99,15 @@ def _is_plain(transform: Any) -> bool:
 
 
 def _install(package: Any, operator: str) -> None:
-    version = _Version(package, operator)
+    version = _Version(package)
 
     def make_hook(stock: Function) -> Function:
         def hook(self: Any, *inputs: Any, **keywords: Any) -> Any:
             fetch = None if torch.compiler.is_compiling() else current.fetch
-            if fetch is None or len(inputs) != 1 or keywords or not version.applies(self.transforms, fetch):
-                return stock(self, *inputs, **keywords)
-            return version.run(self.transforms, inputs[0], fetch)
+            is_usual = len(inputs) == 1 and not keywords
+            if fetch and is_usual and type(self.transforms) in (list, tuple) and fetch.variant(operator):
+                return version.run(self.transforms, inputs[0], fetch)
+            return stock(self, *inputs, **keywords)
 
         return hook
 

@@ -68,27 +68,30 @@ def _filters() -> dict[Any, int]:
 
 
 def flip(transform: Any, value: Any, *, method: Image.Transpose) -> Any:
+    if type(value) is not Image.Image or type(transform.p) not in _NUMBERS:
+        return None
+    if not draws.happens(transform.p):
+        return value
     core = _core(value)
-    if core is None or type(transform.p) not in _NUMBERS:
-        return None
-    return value._new(core.transpose(method)) if draws.happens(transform.p) else value
+    return value.transpose(method) if core is None else value._new(core.transpose(method))
 
 
-def convert(run: Sequence[Any], settings: list[Any], image: Any, fetch: Fetch) -> Any:
+def convert(run: Sequence[Any], settings: list[Any], image: Image.Image, fetch: Fetch) -> Any:
     """Transforms that make a tensor and change it pointwise. Their first image shows what they do to any other."""
-    core = _core(image) and core_for_tensor(image, fetch)
-    if core is None or (pending := core.pending()) is None:
-        return None
     try:
-        key = (core.mode, fetch.variant, torch.is_inference_mode_enabled(), *map(type, run), *map(constant, settings))
+        key = (image.mode, fetch.variant, torch.is_inference_mode_enabled(), *map(type, run), *map(constant, settings))
     except TypeError:
         return None
-    if key not in _conversions:
-        tensor = _apply(image, run)
+    known = _conversions.get(key)
+    if image.mode not in ("L", "RGB") or (known is None and key in _conversions):
+        return None
+    core = core_for_tensor(image, fetch)
+    if core is None or (pending := core.pending()) is None:
+        return None
+    if known is None:
+        tensor = _apply(image_of(core), run)
         _remember(key, run, tensor, pending[0])
         return tensor
-    if (known := _conversions[key]) is None:
-        return None
     table, kind, is_view, frozen = known
     storage = LazyStorage(pending[0], table, (), (pending[1], _replay, (frozen,)), core.origin, fetch)
     storage.note_step("Compose")

@@ -58,7 +58,7 @@ def _hook_arrays(stock: Function) -> Function:
         return stock(planes.permute(1, 2, 0).numpy())
 
     def recording(pic: Any) -> Any:
-        if type(pic) is np.ndarray and pic.dtype == np.uint8 and pic.ndim == 3 and current.fetch is not None:
+        if current.fetch is not None and type(pic) is np.ndarray and pic.dtype == np.uint8 and pic.ndim == 3:
             # torch refuses negative strides, and warns of an array that it can't write.
             is_plain = pic.flags.writeable and min(pic.strides) > 0
             if is_plain and (tensor := record_call(convert, [torch.from_numpy(pic).permute(2, 0, 1)], {})) is not None:
@@ -80,7 +80,7 @@ def _hook_to_tensor(stock: Function) -> Function:
         return tables[key]
 
     def recording(pic: Any) -> Any:
-        core = core_for_tensor(pic, current.fetch) if isinstance(pic, Image.Image) and current.fetch else None
+        core = core_for_tensor(pic, current.fetch) if current.fetch and isinstance(pic, Image.Image) else None
         table = None if core is None else table_for(core)
         if core is None or table is None or current.fetch is None or (pending := core.pending()) is None:
             return stock(pic)
