@@ -27,7 +27,7 @@ def mixed(index):
 list(loader("Mixed", mixed, 400, 8, num_workers=1))
 
 text = json.dumps(list(range(50000)))
-list(loader("Parsing", lambda _: len(json.loads(text)), 150, 8))  # parsing
+list(loader("Parsing", lambda _: len(json.loads(text)), 210, 8))  # parsing
 assert sys.getswitchinterval() == 0.005 and threading.active_count() == 1
 with ThreadPoolExecutor(1) as pool:
     list(loader("Threads", lambda index: pool.submit(spin, 0.02).result() or index, 25, 5))
@@ -51,8 +51,7 @@ del strings
 
 def at_site(name, seconds):
     def sample(index):
-        site = current.fetch.timing[name]
-        if not site.is_ours:
+        if current.fetch is None or not (site := current.fetch.timing[name]).is_ours:
             return False
         spin(0.001)
         site.add(*seconds(index))
@@ -69,6 +68,9 @@ for name, seconds in {
 
 # Describing costs more than it saves, which only a trial can show.
 def described(index):
+    if current.fetch is None:
+        spin(0.0006)
+        return False
     site = current.fetch.timing["describing"]
     site.is_recording = True
     spin(0.003 if site.is_ours else 0.0006)
@@ -76,6 +78,14 @@ def described(index):
         site.add(0.0001, 0.0002)
     return site.is_ours
 print("Describing", torch.cat(list(loader("Describing", described, 300, 5)))[-20:].sum().item(), 0)
+
+# A loader whose work has all gone back passes the hooks by, and yet finds work that comes later.
+def changing(index):
+    at_site("early" if index < 400 else "late", lambda index: (0.002, 0.001) if index < 400 else (0.001, 0.004))(index)
+    spin(0.0003)
+    return current.fetch is not None
+looked_at = torch.cat(list(loader("Changing", changing, 600, 2)))
+print("Changing", looked_at[100:356].sum().item(), looked_at[-70:].sum().item())
 
 files = sorted(Path(sys.argv[1]).glob("*/*"))
 steps = t.Compose([t.RandomResizedCrop(32), t.ToTensor()])
@@ -126,7 +136,7 @@ def test_only_a_site_that_keeps_losing_goes_back_to_stock(outcome):
     result, loaders = outcome
     taken = {name: (int(first), int(second)) for name, first, second in map(str.split, result.stdout.splitlines())}
     assert (taken["Losing"], taken["Noisy"], taken["Winning"]) == ((9, 0), (100, 100), (100, 100))
-    assert taken["Describing"] == (0, 0)
+    assert (taken["Describing"], taken["Changing"]) == ((0, 0), (4, 70))
     assert [it["reason"] for it in loaders["Losing"]["left_to_python"]] == ["Losing, which measured slower than stock"]
 
 

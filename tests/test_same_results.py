@@ -55,6 +55,11 @@ def test_declared_operators(images):
     assert all(loaders[decoder]["native_share"] == 1 for decoder in ("JPEG", "PNG", "WEBP"))
 
 
+def test_sounds(images):
+    (loader,) = compare("sounds", images)["loaders"]
+    assert "soundfile's conversion to floats" in [it["call"] for it in loader["savings"]] and not loader["mismatches"]
+
+
 def test_misuse(images):
     compare("misuse", images)
 

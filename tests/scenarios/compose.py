@@ -5,7 +5,8 @@ from unittest import mock
 
 import torch
 from harness import JPEGS, attempt, fetched, load, main, scenario
-from torchvision import io, transforms
+from PIL import Image
+from torchvision import io, transforms, tv_tensors
 from torchvision.transforms import v2
 
 
@@ -47,6 +48,42 @@ def other_inputs(t):
     readers = [lambda path, mode=mode: load(path).convert(mode) for mode in ("L", "RGBA", "P", "F")]
     readers += [lambda path: io.decode_image(str(path), mode="RGB"), lambda path: [load(path), 3], str]
     return [through(steps, read) for read in readers for steps in (usual(t), t.Compose(usual(t).transforms[:3]))]
+
+
+@both
+def images_in_memory(t):
+    def read(path, mode):
+        return Image.frombytes(mode, (32, 32), load(path).convert(mode).resize((32, 32)).tobytes())
+
+    steps = t.Compose([t.RandomCrop(32, 4), *usual(t).transforms[1:-1], t.Normalize([0.4], [0.3])])
+    return [through(steps, lambda path, mode=mode: read(path, mode)) for mode in ("RGB", "L", "RGBA")]
+
+
+@scenario
+def conversions_of_tensors():
+    halves = [0.5] * 3, [0.2] * 3
+    to_float = v2.ToDtype(torch.float32, scale=True)
+    runs = [
+        [to_float, v2.Normalize(*halves)],
+        [v2.ToImage(), to_float, v2.Normalize(*halves, inplace=True), v2.ToPureTensor()],
+        [transforms.ConvertImageDtype(torch.float32), transforms.Normalize(*halves)],
+        [v2.ToDtype(torch.float16, scale=True), v2.Normalize(*halves)],
+        [to_float, v2.ToDtype(torch.uint8, scale=True), v2.ToDtype(torch.int64)],
+        [v2.ToImage(), v2.ToPureTensor()],
+        [v2.Normalize(*halves)],
+        [v2.Normalize(*halves, inplace=True), v2.ToDtype(torch.float64)],
+        [transforms.ToTensor()],
+        [to_float, v2.Normalize([0.5] * 2, [0.2] * 2)],
+    ]
+    kinds = [lambda it: it, tv_tensors.Image, tv_tensors.Mask, lambda it: it[:, 3:40, 5:], lambda it: it[:1].squeeze(0)]
+    kinds += [lambda it: it[None], lambda it: it.float() / 300]
+
+    def twice(steps):
+        # A step in place also changes what the script still holds.
+        return lambda tensor: (steps(tensor), tensor)
+
+    readers = [lambda path, kind=kind: kind(io.decode_image(str(path), mode="RGB")) for kind in kinds]
+    return [through(twice(t.Compose(run)), read) for t in (transforms, v2) for run in runs for read in readers]
 
 
 @both

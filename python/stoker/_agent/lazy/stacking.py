@@ -10,6 +10,7 @@ from torch import Tensor
 from . import batch_memory
 from .fetch import Fetch, current
 from .frames import join, split
+from .lookup_table import LookupTable
 from .replay import modes_are_active
 from .storage import LazyStorage, open_storage, write
 
@@ -98,8 +99,7 @@ def _stack_recorded(
         plain = type(tensor) in (Tensor, kind) and tensor.is_cpu and tensor.layout == torch.strided
         if not plain or tensor.shape != shape or tensor.dtype != dtype or tensor.requires_grad:
             return None
-    trial = function([table.sample(kind) for table, kind in forms] * min(len(tensors), 2))
-    if type(trial) is not Tensor or not (has_out or trial.stride() == torch.empty(trial.shape).stride()):
+    if not _gives_plain_batch(forms, function, min(len(tensors), 2), has_out):
         return None
 
     # A dataset may keep any number of its own stacks, and each that is shared holds a descriptor.
@@ -111,6 +111,19 @@ def _stack_recorded(
     spans = [(start + row * length, length) for row in rows]
     write(list(storages.values()), spans, lambda index: by_sample[rows[index]], keep_layout=False)
     return batch, [(by_sample[index], tensor) for index, tensor in others.items()]
+
+
+def _gives_plain_batch(
+    forms: set[tuple[LookupTable, type]], function: Callable[..., Tensor], count: int, has_out: bool
+) -> bool:
+    """Whether stock joins `count` samples of each table and class into a contiguous `Tensor`."""
+    (table, kind), *others = forms
+
+    def trial(sample: Tensor) -> bool:
+        batch = function([sample, *(it.sample(its_kind) for it, its_kind in others)] * count)
+        return type(batch) is Tensor and (has_out or batch.stride() == torch.empty(batch.shape).stride())
+
+    return trial(table.sample(kind)) if others else bool(table.remembered((function, count, has_out), kind, trial))
 
 
 def copy_into_window(window: Any, tensor: Any) -> bool:

@@ -17,14 +17,10 @@ from ..report.counters import Counters, LoaderName
 from ..verify.verifier import Verifier
 from . import temporaries
 from .counting import dataset_name, samples_in
-from .monitor import Monitor, Setup, monitor_for
+from .monitor import CHEAP_BATCH, CHEAP_BATCHES, Monitor, Setup, monitor_for
 
 # A process's `_config` is copied to each child that `multiprocessing` starts, whether forked or spawned.
 _CONFIG_KEY = "stoker_loader"
-# A loader without workers would notice the hooks if its batches take under these seconds. After this many in a row, in
-# which the agent found nothing to do, it is dormant: only a batch now and then is looked at.
-_CHEAP_BATCH = 0.0005
-_CHEAP_BATCHES = 16
 
 # Kept beside the loaders, which scripts copy and pickle.
 _made_at: dict[int, list[call_sites.CallSite]] = {}
@@ -230,12 +226,12 @@ class _LoaderFetch(Fetch):
         self.took = self.ended - self.started
         if monitor.is_worker:
             monitor.send_if_due(is_eager=self.is_eager)
-        elif self.took > _CHEAP_BATCH or met_images or self.timing.trial or monitor.reader.is_on:
+        elif self.took > CHEAP_BATCH or met_images or self.timing.trial or monitor.reader.is_on:
             monitor.cheap_batches = 0
         else:
             work, monitor.work = monitor.work, self.timing.overhead + sum(site.calls for site in self.timing.values())
             monitor.cheap_batches = monitor.cheap_batches + 1 if work == monitor.work else 0
-            monitor.is_dormant = monitor.cheap_batches >= _CHEAP_BATCHES and (self.has_indices or not self.batched)
+            monitor.is_dormant = monitor.cheap_batches >= CHEAP_BATCHES and (self.has_indices or not self.batched)
 
 
 def _hook_fetcher(stock: Function, get_worker_info: Function) -> Function:

@@ -28,6 +28,8 @@ _LOOK_PERIOD = 0.1
 # such messages, each must be paid for by these seconds of work.
 _FREE_MESSAGES = 32
 _WORK_A_MESSAGE = 0.1
+# Batches that take under these seconds would notice the agent's hooks. It takes this many to tell.
+CHEAP_BATCH, CHEAP_BATCHES = 0.0005, 16
 # Among the arguments of a worker's loop, in torch and in torchdata.
 _INDEX_QUEUE = 2
 
@@ -61,8 +63,11 @@ class Monitor:
         counters.gather = self._gather
         self._cores = _native.usable_cores() if worker is None else 0
         self._has_worked, self._is_first_pass = False, name.id not in _ended
-        # While this is set, fetches are passed straight on. Each `look` clears it.
+        # A loader without workers is dormant after some cheap batches in which the agent found nothing to do. Its
+        # fetches are then passed straight on, until the next `look`.
         self.is_dormant = False
+        # Whether batches have lately come so fast that torch's annotation of each is a cost.
+        self.is_brisk = False
         # Those in a row that left `work` as it was, which changes whenever the agent does anything.
         self.cheap_batches, self.work = 0, 0.0
         self._eager_messages = 0
@@ -108,6 +113,7 @@ class Monitor:
         counters.files_read_ahead += self.reader.files_read
         self.reader.files_read = 0
         if self._memory is None:
+            self.is_brisk = elapsed < spans * CHEAP_BATCH if spans >= CHEAP_BATCHES else self.is_brisk
             counters.waited += in_spans
             counters.elapsed += elapsed
             counters.cpu += cpu

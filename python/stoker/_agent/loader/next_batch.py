@@ -33,7 +33,7 @@ def _without_annotation(stock: Function, torch: Any) -> Function:
 
     def __next__(self: Any) -> Any:
         monitor = getattr(self, "_stoker_monitor", None)
-        if monitor is None or not monitor.is_dormant:
+        if monitor is None or not (monitor.is_dormant or monitor.is_brisk):
             return stock(self)
         is_watched = profiler._is_profiler_enabled or is_profiled() or dispatch_modes()
         if is_watched or profiler.record_function is not annotation:

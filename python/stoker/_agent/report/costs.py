@@ -13,7 +13,11 @@ from .call_sites import TRANSFORM_METHODS, CallSite, call_site, kind_of, outward
 _DATA = os.path.join("torch", "utils", "data", "")
 # Its classes stand for torch's operators, and are no transforms.
 _OPERATORS = os.path.join("torch", "_ops.py")
-_LOOPS = {"fetch": "fetch.py", "__next__": "dataloader.py", "_worker_loop": "worker.py"}
+_LOOPS: dict[str, str | tuple[str, ...]] = {
+    "fetch": f"{_DATA}_utils/fetch.py",
+    "__next__": (f"{_DATA}dataloader.py", "_agent/loader/next_batch.py"),
+    "_worker_loop": f"{_DATA}_utils/worker.py",
+}
 _WAITING = ("threading", "concurrent", "queue", "multiprocessing")
 # Such functions only pass a call on.
 _PLUMBING = re.compile(r"[_<]|(forward|wrap\w*|inner\w*|decorat\w*|apply_transform)$")
@@ -26,7 +30,7 @@ _calls: dict[tuple[CodeType, int], str | None] = {}
 
 def _is_loop(frame: FrameType) -> bool:
     code = frame.f_code
-    return code.co_name in _LOOPS and _DATA in code.co_filename and code.co_filename.endswith(_LOOPS[code.co_name])
+    return code.co_filename.endswith(_LOOPS.get(code.co_name, ()))
 
 
 def frames_in_loader(innermost: FrameType) -> tuple[list[FrameType], str | None]:

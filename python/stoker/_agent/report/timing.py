@@ -33,9 +33,9 @@ _SAVINGS_BUDGET = 0.02
 # second finds its input in the CPU's caches, so a smaller loss may be none.
 _WINDOW = 10
 _MARGIN = 1.1
-# Trials are for recordings that seem to save under these seconds each, once a process has made this many. A stock call
-# that is made only now and then finds nothing in the CPU's caches, and that alone can take half as long.
-_SMALL_SAVING = 0.001
+# Trials are for recordings that save under the first of these seconds each, once a process has made so many; and for
+# those whose stock calls take under the second. Made only now and then, such a call mostly waits for the CPU's caches.
+_SMALL_SAVING, _SMALL_CALL = 0.0003, 0.0012
 _CALLS_BEFORE_TRIALS = 128
 # Each half of a trial lasts for at least these seconds.
 _SHORTEST_TRIAL = 0.005
@@ -44,8 +44,8 @@ _MOST_TRIALS = 10
 _ROUT = 1.25
 # One of so many batches of an idle loader meets the hooks, in case its samples have changed.
 _IDLE_BATCHES = 64
-# The share of what recordings save that may go into costly entries of the cache.
-_FILLING_SHARE = 0.6
+# The share of a process's savings that may go into costly entries of the cache.
+_FILLING_SHARE = 0.7
 
 
 def loses_pairs(pairs: list[Pair]) -> bool:
@@ -114,13 +114,17 @@ class Site:
             self._untimed_calls += 1
             self._untimed_size += size
             return
-        self.credit(ours, stock, size)
+        self._count_timed(ours, stock, size)
         if self.wanted_pairs:
             self.wanted_pairs -= 1
             self._timing.share(self, ours, stock, is_trial=False)
 
-    def credit(self, ours: float, stock: float, size: float = 0) -> None:
-        """Counts a call for the gain alone. Nothing goes back to stock on it."""
+    def credit(self, ours: float, stock: float) -> None:
+        """Counts an estimate, on which nothing goes back to stock."""
+        self._timing.credited += stock - ours
+        self._count_timed(ours, stock, 0)
+
+    def _count_timed(self, ours: float, stock: float, size: float) -> None:
         self._ours += ours
         self._stock += stock
         self.calls += 1
@@ -162,7 +166,8 @@ class Site:
     def needs_trial(self) -> bool:
         if not (self.is_recording and self.can_be_tried and self.pairs and self.calls >= _CALLS_BEFORE_TRIALS):
             return False
-        self.can_be_tried = self.saving() < _SMALL_SAVING and not self.has_lost and loses_trials(self.trials) is None
+        is_small = self.saving() < _SMALL_SAVING or min(stock for _, stock in self.pairs) < _SMALL_CALL
+        self.can_be_tried = is_small and not self.has_lost and loses_trials(self.trials) is None
         return self.can_be_tried
 
 
@@ -183,7 +188,7 @@ class Timing(dict[str, Site]):
         # The site that is on trial, its half with the site, and then its half without.
         self.trial: tuple[Site, list[_Half]] | None = None
         self._paid_until, self._sent_overhead, self._batch_start = clock(), 0.0, 0.0
-        self._spent = 0.0
+        self.credited = self._spent = 0.0
         self._verdicts: list[str] = []
         # It is 0 if the next batch is to meet the hooks.
         self.idle_batches = 0
@@ -212,8 +217,8 @@ class Timing(dict[str, Site]):
             self[name].learn(ours, stock, is_trial)
 
     def spend_savings(self, seconds: float) -> bool:
-        """Takes some of what this process's recordings have saved, if that much is left."""
-        saved = sum(site.calls * site.saving() for site in self.values() if site.is_recording)
+        """Takes some of what recordings and reused memory have saved this process, if that much is left."""
+        saved = self.credited + sum(site.calls * site.saving() for site in self.values() if site.is_recording)
         is_paid = self._spent + seconds <= saved * _FILLING_SHARE
         self._spent += seconds * is_paid
         return is_paid

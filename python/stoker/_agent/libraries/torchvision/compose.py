@@ -76,7 +76,7 @@ class _Version:
         while start < len(transforms):
             transform, end, result = transforms[start], start + 1, None
             kind = type(transform)
-            is_known = kind in self.shortcuts or (kind in self.conversions and type(value) is Image.Image)
+            is_known = kind in self.shortcuts or (kind in self.conversions and shortcuts.may_convert(value))
             # Any other transform may change anything.
             may_skip = is_known and _is_plain(transform) and (may_skip or (current.fetch is fetch and self._may_skip()))
             if may_skip and kind in self.shortcuts:

@@ -6,7 +6,7 @@ A shortcut takes the transform and a value. It gives the result, or None if it h
 import copy
 import functools
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -16,14 +16,17 @@ from ...lazy.fetch import Fetch
 from ...lazy.image import RecordedCore, image_of
 from ...lazy.lookup_table import LookupTable, constant
 from ...lazy.storage import LazyStorage, open_storage
+from ...lazy.tensor_steps import record_call
 from . import draws
 from .bindings import V1
 from .to_tensor import core_for_tensor
 
 _NUMBERS = {int, float}
 _MOST_CONVERSIONS = 64
+_EXACT = (torch.uint8, torch.float32)
 # What a run of conversions gives: its table, its class, and whether it is a view. None if it is not just a table.
 _conversions: dict[Any, tuple[LookupTable, type, bool, Sequence[Any]] | None] = {}
+_frozen_runs: dict[Any, Callable[[Any], Any]] = {}
 
 
 def _core(value: Any) -> Any:
@@ -76,12 +79,31 @@ def flip(transform: Any, value: Any, *, method: Image.Transpose) -> Any:
     return value.transpose(method) if core is None else value._new(core.transpose(method))
 
 
-def convert(run: Sequence[Any], settings: list[Any], image: Image.Image, fetch: Fetch) -> Any:
-    """Transforms that make a tensor and change it pointwise. Their first image shows what they do to any other."""
+def may_convert(value: Any) -> bool:
+    return type(value) is Image.Image or open_storage(value) is not None
+
+
+def convert(run: Sequence[Any], settings: list[Any], value: Any, fetch: Fetch) -> Any:
+    """Transforms that make a tensor or change it pointwise."""
     try:
-        key = (image.mode, fetch.variant, torch.is_inference_mode_enabled(), *map(type, run), *map(constant, settings))
+        key = (*map(type, run), *map(constant, settings))
     except TypeError:
         return None
+    if type(value) is Image.Image:
+        return _convert_image((value.mode, fetch.variant, torch.is_inference_mode_enabled(), key), run, value, fetch)
+    storage = open_storage(value)
+    # One table can't both change its input and make a new tensor.
+    if storage is None or storage.table.dtype not in _EXACT or any(vars(it).get("inplace") for it in run):
+        return None
+    if key not in _frozen_runs:
+        if len(_frozen_runs) >= _MOST_CONVERSIONS:
+            _frozen_runs.clear()
+        _frozen_runs[key] = functools.partial(_apply, run=copy.deepcopy(run))
+    return record_call(_frozen_runs[key], [value], {})
+
+
+def _convert_image(key: Any, run: Sequence[Any], image: Image.Image, fetch: Fetch) -> Any:
+    """The first image shows what they do to any other."""
     known = _conversions.get(key)
     if image.mode not in ("L", "RGB") or (known is None and key in _conversions):
         return None
