@@ -87,9 +87,27 @@ LOADER = """
 
 def test_a_loaders_first_hits_are_checked_and_another_job_shares_them(tmp_path):
     path, home = script(tmp_path, LOADER), {"STOKER_HOME": tmp_path / "home"}
-    result, _ = run_with_report(PYTHON, path, tmp_path, "keep", env=home)
+    result, report = run_with_report(PYTHON, path, tmp_path, "keep", env=home)
+    assert report["loaders"][0]["cache_hits"] == 23
     # Stock makes each call once, and then only the first hit, since these count as slow calls.
     assert result.stdout.split() == ["12", "1", "0"]
     result, _ = run_with_report(PYTHON, path, tmp_path, "spoil", env=home)
     assert result.stdout.split() == ["12", "12", "12"]
     assert "a result of soundfile differed from stock" in result.stderr
+
+
+def test_a_loader_of_cheap_calls_says_so_and_passes_the_hooks_by(tmp_path):
+    text = """
+        import sys, numpy as np, soundfile, torch
+        from _stoker._agent.lazy.fetch import current
+        soundfile.write(sys.argv[1], np.zeros(100), 8000)
+        class Sounds:
+            __len__ = lambda self: 1024
+            __getitem__ = lambda self, at: (soundfile.read(sys.argv[1])[0], current.fetch is not None)
+        print(torch.cat([looked_at for _, looked_at in torch.utils.data.DataLoader(Sounds(), 8)])[-512:].sum().item())
+    """
+    result, report = run_with_report(PYTHON, script(tmp_path, text), tmp_path / "sound.wav")
+    assert int(result.stdout) <= 32
+    assert [it["reason"] for it in report["loaders"][0]["left_to_python"]] == [
+        "soundfile, which is not remembered since reading its result back would save too little"
+    ]

@@ -12,7 +12,7 @@ EVERY_VALUE = np.arange(-32768, 32768).astype(np.int16)
 def wav(channels=1, **options):
     file = io.BytesIO()
     soundfile.write(
-        file, np.random.permutation(EVERY_VALUE).reshape(-1, channels), 16000, **{"format": "WAV", **options}
+        file, np.random.permutation(EVERY_VALUE.repeat(4)).reshape(-1, channels), 16000, **{"format": "WAV", **options}
     )
     return file.getvalue()
 
@@ -23,12 +23,16 @@ def read_in_every_way(contents):
             return function(file), file.tell()
 
     ways = [{}, {"dtype": "float32"}, {"dtype": "int32"}, {"start": 7, "stop": -9, "always_2d": True}]
-    ways += [{"frames": 70000, "fill_value": 0.5}, {"dtype": "float16"}, {"out": np.ones((40000, 2), np.float32)[::2]}]
+    ways += [
+        {"frames": 280000, "fill_value": 0.5},
+        {"dtype": "float16"},
+        {"out": np.ones((160000, 2), np.float32)[::2]},
+    ]
     return [
         *(attempt(lambda way=way: soundfile.read(io.BytesIO(contents), **way)) for way in ways),
-        with_file(lambda file: [file.read(20000, "float32") for _ in range(5)]),
-        with_file(lambda file: list(file.blocks(20000, overlap=100))),
-        with_file(lambda file: (file.read(out=(out := np.ones((70000, file.channels)))), out)),
+        with_file(lambda file: [file.read(80000, "float32") for _ in range(5)]),
+        with_file(lambda file: list(file.blocks(80000, overlap=100))),
+        with_file(lambda file: (file.read(out=(out := np.ones((280000, file.channels)))), out)),
     ]
 
 

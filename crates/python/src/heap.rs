@@ -28,6 +28,10 @@ impl PageReuse {
         self.0.during(|| fetch.call1((fetcher, index)))
     }
 
+    fn start_other_work(&self) {
+        self.0.start_other_work();
+    }
+
     fn take_reused(&self, least: usize) -> usize {
         self.0.take_reused(least)
     }

@@ -25,6 +25,8 @@ const MOST_BYTES_PER_NANOSECOND: usize = 2;
 static USERS: AtomicUsize = AtomicUsize::new(0);
 /// The least [`Idle`] memory since the heap was last trimmed.
 static LEAST_IDLE: AtomicI64 = AtomicI64::new(i64::MAX);
+/// How much of the growth since then is left from other work, and so says nothing of this work's temporaries.
+static LEFT_OVER: AtomicUsize = AtomicUsize::new(0);
 
 /// Keeps freed memory for reuse until the last of these is dropped.
 pub struct PageReuse {
@@ -51,6 +53,11 @@ impl PageReuse {
         Self { limit, worked: 0.into(), next_look, kept: 0.into(), reused: 0.into() }
     }
 
+    /// Says that the work from here on is of another kind than before.
+    pub fn start_other_work(&self) {
+        LEFT_OVER.store(idle().growth, Relaxed);
+    }
+
     /// Does `work`, whose largest blocks come from the heap too. Those of other code are mapped as usual.
     pub fn during<T>(&self, work: impl FnOnce() -> T) -> T {
         allocator::map_blocks_from(self.limit / 2);
@@ -65,7 +72,7 @@ impl PageReuse {
         if worked >= self.next_look.load(Relaxed) {
             let Idle { growth, at_top } = idle();
             // glibc would have reused the rest by itself.
-            let kept = growth.min(at_top);
+            let kept = growth.saturating_sub(LEFT_OVER.load(Relaxed)).min(at_top);
             let pause = LOOK_EVERY.max(end.elapsed() * WORK_PER_LOOK).min(LOOK_EVERY * 20);
             self.next_look.store(worked + pause.as_nanos() as u64, Relaxed);
             self.kept.store(if (LITTLE_MEMORY..=self.limit).contains(&kept) { kept } else { 0 }, Relaxed);
@@ -110,5 +117,6 @@ fn idle() -> Idle {
 fn trim() {
     allocator::release_freed_memory();
     LEAST_IDLE.store(i64::MAX, Relaxed);
+    LEFT_OVER.store(0, Relaxed);
     idle();
 }

@@ -208,12 +208,12 @@ impl Loader {
                 let text =
                     format!("fetching waited for files {} of its time; a faster disk would help", percent(storage));
                 advice.push(("faster_disk", text));
-            } else if are_busy && workers < most {
+            } else if are_busy && workers.max(1) < most {
                 let text =
                     format!("training waits for input; more workers would help: try num_workers={}", needed.min(most));
                 advice.push(("more_workers", text));
             } else if are_busy {
-                advice.push(("more_cores", "training waits for input, and the workers have no core to spare".into()));
+                advice.push(("more_cores", "training waits for input, and there is no core to spare".into()));
             }
         } else if share(waited, elapsed) < SMALL_WAIT && advice.is_empty() {
             advice.push(("nothing", "training is the bottleneck, so faster input would gain nothing".into()));
@@ -286,8 +286,10 @@ impl Loader {
             let costs = Vec::from_iter(self.costs().into_iter().take(COSTS_SHOWN).map(describe));
             lines.push(format!("  largest costs: {}", costs.join(", ")));
         }
-        let describe =
-            |remark: &Remark| format!("{} ({}, {})", remark.reason, short(&remark.site), counted(remark.count, "time"));
+        let describe = |Remark { reason, site, count }: &Remark| match count {
+            1 => format!("{reason} ({})", short(site)),
+            _ => format!("{reason} ({}, {count} times)", short(site)),
+        };
         listed(lines, &totals.left, |it| format!("  left to Python: {}", describe(it)));
         if totals.verified > 0 && totals.mismatches.is_empty() {
             lines.push(format!("  verified {}: the same bits as stock", counted(totals.verified, "image")));

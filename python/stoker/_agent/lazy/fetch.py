@@ -176,10 +176,6 @@ class Fetch:
                 origin.count_time()
             files = [origin for origin in self.origins if origin.is_file]
             native = samples * _native_share(files, samples)
-            if not files:
-                self.counters.left[
-                    "the steps before resize or to-tensor, on images already in memory", self.counters.name.site
-                ] += samples
             self.counters.images += len(files)
             self.counters.cache_hits += sum(origin.cached for origin in files)
             self.counters.native += native

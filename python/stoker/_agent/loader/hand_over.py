@@ -113,7 +113,7 @@ def _start_worker(torch: Any) -> None:
         stock_put(*arguments, **keywords)
         pool.end_batch(prefetched)
 
-    queue.put = put  # type: ignore[method-assign]
+    queue.put = put
     # The last batch, before the counters are sent for the last time.
     multiprocessing.util.Finalize(None, savings.count_hand_over, exitpriority=1)
     _hook_new_shared(torch)

@@ -23,10 +23,16 @@ def install(torch: Any) -> None:
 
 
 def _hook_fetcher(stock: Function, get_worker_info: Function) -> Function:
+    latest: int | None = None
+
     def hook(self: Any, *arguments: Any, **keywords: Any) -> None:
+        nonlocal latest
         stock(self, *arguments, **keywords)
         try:
             self._stoker_pages = PageReuse(getattr(get_worker_info(), "num_workers", 1))
+            if latest not in (None, id(self.dataset)):
+                self._stoker_pages.start_other_work()
+            latest = id(self.dataset)
         except Exception as error:
             contain(error)
 

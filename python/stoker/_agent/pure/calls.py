@@ -35,6 +35,9 @@ MOST_RESULT_BYTES = 1 << 30
 # A call's first hits are compared with stock: this many, or fewer if they would take longer than these seconds.
 _CHECKED_HITS, _CHECKING_SECONDS = 4, 0.05
 _MOST_HISTORIES = 256
+# After the first epoch, this many new inputs in a row are worth a remark.
+_UNSEEN_CALLS = 16
+TOO_CHEAP, _VARIES = "reading its result back would save too little", "its inputs don't repeat"
 
 
 class Step(NamedTuple):
@@ -70,7 +73,6 @@ class Call:
         fetch = current.fetch
         if fetch is None or not fetch.timing[self.name].is_ours or modes_are_active() or torch._C._is_tracing():
             return None
-        fetch.timing[self.name].is_in_use = True
         return fetch if _native.Store(fetch.engine(), True).is_open else None
 
     def history(self, fetch: Fetch, place: object, steps: int = 1) -> History:
@@ -81,7 +83,10 @@ class Call:
             if len(self._histories) >= _MOST_HISTORIES:
                 self._histories.clear()
             self._histories[key] = History(steps)
-        return self._histories[key]
+        site, history = fetch.timing[self.name], self._histories[key]
+        site.is_in_use = True
+        site.histories.add(history)
+        return history
 
     def is_first_pass(self, fetch: Fetch, store: _native.Store) -> bool:
         """Whether it is this worker's first over its loader. Each pass has a fetch of its own."""
@@ -103,7 +108,8 @@ class Call:
             # Stock has its own error for a file that can't be read. The calls within this one may yet be remembered.
             contain_refusal(error)
             note_miss(fetch, self.name, error)
-            history.note_worth(pays=False)
+            if history.note_worth(pays=False) and isinstance(error, Refused):
+                note_rest(fetch, self.name, error)
             return _run(steps, first)
         except BaseException as error:
             contain(error)
@@ -119,6 +125,17 @@ def place_of_caller() -> object:
     """That of whatever called the hook."""
     frame = sys._getframe(1).f_back
     return frame and (id(frame.f_code), frame.f_lasti)
+
+
+def note_rest(fetch: Fetch, name: str, reason: object) -> None:
+    if fetch.counters is not None:
+        fetch.counters.left[f"{name}, which is not remembered since {reason}", fetch.counters.name.site] = 1
+
+
+def count_hit(fetch: Fetch, name: str, ours: float, stock: float) -> None:
+    fetch.timing[name].add(ours, stock)
+    if fetch.counters is not None:
+        fetch.counters.cache_hits += 1
 
 
 def contain_refusal(error: BaseException) -> None:
@@ -157,6 +174,8 @@ class _Attempt:
         is_known = store.contains(self.sketch)
         self.repeats = is_known or history.keeps_all or store.seen(self.sketch)
         history.unseen = 0 if self.repeats else history.unseen + 1
+        if history.unseen == _UNSEEN_CALLS and not call.is_first_pass(self.fetch, store):
+            note_rest(self.fetch, call.name, _VARIES)
         if not is_known:
             is_a_bet = is_on_disk and history.unseen <= MOST_BETS and call.is_first_pass(self.fetch, store)
             if not (self.repeats or is_a_bet) or (history.latest is not None and not self._is_wanted(*history.latest)):
@@ -216,7 +235,7 @@ class _Attempt:
         ours = clock() - (self.started or 0)
         check = is_check_due(fetch, name, self.history.hits, self.seconds)
         if check is None or fetch.verifier is None:
-            fetch.timing[name].add(ours, self.seconds)
+            count_hit(fetch, name, ours, self.seconds)
             return done, value
         written = self._write(self.unwritten)
         expected = effects.listening([], _run, self.steps[:done], first)
@@ -257,13 +276,15 @@ class _Attempt:
                     timing.overhead += clock() - start
             except Refused as error:
                 note_miss(self.fetch, self.call.name, error)
+                note_rest(self.fetch, self.call.name, error)
                 history.stop_before(at)
                 return at + 1, value
             except BaseException as error:
                 contain(error)
                 return at + 1, value
         if savings:
-            history.note_worth(pays=any(savings) and not self.varies)
+            if history.note_worth(pays=any(savings) and not self.varies):
+                note_rest(self.fetch, self.call.name, _VARIES if self.varies else TOO_CHEAP)
             history.note_run(savings, lengths)
         return len(self.steps), value
 

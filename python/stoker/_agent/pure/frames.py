@@ -18,7 +18,7 @@ from ..._common.interruptions import let_signals_through
 from ..lazy.fetch import Fetch, contain
 from ..report.timing import clock
 from . import effects, sources
-from .calls import Call, Stopwatch, contain_refusal, is_check_due
+from .calls import TOO_CHEAP, Call, Stopwatch, contain_refusal, count_hit, is_check_due, note_rest
 from .describing import Arguments
 from .history import History
 from .library import Refused
@@ -78,7 +78,8 @@ class Clip:
         self.reader, self.opening, self.count, self.indices = reader, opening, len(reader), indices
         self.contents = opening.contents()
         self.store = _native.Store(fetch.engine(), self.contents.is_on_disk)
-        self.is_hit = False
+        # That of its place, if the cache has served it.
+        self.hit_history: History | None = None
 
     @staticmethod
     def of(call: Call, decoder: Decoder, reader: Any, wanted: Callable[[], Any]) -> "Clip | None":
@@ -174,8 +175,8 @@ class Clip:
         history.note_worth(pays=True)
         check = is_check_due(fetch, name, history.hits, saved)
         if check is None or fetch.verifier is None:
-            fetch.timing[name].add(ours, saved + ours)
-            self.is_hit = True
+            count_hit(fetch, name, ours, saved + ours)
+            self.hit_history = history
             return result
         expected = effects.listening([], stock)
         is_same = type(expected) is type(result) and _are_equal(self.decoder.fields_of(expected), fields)
@@ -190,7 +191,8 @@ class Clip:
         length = sum(field.nbytes for field in given)
         is_small = length // len(indices) * min(self.count, STRETCH_FRAMES) <= MOST_STRETCH_BYTES
         saved = history.saving(seconds, length) if is_small else 0
-        history.note_worth(pays=bool(saved))
+        if history.note_worth(pays=bool(saved)):
+            note_rest(self.fetch, self.call.name, TOO_CHEAP if is_small else "its frames are too large")
         is_first_pass = self.call.is_first_pass(self.fetch, store)
         for stretch, sketch in sketches.items() if saved else ():
             frames = self._frames_of(stretch)

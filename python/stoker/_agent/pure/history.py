@@ -4,6 +4,10 @@ from collections.abc import Sequence
 
 # After this many calls in a row that a hit would hardly beat, the next are left alone: twice as many each time.
 _CHEAP_CALLS, _FIRST_REST, _LONGEST_REST = 4, 32, 4096
+# By a rest of this length, it is plain that the calls' inputs are all alike.
+_SETTLED_REST = 256
+# After this many hits whose work had to be done after all, and if they were most of them, a place is left alone.
+_WASTED_HITS = 3
 # What a hit costs beside its hashing, in seconds: once, and for each byte.
 _HIT_COST, _BYTE_COST = 300e-6, 0.3e-9
 _MEASURED_ONE_IN = 8
@@ -36,7 +40,7 @@ class History:
         # The bytes of the latest such result and the seconds that it would save, which stand for the next one's.
         self.latest: tuple[int, float] | None = None
         self.hashing = 0.0
-        self.hits = self.runs = self.unseen = 0
+        self.hits = self.runs = self.unseen = self._wasted = 0
         self._cheap = self._resting = 0
         self._rest = _FIRST_REST
 
@@ -56,10 +60,25 @@ class History:
             return True
         return not self.usable
 
-    def note_worth(self, *, pays: bool) -> None:
-        self._cheap = 0 if pays else self._cheap + 1
+    @property
+    def has_given_up(self) -> bool:
+        """Whether its calls are left alone, and are likely to stay so."""
+        return not self.usable or (self._resting > 0 and self._rest > _SETTLED_REST)
+
+    def note_worth(self, *, pays: bool) -> bool:
+        """Says whether that begins a rest."""
+        if pays:
+            self._cheap, self._rest = 0, _FIRST_REST
+            return False
+        self._cheap += 1
         if self._cheap >= _CHEAP_CALLS:
             self._cheap, self._resting, self._rest = _CHEAP_CALLS - 1, self._rest, min(self._rest * 2, _LONGEST_REST)
+        return self._resting > 0
+
+    def note_wasted_hit(self) -> None:
+        self._wasted += 1
+        if self._wasted >= _WASTED_HITS and 2 * self._wasted > self.hits and not self.keeps_all:
+            self.stop_before(0)
 
     def note_run(self, savings: Sequence[float], lengths: Sequence[int]) -> None:
         self.cut = best_cut(savings, lengths)

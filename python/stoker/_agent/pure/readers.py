@@ -17,8 +17,10 @@ from ... import _native
 from ..._common.interruptions import let_interruptions_through
 from ..lazy.fetch import within
 from ..patching import Function
-from . import sources
+from ..report.timing import clock
+from . import effects, sources
 from .calls import Call, Step, place_of_caller
+from .history import History
 from .library import Refused
 
 _OPENING = "_stoker_opening"
@@ -55,6 +57,7 @@ class Opening:
         # The handle while it is hidden, and the stock calls that must be made before it is next used.
         self.handle: Any = None
         self.skipped: list[Callable[[Any], Any]] = []
+        self.skipped_at: History | None = None
         self.reads = 0
 
     def __reduce__(self) -> Any:
@@ -106,9 +109,9 @@ class Opening:
         source = f"/proc/self/fd/{self._descriptor}" if is_held else self.source
         return within(None, self._open_again, source, changes)
 
-    def skip(self, reader: Any, handle: str, read: Callable[[Any], Any]) -> None:
+    def skip(self, reader: Any, handle: str, read: Callable[[Any], Any], history: History | None = None) -> None:
         """Notes a read that the cache served. It leaves the reader in a place that no earlier one decides."""
-        self.skipped = [read]
+        self.skipped, self.skipped_at = [read], history
         self.handle = vars(reader).pop(handle, self.handle)
 
 
@@ -129,7 +132,9 @@ class Handle:
         opening = opening_of(reader)
         if opening is None:
             raise AttributeError(f"{type(reader).__name__!r} object has no attribute {self._name!r}")
-        handle, opening.handle = opening.handle, None
+        handle, opening.handle, start = opening.handle, None, clock()
+        if opening.skipped and opening.skipped_at is not None:
+            opening.skipped_at.note_wasted_hit()
         if handle is None:
             other = opening.open_again()
             handle = getattr(other, self._name)
@@ -137,6 +142,9 @@ class Handle:
         vars(reader)[self._name] = handle
         while opening.skipped:
             within(None, opening.skipped.pop(0), reader)
+        if (fetch := effects.surrounding_fetch()) is not None:
+            # The hits were counted as saving this.
+            fetch.timing.overhead += clock() - start
         return handle
 
 

@@ -123,7 +123,7 @@ def cost_of(frames: list[FrameType]) -> tuple[str, CallSite | None]:
     if call is None and (kinds[:1] == ["agent"] or any(work)) and depth:
         # A hook is at work, or has passed the user's call on to C.
         call = next(filter(None, work), None) or (user and _written_call(user)) or _AGENT_WORK["lazy"]
-    if call is None and libraries:
+    if call is None and libraries and (user is not None or set(kinds) - {"torch", "agent"}):
         call = f"{kind_of(libraries[0])}.{_function(libraries[0].f_code)}"
     if call is None and user is not None:
         call = _written_call(user) or _function(user.f_code)

@@ -74,6 +74,8 @@ class Site:
         self.has_lost, self.is_recording, self.can_be_tried = False, False, True
         # Whether the loader has work for it that needs the hooks.
         self.is_in_use = False
+        # Those of a remembered call, for each place that makes it.
+        self.histories: set[Any] = set()
         # How many more calls should also be made the stock way.
         self.wanted_pairs = 0 if timing.log is None else _FIRST_PAIRS
         # Those whose stock calls have been made, and that are yet to be added.
@@ -157,6 +159,9 @@ class Site:
             ours, stock = sorted(self.pairs, key=lambda pair: pair[1])[1]
             if (self.calls - self._paid_calls) * (stock - ours) * _SAVINGS_BUDGET >= stock:
                 self.wanted_pairs, self._paid_calls = 1, self.calls
+
+    def needs_hooks(self) -> bool:
+        return self.is_ours and not (self.histories and all(it.has_given_up for it in self.histories))
 
     def saving(self) -> float:
         """The seconds that a call saves, going by the first pairs."""
@@ -251,7 +256,7 @@ class Timing(dict[str, Site]):
             self._continue_trial(*self.trial, now - self.overhead - self._batch_start, samples)
         elif (tried := next(filter(Site.needs_trial, sites), None)) is not None:
             self.trial = tried, [_Half(tried)]
-        is_idle = {site.is_ours for site in sites if site.is_in_use} == {False}
+        is_idle = {site.needs_hooks() for site in sites if site.is_in_use} == {False}
         self.idle_batches = (self.idle_batches + 1) % _IDLE_BATCHES if is_idle else 0
         budget = (now - self._paid_until) * _BUDGET
         if budget >= _LEAST_COST:

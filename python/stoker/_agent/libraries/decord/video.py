@@ -87,9 +87,9 @@ def _install(module: Any, name: str) -> None:
             if clip is None:
                 return stock(self, *arguments, **keywords)
             frames = clip.remembered(place_of_caller(), lambda: stock(self, *arguments))
-            if clip.is_hit:
+            if clip.hit_history is not None:
                 indices = clip.indices[0] if is_single else clip.indices
-                clip.opening.skip(self, _HANDLE, lambda video: stock(video, indices))
+                clip.opening.skip(self, _HANDLE, lambda video: stock(video, indices), clip.hit_history)
             return frames
 
         return hook

@@ -17,7 +17,7 @@ from ...report.timing import clock
 _SITE = "soundfile's conversion to floats"
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 # For fewer, asking about the file takes as long as is saved.
-_FEWEST_SAMPLES = 1 << 14
+_FEWEST_SAMPLES = 1 << 16
 
 
 def hook_array_io(call: Call, stock: Function) -> Function:

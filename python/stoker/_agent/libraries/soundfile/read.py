@@ -7,6 +7,7 @@ from typing import Any
 from ...patching import Function
 from ...pure.calls import Call, Step, place_of_caller
 from ...pure.readers import is_plain, opening_of
+from ...report.timing import clock
 from ..pure_call import PureCall, declare_pure, file_function, pure_hook, reader
 from ..recordings import RATE, sound
 from . import SOUNDFILE, pcm
@@ -25,7 +26,9 @@ def _hook_read(call: Call, stock: Function) -> Function:
         step = Step((self.tell(), *arguments, keywords), lambda _: (stock(self, *arguments, **keywords), self.tell()))
         samples, position = call.remembered(fetch, place_of_caller(), opening.contents(), [step])
         if self.tell() != position:
+            start = clock()
             self.seek(position)
+            fetch.timing.overhead += clock() - start
         return samples
 
     return hook
