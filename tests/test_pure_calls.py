@@ -6,6 +6,7 @@ import re
 import tempfile
 
 import pytest
+from stoker._agent.pure.history import History
 from support import PYTHON, ROOT, STOKER, run, run_with_report, script
 
 OTHER_PYTHON = ROOT / "build/others/bin/python"
@@ -111,3 +112,14 @@ def test_a_loader_of_cheap_calls_says_so_and_passes_the_hooks_by(tmp_path):
     assert [it["reason"] for it in report["loaders"][0]["left_to_python"]] == [
         "soundfile, which is not remembered since reading its result back would save too little"
     ]
+
+
+def test_a_cheap_input_does_not_stand_for_the_costly_ones_around_it():
+    history = History(1)
+    for saved in (0.01, 0, 0.01, 0):
+        history.note_worth(pays=bool(saved))
+        history.note_run([saved], [1000])
+        assert history.latest == (1000, 0.01) and not history.rests()
+    history.note_worth(pays=False)
+    history.note_run([0], [10])
+    assert history.latest == (10, 0)

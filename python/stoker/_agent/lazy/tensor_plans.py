@@ -2,6 +2,7 @@
 steps, and whether the result is a new tensor or a view."""
 
 from collections.abc import Callable, Hashable, Sequence
+from time import perf_counter
 from typing import Any, NamedTuple
 
 import torch
@@ -109,7 +110,7 @@ def record(
     fetch = current.fetch
     if fetch is None or not arguments or modes_are_active():
         return None
-    call = _Call(stock, arguments[0], arguments[1:], keywords)
+    call, start = _Call(stock, arguments[0], arguments[1:], keywords), perf_counter()
     with fetch.lock:
         storage = open_storage(call.tensor)
         if storage is None:
@@ -131,6 +132,7 @@ def record(
             result = _record_new(plan, form, storage, call, fetch) if fetch.variant(operator) else None
         if (made := open_storage(result)) is not None:
             made.note_step(operator)
+            made.origin.count_describing(start)
         return result
 
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from time import perf_counter
 from typing import Any
 
 import torch
@@ -118,7 +119,7 @@ def record_assignment(tensor: Any, index: Any, values: Any) -> bool:
 
 def record_call(function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]) -> Tensor | None:
     """Records a pointwise `function` of a tensor, which is recorded or can be adopted, and then constants."""
-    fetch = current.fetch
+    fetch, start = current.fetch, perf_counter()
     if fetch is None or not fetch.variant("normalize"):
         return None
     try:
@@ -132,4 +133,7 @@ def record_call(function: Callable[..., Any], arguments: Sequence[Any], keywords
         rest, keywords = copy.deepcopy((arguments[1:], keywords))
         frozen = _frozen_calls[key] = lambda tensor: function(tensor, *rest, **keywords)
     with fetch.lock:
-        return _record(arguments[0], frozen, frozen)
+        result = _record(arguments[0], frozen, frozen)
+        if (made := open_storage(result)) is not None:
+            made.origin.count_describing(start)
+        return result

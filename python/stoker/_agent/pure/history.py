@@ -81,6 +81,10 @@ class History:
             self.stop_before(0)
 
     def note_run(self, savings: Sequence[float], lengths: Sequence[int]) -> None:
+        # One place may take cheap and costly inputs in turn, such as a volume and its labels.
+        is_exception = not any(savings) and self._cheap == 1 and self.latest is not None
+        if is_exception:
+            return
         self.cut = best_cut(savings, lengths)
         self.latest = lengths[self.cut], savings[self.cut]
 

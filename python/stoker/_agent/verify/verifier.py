@@ -9,6 +9,7 @@ checking until it reads that enough have passed, so none hands over a batch whil
 import json
 import os
 from collections.abc import Callable
+from time import perf_counter
 from typing import Any, TypeVar
 
 import torch
@@ -27,6 +28,8 @@ FIRST_IMAGES = 4
 _MOST_VIEWS = 16
 # For a process's first images, the pairs that come of the checks have to do.
 _UNTIMED_IMAGES = 32
+# In seconds. A step that took longer was checked for the first time, or its thread was kept waiting.
+_LONGEST_DESCRIBING = 0.0002
 _DIFFERS = "!"
 _CLASS_TEST = "?"
 _CALL = "="
@@ -75,6 +78,10 @@ class Origin:
     def cached(self, cached: bool) -> None:
         if self._cached is None:
             self._cached = cached
+
+    def count_describing(self, start: float) -> None:
+        """Counts the recording of one step, which began at this `perf_counter`. The CPU's own clock is slow to read."""
+        self.seconds += min(perf_counter() - start, _LONGEST_DESCRIBING)
 
     def count_time(self) -> None:
         if self.has_result:

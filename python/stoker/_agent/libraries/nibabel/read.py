@@ -8,6 +8,7 @@ import numpy as np
 
 from ...pure import sources
 from ...pure.library import Library
+from ...pure.memory import leaves
 from ..pure_call import PureCall, declare_pure, function
 
 NIBABEL = Library(("nibabel", "gzip"), uses=("indexed_gzip", "pyzstd", "backports", "scipy"), computes=False)
@@ -19,6 +20,9 @@ def _bind(proxy: Any, slicer: Any) -> tuple[Any, Any] | None:
         return None
     # A file that is open already may not be the one that its path leads to. One that is not compressed is mapped.
     if proxy._keep_file_open or "_opener" in vars(proxy) or not path.endswith((".gz", ".mgz", ".bz2", ".zst")):
+        return None
+    # `get_fdata` first reads an empty part, to learn its type.
+    if any(type(it) is slice and type(it.stop) is int and not it.stop for it in leaves(slicer)):
         return None
     attributes = {name: value for name, value in vars(proxy).items() if name not in ("file_like", "_lock")}
     return sources.file_at(path), (slicer, attributes)

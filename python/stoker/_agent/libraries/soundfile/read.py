@@ -7,6 +7,7 @@ from typing import Any
 from ...patching import Function
 from ...pure.calls import Call, Step, place_of_caller
 from ...pure.readers import is_plain, opening_of
+from ...pure.sources import path_of
 from ...report.timing import clock
 from ..pure_call import PureCall, declare_pure, file_function, pure_hook, reader
 from ..recordings import RATE, sound
@@ -14,7 +15,8 @@ from . import SOUNDFILE, pcm
 
 
 def _bind_opening(file: Any, mode: Any = "r") -> tuple[Any, dict[str, Any]] | None:
-    return (file, {}) if type(mode) is str and mode in ("r", "rb") else None
+    is_flac = (path_of(file) or "").lower().endswith(".flac")
+    return (file, {}) if is_flac and type(mode) is str and mode in ("r", "rb") else None
 
 
 def _hook_read(call: Call, stock: Function) -> Function:
