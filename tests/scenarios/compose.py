@@ -31,7 +31,8 @@ def both(function):
 
 @scenario(native=1)
 def plain():
-    composed = usual(transforms), usual(v2)
+    mixed = [*usual(v2).transforms[:2], *usual(transforms).transforms[2:-1], usual(v2).transforms[-1]]
+    composed = usual(transforms), usual(v2), transforms.Compose(usual(v2).transforms), v2.Compose(mixed)
     return fetched(lambda path: [steps(load(path)) for steps in composed], JPEGS * 2, batch_size=4)
 
 

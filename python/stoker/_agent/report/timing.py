@@ -48,6 +48,10 @@ _IDLE_BATCHES = 64
 _FILLING_SHARE = 0.7
 
 
+def _median(values: list[float]) -> float:
+    return sorted(values)[(len(values) - 1) // 2] if values else 0
+
+
 def loses_pairs(pairs: list[Pair]) -> bool:
     """A first call or a burst of noise spoils only a few of them."""
     losses = sum(ours > stock * _MARGIN for ours, stock in pairs[-_WINDOW:])
@@ -165,13 +169,12 @@ class Site:
 
     def saving(self) -> float:
         """The seconds that a call saves, going by the first pairs."""
-        savings = sorted(stock - ours for ours, stock in self.pairs[:_WINDOW])
-        return savings[(len(savings) - 1) // 2] if savings else 0
+        return _median([stock - ours for ours, stock in self.pairs[:_WINDOW]])
 
     def needs_trial(self) -> bool:
         if not (self.is_recording and self.can_be_tried and self.pairs and self.calls >= _CALLS_BEFORE_TRIALS):
             return False
-        is_small = self.saving() < _SMALL_SAVING or min(stock for _, stock in self.pairs) < _SMALL_CALL
+        is_small = self.saving() < _SMALL_SAVING or _median([stock for _, stock in self.pairs]) < _SMALL_CALL
         self.can_be_tried = is_small and not self.has_lost and loses_trials(self.trials) is None
         return self.can_be_tried
 

@@ -5,6 +5,7 @@ more than their pixels. Any other transform is called as it would be.
 import functools
 import sys
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from types import BuiltinFunctionType
 from typing import Any
 
@@ -45,8 +46,8 @@ _FUNCTIONS = (
 class _Version:
     """v1 or v2 of the transforms."""
 
-    def __init__(self, package: Any) -> None:
-        is_v2 = package.__name__ == _V2
+    def __init__(self, package: Any, operator: str) -> None:
+        self._operator, is_v2 = operator, package.__name__ == _V2
         self.conversions = {kind: it for name, it in _CONVERSIONS.items() if (kind := getattr(package, name, None))}
         self.shortcuts: dict[type, Callable[[Any, Any], Any]] = {
             package.RandomResizedCrop: functools.partial(shortcuts.resized_crop, is_v2=is_v2),
@@ -63,34 +64,48 @@ class _Version:
             Originals("torch", torch.nn.Module, "__call__", "_call_impl"),
         )
 
-    def _may_skip(self) -> bool:
+    def may_skip(self, fetch: Fetch) -> bool:
         """Whether nothing could tell that calls were skipped."""
         if modules._global_forward_hooks or modules._global_forward_pre_hooks or modes_are_active():
             return False
         rand, randint, empty = map(type, (torch.rand, torch.randint, torch.empty))
         is_torch_intact = rand is randint is empty is BuiltinFunctionType and torch.get_default_dtype() is torch.float32
-        return is_torch_intact and all(map(Originals.are_intact, self.skipped))
+        return is_torch_intact and all(map(Originals.are_intact, self.skipped)) and bool(fetch.variant(self._operator))
 
-    def run(self, transforms: Sequence[Any], value: Any, fetch: Fetch) -> Any:
-        start, may_skip = 0, False
-        while start < len(transforms):
-            transform, end, result = transforms[start], start + 1, None
-            kind = type(transform)
-            is_known = kind in self.shortcuts or (kind in self.conversions and shortcuts.may_convert(value))
+    def convert(self, transforms: Sequence[Any], value: Any, fetch: Fetch) -> tuple[Any, int]:
+        """The result of the conversions that the transforms start with, or None; and how many those are."""
+        run = list(takewhile(lambda it: type(it) in self.conversions and _is_plain(it), transforms))
+        settings = [getattr(it, name) for it in run for name in self.conversions[type(it)]]
+        return shortcuts.convert(run, settings, value, fetch), len(run)
+
+
+# By the class of a transform. Either version's `Compose` may hold the other's transforms.
+_versions: dict[type, _Version] = {}
+
+
+def _run(transforms: Sequence[Any], value: Any, fetch: Fetch) -> Any:
+    start, allowed = 0, None
+    while start < len(transforms):
+        transform, result, count = transforms[start], None, 1
+        kind = type(transform)
+        version = _versions.get(kind)
+        if (
+            version is None
+            or not _is_plain(transform)
+            or not (kind in version.shortcuts or shortcuts.may_convert(value))
+        ):
             # Any other transform may change anything.
-            may_skip = is_known and _is_plain(transform) and (may_skip or (current.fetch is fetch and self._may_skip()))
-            if may_skip and kind in self.shortcuts:
-                result = self.shortcuts[kind](transform, value)
-            elif may_skip:
-                while (
-                    end < len(transforms) and type(transforms[end]) in self.conversions and _is_plain(transforms[end])
-                ):
-                    end += 1
-                run = transforms[start:end]
-                settings = [getattr(it, name) for it in run for name in self.conversions[type(it)]]
-                result = shortcuts.convert(run, settings, value, fetch)
-            value, start = (transform(value), start + 1) if result is None else (result, end)
-        return value
+            allowed = None
+        elif version is allowed or (current.fetch is fetch and version.may_skip(fetch)):
+            allowed = version
+            if kind in version.shortcuts:
+                result = version.shortcuts[kind](transform, value)
+            else:
+                result, count = version.convert(transforms[start:], value, fetch)
+        else:
+            allowed = None
+        value, start = (transform(value), start + 1) if result is None else (result, start + count)
+    return value
 
 
 def _is_plain(transform: Any) -> bool:
@@ -99,14 +114,15 @@ def _is_plain(transform: Any) -> bool:
 
 
 def _install(package: Any, operator: str) -> None:
-    version = _Version(package)
+    version = _Version(package, operator)
+    _versions.update(dict.fromkeys([*version.conversions, *version.shortcuts], version))
 
     def make_hook(stock: Function) -> Function:
         def hook(self: Any, *inputs: Any, **keywords: Any) -> Any:
             fetch = None if torch.compiler.is_compiling() else current.fetch
             is_usual = len(inputs) == 1 and not keywords
             if fetch and is_usual and type(self.transforms) in (list, tuple) and fetch.variant(operator):
-                return version.run(self.transforms, inputs[0], fetch)
+                return _run(self.transforms, inputs[0], fetch)
             return stock(self, *inputs, **keywords)
 
         return hook
