@@ -1,3 +1,4 @@
+import random
 import sys
 from pathlib import Path
 
@@ -11,6 +12,6 @@ with webdataset.ShardWriter("shard-%04d.tar", maxcount=BATCH, verbose=0) as shar
         shards.write({"__key__": str(index), "jpg": file.read_bytes(), "cls": int(file.parent.name)})
 
 urls = sorted(map(str, Path().absolute().glob("shard-*.tar")))
-samples = webdataset.WebDataset(urls, shardshuffle=False).shuffle(256, seed=0).decode("pil")
+samples = webdataset.WebDataset(urls, shardshuffle=False).shuffle(256, rng=random.Random(0)).decode("pil")
 batches = samples.to_tuple("jpg", "cls").map_tuple(IMAGENET, None).batched(BATCH)
 train(torch.utils.data.DataLoader(batches, batch_size=None, num_workers=WORKERS))
