@@ -102,6 +102,8 @@ def test_a_loader_of_cheap_calls_says_so_and_passes_the_hooks_by(tmp_path):
         import sys, numpy as np, soundfile, torch
         from _stoker._agent.lazy.fetch import current
         soundfile.write(sys.argv[1], np.zeros(100), 8000)
+        # A first call is slow enough to be remembered.
+        soundfile.read(sys.argv[1])
         class Sounds:
             __len__ = lambda self: 1024
             __getitem__ = lambda self, at: (soundfile.read(sys.argv[1])[0], current.fetch is not None)

@@ -10,7 +10,6 @@ Once every site that a loader uses is left to stock, the loader is *idle*: its b
 
 import json
 import time
-from collections.abc import Callable
 from typing import Any
 
 from .shared_log import SharedLog
@@ -136,16 +135,6 @@ class Site:
         self.calls += 1
         if len(self._timings) < _WINDOW:
             self._timings.append((stock, size))
-
-    def time_stock(self, function: Callable[..., Any], *arguments: Any) -> float | None:
-        """The seconds of a stock call that is made only to be timed, or None if no pair is wanted."""
-        if not self.wanted_pairs:
-            return None
-        start = clock()
-        function(*arguments)
-        seconds = clock() - start
-        self._timing.overhead += seconds
-        return seconds
 
     def learn(self, ours: float, stock: float, is_trial: bool) -> None:
         """Takes in what any process has timed."""
