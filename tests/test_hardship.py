@@ -105,6 +105,8 @@ def test_an_unusable_home_and_few_descriptors(tmp_path, images):
         """
         import resource, sys, torch
         from torchvision import datasets, transforms as t
+        # A trial would leave some batches to stock.
+        sys.modules["_stoker._agent.report.timing"].Site.needs_trial = lambda _: False
         resource.setrlimit(resource.RLIMIT_NOFILE, (200, 200))
         dataset = datasets.ImageFolder(sys.argv[1], t.Compose([t.Resize((8, 8)), t.ToTensor()]))
         kept = [images for images, _ in torch.utils.data.DataLoader(dataset, sampler=[0, 1] * 200, num_workers=2)]
@@ -112,13 +114,13 @@ def test_an_unusable_home_and_few_descriptors(tmp_path, images):
         """,
     )
     _, report = run_with_report(PYTHON, path, images, env={"STOKER_HOME": "/dev/null/home"}, flags=["--cache", "1G"])
-    # Such small images get trials, for which some batches are left to stock.
-    assert report["loaders"][0]["native_share"] > 0.5
+    assert report["loaders"][0]["native_share"] == 1
     assert report["notes"][0].startswith("the cache is off: /dev/null/home")
 
 
 ENDLESS = """
 import itertools, multiprocessing, sys, torch
+sys.modules["_stoker._agent.report.timing"].Site.needs_trial = lambda _: False
 from torchvision import datasets, transforms as t
 dataset = datasets.ImageFolder(sys.argv[1], t.Compose([t.RandomResizedCrop(224), t.ToTensor()]))
 loader = torch.utils.data.DataLoader(dataset, 32, sampler=itertools.cycle(range(15)), num_workers=int(sys.argv[2]))
@@ -139,7 +141,7 @@ def test_a_dead_worker_or_ctrl_c_ends_the_job(tmp_path, images, workers, end):
         errors = process.communicate(timeout=120)[1]
         wait_for(lambda: all(state_of(child) == "Z" for child in children))
     assert (process.returncode, "DataLoader worker" in errors) == ((1, True) if end == "worker" else (-2, False))
-    assert "% native" in errors
+    assert "100% native" in errors
 
 
 @pytest.mark.full
@@ -163,6 +165,7 @@ def test_memory_and_descriptors_stay_flat(tmp_path, images):
         """
         import os, sys, torch
         from torchvision import datasets, transforms as t
+        sys.modules["_stoker._agent.report.timing"].Site.needs_trial = lambda _: False
         def use():
             return int(open("/proc/self/statm").read().split()[1]) * 4096, len(os.listdir("/proc/self/fd"))
         dataset = datasets.ImageFolder(sys.argv[1], t.Compose([t.RandomResizedCrop(64), t.ToTensor()]))
@@ -175,4 +178,4 @@ def test_memory_and_descriptors_stay_flat(tmp_path, images):
             assert max(growth[::2]) < 16 << 20 and max(growth[1::2]) < 10, growth
         """,
     )
-    assert run_with_report(PYTHON, path, images)[1]["loaders"][0]["native_share"] > 0
+    assert run_with_report(PYTHON, path, images)[1]["loaders"][0]["native_share"] == 1

@@ -24,7 +24,7 @@ FILES = sorted(IMAGES.glob("*/*"))
 
 _scenarios = {}
 
-# What is native must not depend on the speed of this machine, nor on the scenarios that came before.
+# What is native must not depend on the speed of this machine.
 if timing := sys.modules.get("_stoker._agent.report.timing"):
     timing.loses_pairs = timing.Site.needs_trial = lambda _: False
 

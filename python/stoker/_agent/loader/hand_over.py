@@ -91,15 +91,12 @@ def _hook_fetcher(stock: Function, torch: Any) -> Function:
     return hook
 
 
-def _is_queue(kind: type) -> bool:
-    return (kind.__module__, kind.__name__) == ("multiprocessing.queues", "Queue")
-
-
 def _start_worker(torch: Any) -> None:
     process: Any = multiprocessing.current_process()
     arguments = getattr(process, "_args", ())
     queue: Any = arguments[_RESULT_QUEUE] if len(arguments) > _RESULT_QUEUE else None
-    if _CONFIG_KEY not in process._config or not any(map(_is_queue, type(queue).__mro__)):
+    queues = sys.modules.get("multiprocessing.queues")
+    if _CONFIG_KEY not in process._config or queues is None or not isinstance(queue, queues.Queue):
         return
     if not pickling.install():
         return

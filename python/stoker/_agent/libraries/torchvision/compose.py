@@ -89,21 +89,16 @@ def _run(transforms: Sequence[Any], value: Any, fetch: Fetch) -> Any:
         transform, result, count = transforms[start], None, 1
         kind = type(transform)
         version = _versions.get(kind)
-        if (
-            version is None
-            or not _is_plain(transform)
-            or not (kind in version.shortcuts or shortcuts.may_convert(value))
-        ):
+        is_known = version and _is_plain(transform) and (kind in version.shortcuts or shortcuts.may_convert(value))
+        if not version or not is_known:
             # Any other transform may change anything.
             allowed = None
-        elif version is allowed or (current.fetch is fetch and version.may_skip(fetch)):
-            allowed = version
-            if kind in version.shortcuts:
-                result = version.shortcuts[kind](transform, value)
-            else:
-                result, count = version.convert(transforms[start:], value, fetch)
-        else:
-            allowed = None
+        elif version is not allowed:
+            allowed = version if current.fetch is fetch and version.may_skip(fetch) else None
+        if allowed and kind in allowed.shortcuts:
+            result = allowed.shortcuts[kind](transform, value)
+        elif allowed:
+            result, count = allowed.convert(transforms[start:], value, fetch)
         value, start = (transform(value), start + 1) if result is None else (result, start + count)
     return value
 
